@@ -1,0 +1,1 @@
+"""The model format: one immutable, checksummed folder per version."""

@@ -1,0 +1,86 @@
+"""What a bundle says about itself, and the graphs' interface.
+
+With N rows, S slots (the widths of a side's fields), H = `history_length` and F named fields:
+
+    query.onnx  rows int64[N,S], weights float[N,S], history int64[N,H], ratings float[N,H]
+                -> vector[N,D], hidden[N,W], pull[N,H], terms[N,F,k+2]
+    item.onnx   rows int64[N,S], weights float[N,S]
+                -> vector[N,D], hidden[N,W], terms[N,F,k+2]
+    pair.onnx   query_vector[Q,D], query_hidden[Q,W], item_vectors[T,D], item_hidden[T,W],
+                positions int64[N]   (Q is 1 or N)
+                -> raw[N], deep[N], taste[N]
+
+The dot product of the two vectors' first `fm_width` columns is the FM's output, and that of the
+other columns is `taste`, the retrieval score. `hidden` is a side's share of the MLP's first layer.
+`raw` is the FM's output plus `deep`. `pull` weighs each history entry's neighbours.
+`terms` holds, per field, its pooled embedding (k), its linear term, and the sum of the pairs inside
+it, so that `raw` = `bias` + the last two columns + the dot products of all pairs of fields + `deep`.
+A graph may leave out an input that it does not use.
+"""
+
+import secrets
+from datetime import UTC, datetime
+from typing import Any
+
+from msgspec import Struct, field
+
+from reelrank.features.encoder import Layout
+from reelrank.features.schema import Schema
+
+FORMAT_VERSION = 1
+
+
+def new_version() -> str:
+    """A name that sorts by age."""
+    return f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
+
+
+class Calibration(Struct, frozen=True):
+    """logit = slope * raw + intercept. The expected rating is linear between the knots of `raw`."""
+
+    slope: float
+    intercept: float
+    raw_knots: tuple[float, ...] = ()
+    rating_knots: tuple[float, ...] = ()
+
+
+class Blend(Struct, frozen=True):
+    """score = click * log(probability) + taste * taste + neighbours * sum + popularity * log(1 + likes)."""
+
+    click: float
+    taste: float
+    neighbours: float
+    popularity: float
+
+
+class Graphs(Struct, frozen=True):
+    """`query_terms` and `item_terms` name the rows of each side's `terms`."""
+
+    fm_width: int
+    bias: float
+    query_terms: tuple[str, ...]
+    item_terms: tuple[str, ...]
+
+
+class Manifest(Struct, frozen=True, kw_only=True):
+    format_version: int = FORMAT_VERSION
+    version: str
+    # Unix time just before the job read its data. A user erased later is masked when serving.
+    as_of: float
+    model: str
+    schema: Schema
+    layout: Layout
+    graphs: Graphs
+    calibration: Calibration
+    blend: Blend
+    # "rows", "users" and "items".
+    counts: dict[str, int]
+    # Validation figures by contender ("model", "most_liked", ...), then by name ("auc", ...).
+    metrics: dict[str, dict[str, float]] = field(default_factory=dict)
+    # What the training job needs to fit this version again. Serving never reads it.
+    recipe: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def trained_items(self) -> int:
+        """The catalogue's first items have an embedding of their own."""
+        return self.layout.item[0].size - 1

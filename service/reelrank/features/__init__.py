@@ -1,0 +1,1 @@
+"""The schema, and the one encoder that training and serving share."""

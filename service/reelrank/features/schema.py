@@ -1,0 +1,95 @@
+"""Which features exist, and what a valid value of each looks like."""
+
+import math
+from collections.abc import Mapping
+from typing import Literal
+
+from msgspec import Struct
+
+from reelrank.errors import InputError
+
+Side = Literal["user", "item", "context"]
+Kind = Literal["categorical", "list", "numeric"]
+Feedback = Literal["rating", "click", "positive"]
+Value = str | int | float | list[str]
+Values = dict[str, Value]
+
+LIST_SEPARATOR = "|"
+
+
+def category(raw: object) -> str:
+    """Spell a value the same way whether it came from a file or from JSON."""
+    if isinstance(raw, float) and raw.is_integer():
+        return str(int(raw))
+    text = str(raw).strip()
+    return text.lower() if text.lower() in ("true", "false") else text
+
+
+class Feature(Struct, frozen=True):
+    name: str
+    side: Side
+    kind: Kind
+
+    @property
+    def key(self) -> str:
+        """Unique across sides: a user and a context can both have a `country`."""
+        return f"{self.side}.{self.name}"
+
+    def parse(self, raw: object) -> Value | None:
+        """Return the canonical value, or None for a missing one."""
+        if raw is None or (isinstance(raw, str) and not raw.strip()):
+            return None
+        if self.kind == "list":
+            parts = raw if isinstance(raw, list) else category(raw).split(LIST_SEPARATOR)
+            return sorted({category(part) for part in parts} - {""}) or None
+        if isinstance(raw, list):
+            raise InputError(self.key, "takes one value, not a list")
+        return category(raw) if self.kind == "categorical" else self._number(raw)
+
+    def _number(self, raw: object) -> int | float:
+        try:
+            number = float(str(raw))
+        except ValueError:
+            raise InputError(self.key, "must be a number") from None
+        if not math.isfinite(number):
+            raise InputError(self.key, "must be a finite number")
+        return int(number) if number.is_integer() and abs(number) < 2**53 else number
+
+
+class Schema(Struct, frozen=True):
+    """`click_threshold` and `rating_range` are set only where `feedback` is "rating"."""
+
+    features: tuple[Feature, ...]
+    feedback: Feedback
+    timed: bool
+    click_threshold: float | None = None
+    rating_range: tuple[float, float] | None = None
+
+    def on(self, side: Side) -> list[Feature]:
+        return [feature for feature in self.features if feature.side == side]
+
+    def feature(self, side: Side, name: str) -> Feature:
+        for feature in self.features:
+            if feature.name == name and feature.side == side:
+                return feature
+        valid = ", ".join(feature.name for feature in self.on(side)) or "none"
+        raise InputError(f"{side}.{name[:64]}", f"no such feature; valid {side} features: {valid}")
+
+    def parse(self, side: Side, raw: Mapping[str, object]) -> dict[str, Value | None]:
+        """Check a request's values. None stands for "missing", which can override a stored value."""
+        return {name: self.feature(side, name).parse(value) for name, value in raw.items()}
+
+    def salvage(self, side: Side, stored: Mapping[str, object]) -> Values:
+        """Keep the stored values that fit this schema; they may have been written under another."""
+        values: Values = {}
+        for feature in self.on(side):
+            try:
+                value = feature.parse(stored.get(feature.name))
+            except InputError:
+                continue
+            if value is not None:
+                values[feature.name] = value
+        return values
+
+    def is_click(self, rating: float) -> bool:
+        return self.click_threshold is not None and rating >= self.click_threshold

@@ -1,0 +1,1 @@
+"""The use cases: predict, rank, explain, record, and follow the registry."""

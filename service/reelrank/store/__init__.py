@@ -1,0 +1,1 @@
+"""Mutable state (users, items, events) and the shared copy of each version's vocabulary."""

@@ -1,0 +1,1 @@
+"""Fit, evaluate and export models. The public surface is the `reelrank-train` command."""
