@@ -1,0 +1,1 @@
+"""Read logs and feature tables as people save them."""
