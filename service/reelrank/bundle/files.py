@@ -1,0 +1,57 @@
+"""The files of a bundle, and how to read the plain ones."""
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from reelrank.bundle.manifest import FORMAT_VERSION, Manifest
+from reelrank.errors import BundleError
+
+MANIFEST = "manifest.json"
+QUERY_GRAPH, ITEM_GRAPH, PAIR_GRAPH = "query.onnx", "item.onnx", "pair.onnx"
+ITEM_VECTORS, ITEM_HIDDEN = "item_vectors.npy", "item_hidden.npy"
+ITEM_LIKES, ITEM_NUMBERS = "item_likes.npy", "item_numbers.npy"
+NEIGHBOURS, NEIGHBOUR_WEIGHTS = "neighbours.npy", "neighbour_weights.npy"
+# Only where the catalogue is too large to score whole.
+INDEX = "index.faiss"
+# Optional: a JSON list of the ids withdrawn when the version was fitted.
+WITHDRAWN = "withdrawn.json"
+# Optional: the gate's `Verdict`, and the training report.
+VERDICT, REPORT = "verdict.json", "report.html"
+
+
+class _Format(msgspec.Struct):
+    format_version: int
+
+
+def parse_manifest(text: bytes, version: str) -> Manifest:
+    try:
+        found = msgspec.json.decode(text, type=_Format).format_version
+        if found != FORMAT_VERSION:
+            raise BundleError(
+                f"bundle {version} has format {found}, and this release reads {FORMAT_VERSION}. Upgrade reelrank."
+            )
+        return msgspec.json.decode(text, type=Manifest)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise BundleError(f"bundle {version} is corrupt: {MANIFEST}: {error}") from None
+
+
+def read_manifest(directory: Path) -> Manifest:
+    return parse_manifest((directory / MANIFEST).read_bytes(), directory.name)
+
+
+def write_manifest(directory: Path, manifest: Manifest) -> None:
+    (directory / MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)))
+
+
+def read_array(directory: Path, name: str) -> NDArray[Any]:
+    """Mapped copy-on-write: the catalogue can change its rows without touching the file."""
+    return np.asarray(np.load(directory / name, mmap_mode="c", allow_pickle=False))
+
+
+def read_withdrawn(directory: Path) -> list[str]:
+    path = directory / WITHDRAWN
+    return msgspec.json.decode(path.read_bytes(), type=list[str]) if path.exists() else []

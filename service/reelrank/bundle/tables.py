@@ -1,0 +1,158 @@
+"""A bundle's vocabulary, users and items: one SQLite file, so that any entry can be read alone."""
+
+import sqlite3
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+from msgspec import Struct, field, msgpack
+from numpy.typing import NDArray
+
+from reelrank.features.history import History
+from reelrank.features.schema import Values
+
+TABLES = "tables.sqlite"
+
+_DEFINITIONS = """
+PRAGMA journal_mode = OFF;
+PRAGMA synchronous = OFF;
+CREATE TABLE vocabulary (token TEXT PRIMARY KEY, row INTEGER NOT NULL) WITHOUT ROWID;
+CREATE TABLE users (user_id TEXT PRIMARY KEY, record BLOB NOT NULL);
+CREATE TABLE items (
+    position INTEGER PRIMARY KEY, item_id TEXT, title TEXT, folded TEXT, features BLOB, unknown BLOB
+);
+CREATE TABLE postings (feature TEXT, value TEXT, positions BLOB, PRIMARY KEY (feature, value));
+"""
+
+
+class UserRecord(Struct, array_like=True, gc=False):
+    """`index` is the user's place in the id field, or -1 for one without an embedding."""
+
+    index: int = -1
+    features: Values = field(default_factory=dict)
+    history: History = field(default_factory=History)
+
+
+class ItemRecord(Struct, gc=False):
+    """`features` are canonical values by bare name; a missing value is left out."""
+
+    item_id: str
+    title: str
+    features: Values
+    likes: int = 0
+
+
+decode_user = msgpack.Decoder(UserRecord).decode
+
+
+def fold(text: str) -> str:
+    """Drop case and accents, for title search."""
+    if text.isascii():
+        return text.lower()
+    return "".join(c for c in unicodedata.normalize("NFKD", text.casefold()) if not unicodedata.combining(c))
+
+
+def categories(features: Values) -> Iterator[tuple[str, str]]:
+    """Every (feature, value) by which a filter can find an item, numbers apart."""
+    for name, value in features.items():
+        if isinstance(value, list):
+            yield from ((name, part) for part in value)
+        elif isinstance(value, str):
+            yield name, value
+
+
+def write_tables(
+    directory: Path,
+    vocabulary: Mapping[str, int],
+    items: Sequence[ItemRecord],
+    unknown: Sequence[Sequence[str]],
+    users: Iterable[tuple[str, UserRecord]],
+) -> None:
+    """`unknown` names, per item, the features whose values the model has not seen."""
+    postings: dict[tuple[str, str], list[int]] = defaultdict(list)
+    for position, item in enumerate(items):
+        for key in categories(item.features):
+            postings[key].append(position)
+    pack = msgpack.Encoder().encode
+    item_rows = (
+        (at, item.item_id, item.title, fold(item.title), pack(item.features), pack(names) if names else None)
+        for at, (item, names) in enumerate(zip(items, unknown, strict=True))
+    )
+    with closing(sqlite3.connect(directory / TABLES)) as db, db:
+        db.executescript(_DEFINITIONS)
+        db.executemany("INSERT INTO vocabulary VALUES (?, ?)", vocabulary.items())
+        db.executemany("INSERT INTO users VALUES (?, ?)", ((user, pack(record)) for user, record in users))
+        db.executemany("INSERT INTO items VALUES (?, ?, ?, ?, ?, ?)", item_rows)
+        db.executemany(
+            "INSERT INTO postings VALUES (?, ?, ?)",
+            ((*key, np.array(positions, "<i4").tobytes()) for key, positions in postings.items()),
+        )
+
+
+class Tables:
+    """Read access, from any thread. The file may be unlinked once this is open."""
+
+    def __init__(self, directory: Path) -> None:
+        uri = f"{(directory / TABLES).resolve().as_uri()}?immutable=1"
+        self._lookups = sqlite3.connect(uri, uri=True, check_same_thread=False)
+        # A scan holds its connection's lock, which must not delay a request's lookup.
+        self._scans = sqlite3.connect(uri, uri=True, check_same_thread=False)
+
+    def __del__(self) -> None:
+        # A request that outlives a swap still reads here, so only the last reference may close.
+        self._lookups.close()
+        self._scans.close()
+
+    def _one(self, query: str, *arguments: object) -> bytes | None:
+        rows = self._lookups.execute(query, arguments).fetchall()
+        return rows[0][0] if rows else None
+
+    def rows(self, tokens: Iterable[str]) -> dict[str, int | None]:
+        query = "SELECT (SELECT row FROM vocabulary WHERE token = ?)"
+        return {token: self._lookups.execute(query, (token,)).fetchall()[0][0] for token in tokens}
+
+    def packed_user(self, user_id: str) -> bytes | None:
+        return self._one("SELECT record FROM users WHERE user_id = ?", user_id)
+
+    def user(self, user_id: str) -> UserRecord | None:
+        packed = self.packed_user(user_id)
+        return decode_user(packed) if packed else None
+
+    def item_features(self, position: int) -> Values:
+        packed = self._one("SELECT features FROM items WHERE position = ?", position)
+        return msgpack.decode(packed, type=Values) if packed else {}
+
+    def items_with(self, feature: str, value: str) -> NDArray[np.int32]:
+        packed = self._one("SELECT positions FROM postings WHERE feature = ? AND value = ?", feature, value)
+        return np.frombuffer(packed or b"", "<i4")
+
+    def common_values(self, feature: str, limit: int) -> list[str]:
+        query = "SELECT value FROM postings WHERE feature = ? ORDER BY length(positions) DESC, value LIMIT ?"
+        return [value for (value,) in self._scans.execute(query, (feature, limit))]
+
+    def values(self, prefix: str, limit: int) -> list[str]:
+        """Values of the field whose tokens start with `prefix`."""
+        query = "SELECT token FROM vocabulary WHERE token >= ? ORDER BY token LIMIT ?"
+        found = self._scans.execute(query, (prefix, limit))
+        return [token.removeprefix(prefix) for (token,) in found if token.startswith(prefix)]
+
+    def titled(self, words: Sequence[str]) -> Iterator[int]:
+        """Positions of the items whose folded title holds every word, most popular first."""
+        conditions = " AND ".join(["instr(folded, ?)"] * len(words)) or "1"
+        return (at for (at,) in self._scans.execute(f"SELECT position FROM items WHERE {conditions}", words))
+
+    def item_column(self, name: str) -> list[str]:
+        return [text for (text,) in self._scans.execute(f"SELECT {name} FROM items ORDER BY position")]
+
+    def unknown_item_features(self) -> dict[int, list[str]]:
+        found = self._scans.execute("SELECT position, unknown FROM items WHERE unknown IS NOT NULL")
+        return {position: msgpack.decode(packed) for position, packed in found}
+
+    def all_tokens(self) -> Iterator[tuple[str, int]]:
+        return self._scans.execute("SELECT token, row FROM vocabulary")
+
+    def all_users(self) -> Iterator[tuple[str, bytes]]:
+        return self._scans.execute("SELECT user_id, record FROM users")

@@ -1,0 +1,33 @@
+"""Command-line options, and the way of ending, that both scripts share."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from reelrank.errors import ReelrankError
+
+DEFAULT_HOME = Path(".reelrank")
+
+Home = Annotated[
+    Path, typer.Option("--home", envvar="REELRANK_HOME", help="Holds the registry and the embedded store.")
+]
+Models = Annotated[
+    str | None,
+    typer.Option("--models", envvar="REELRANK_MODELS", help="Folder or s3:// URL of the registry."),
+]
+RedisUrl = Annotated[
+    str | None,
+    typer.Option(
+        "--redis-url", envvar="REELRANK_REDIS_URL", help="Use Redis in place of the embedded store."
+    ),
+]
+
+
+def run(app: typer.Typer) -> None:
+    """Run a script, printing the errors that a user can act on without a traceback."""
+    try:
+        app()
+    except ReelrankError as error:
+        sys.exit(f"error: {error}")

@@ -1,0 +1,132 @@
+"""One loaded version. It needs no store, so evaluation runs on the very code that serves."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct
+
+from reelrank.bundle import files
+from reelrank.bundle.tables import Tables, UserRecord
+from reelrank.errors import BundleError
+from reelrank.features.encoder import Encoded, Vocabulary, encode, tokens
+from reelrank.features.history import History, item_numbers, window
+from reelrank.features.schema import Value
+from reelrank.recommender.catalogue import Catalogue
+from reelrank.recommender.situation import Overrides, Situation, situation
+from reelrank.scoring.graphs import Floats, Provider
+from reelrank.scoring.items import item_shares
+from reelrank.scoring.model import Model, Query, probabilities
+
+# Rows per run of the graphs: it bounds their working memory, which onnxruntime never gives back.
+_CHUNK = 256
+
+
+class Instance(NamedTuple):
+    situation: Situation
+    item_id: str
+    item: Overrides | None = None
+
+
+class Prediction(Struct, gc=False):
+    probability: float
+    rating: float | None
+    unknown: list[str]
+
+
+class Engine:
+    """Where a method takes a `vocabulary`, leaving it out reads the bundle's own."""
+
+    def __init__(self, directory: Path, provider: Provider = "cpu", threads: int = 1) -> None:
+        self.manifest = files.read_manifest(directory)
+        self.version = self.manifest.version
+        self.schema = self.manifest.schema
+        self.layout = self.manifest.layout
+        self.model = Model(directory, self.manifest, provider, threads)
+        self.tables = Tables(directory)
+        self.catalogue = Catalogue(directory, self.manifest, self.tables, self.model)
+
+    def stored_situation(
+        self,
+        user_id: str | None,
+        context: Overrides | None = None,
+        timestamp: float | None = None,
+        since: History | None = None,
+    ) -> Situation:
+        """A user as the bundle knows them, plus what they did `since`."""
+        if user_id is None:
+            return situation(self.layout, None, None, context, timestamp)
+        record = self.tables.user(user_id) or UserRecord()
+        if since:
+            record.history = record.history.merged(since)
+        return situation(self.layout, record, None, context, timestamp)
+
+    def _item_values(self, instance: Instance) -> list[Value | None]:
+        position = self.catalogue.positions.get(instance.item_id, self.catalogue.stranger)
+        features = {**self.catalogue.features(position), **(instance.item or {})}
+        return [position, *(features.get(field.name) for field in self.layout.item[1:])]
+
+    def tokens(self, instances: Iterable[Instance]) -> set[str]:
+        """The vocabulary entries that predicting these will look up."""
+        needed: set[str] = set()
+        for instance in instances:
+            needed.update(tokens(self.layout.query, instance.situation.values))
+            if instance.item:
+                needed.update(tokens(self.layout.item, self._item_values(instance)))
+        return needed
+
+    def query(self, situation: Situation, vocabulary: Vocabulary | None = None) -> Query:
+        layout, history = self.layout, situation.history
+        if vocabulary is None:
+            vocabulary = self.tables.rows(tokens(layout.query, situation.values))
+        positions = self.catalogue.locate(history.items[max(0, len(history) - layout.history_length) :])
+        numbers = item_numbers(positions, self.manifest.trained_items)
+        return Query(
+            encode(layout.query, situation.values, vocabulary),
+            *window(numbers, history.ratings, layout.history_length, layout.click_rating),
+        )
+
+    def encode_item(self, instance: Instance, vocabulary: Vocabulary | None = None) -> Encoded:
+        values = self._item_values(instance)
+        if vocabulary is None:
+            vocabulary = self.tables.rows(tokens(self.layout.item, values))
+        return encode(self.layout.item, values, vocabulary)
+
+    def checked(self, scores: Floats) -> Floats:
+        """JSON would carry a NaN out as null, with status 200."""
+        if not np.isfinite(scores).all():
+            raise BundleError(f"bundle {self.version} gave a score that is not finite")
+        return scores
+
+    def predict(
+        self, instances: Sequence[Instance], vocabulary: Vocabulary | None = None
+    ) -> list[Prediction]:
+        if vocabulary is None:
+            vocabulary = self.tables.rows(self.tokens(instances))
+        predictions: list[Prediction] = []
+        for start in range(0, len(instances), _CHUNK):
+            predictions += self._predict(instances[start : start + _CHUNK], vocabulary)
+        return predictions
+
+    def _predict(self, instances: Sequence[Instance], vocabulary: Vocabulary) -> list[Prediction]:
+        model, catalogue = self.model, self.catalogue
+        queries = [self.query(instance.situation, vocabulary) for instance in instances]
+        vector, hidden = model.query_shares(["vector", "hidden"], queries)
+        positions = catalogue.locate([instance.item_id for instance in instances])
+        (raw,) = catalogue.shares.score(model.pair_graph, ["raw"], vector, hidden, positions)
+        unknown = [catalogue.unknown([position]) for position in positions.tolist()]
+        if overridden := [at for at, instance in enumerate(instances) if instance.item]:
+            encoded = [self.encode_item(instances[at], vocabulary) for at in overridden]
+            (raw[overridden],) = item_shares(model.item_graph, encoded).score(
+                model.pair_graph, ["raw"], vector[overridden], hidden[overridden], np.arange(len(overridden))
+            )
+            for at, one in zip(overridden, encoded, strict=True):
+                unknown[at] = one.unknown
+        chances = probabilities(model.logits(self.checked(raw))).tolist()
+        return [
+            Prediction(chance, rating, list(dict.fromkeys(query.encoded.unknown + names)))
+            for chance, rating, query, names in zip(
+                chances, model.ratings(raw), queries, unknown, strict=True
+            )
+        ]

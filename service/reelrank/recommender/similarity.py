@@ -1,0 +1,73 @@
+"""How alike items are: for similar items, and for diversity in a ranking."""
+
+import numpy as np
+from msgspec import Struct
+
+from reelrank.errors import NotFoundError
+from reelrank.features.history import History
+from reelrank.recommender.engine import Engine
+from reelrank.recommender.scores import Scorer, best
+from reelrank.scoring.graphs import Floats, Positions
+
+_POOL = 1000
+
+
+class SimilarItem(Struct, gc=False):
+    item_id: str
+    title: str | None
+    score: float
+
+
+def _directions(engine: Engine, positions: Positions, centre: Floats | None = None) -> Floats:
+    """Unit retrieval vectors, less what all these items have in common."""
+    vectors = engine.catalogue.shares.vectors[positions, engine.manifest.graphs.fm_width :]
+    vectors -= vectors.mean(axis=0) if centre is None else centre
+    unit: Floats = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-9)
+    return unit
+
+
+def diversified(engine: Engine, positions: Positions, scores: Floats, k: int, diversity: float) -> Positions:
+    """Indices of the k to show, by maximal marginal relevance (Carbonell and Goldstein, 1998)."""
+    if not diversity:
+        return best(scores, k)
+    pool = best(scores, max(100, 3 * k))
+    spread = max(float(scores[pool[0]] - scores[pool[-1]]), 1e-9)
+    relevance = (1 - diversity) * (scores[pool] - scores[pool[-1]]) / spread
+    directions = _directions(engine, positions[pool])
+    closeness = np.zeros(len(pool), np.float32)
+    picked: list[int] = []
+    for _ in range(min(k, len(pool))):
+        pick = int(np.argmax(relevance - diversity * closeness))
+        picked.append(pick)
+        relevance[pick] = -np.inf
+        closeness = np.maximum(closeness, directions @ directions[pick])
+    return pool[picked]
+
+
+def similar(engine: Engine, item_id: str, k: int) -> list[SimilarItem]:
+    """Score = the cosine of the retrieval vectors, plus the item-to-item weight scaled to at most 1."""
+    catalogue, index = engine.catalogue, engine.model.index
+    position = catalogue.offered(item_id)
+    if position is None:
+        raise NotFoundError("no such item, or it is withdrawn")
+    fan = engine.stored_situation(None)._replace(history=History([0.0], [item_id], [None]))
+    scorer = Scorer(engine, engine.query(fan))
+    changed = catalogue.changed
+    allowed = ~catalogue.withdrawn[: catalogue.size]
+    allowed[[position, catalogue.stranger]] = False
+    if index is None:
+        pool = np.flatnonzero(allowed)
+    else:
+        found = index.search(scorer.vector[0], engine.manifest.blend, _POOL + k, allowed)
+        pool = np.unique(np.concatenate([found, scorer.votes[0], changed]))
+        pool = pool[allowed[pool]]
+    if not len(pool):
+        return []
+    directions = _directions(engine, np.append(pool, position))
+    votes = engine.model.neighbours.sums(scorer.votes, pool, catalogue.size)
+    scores = directions[:-1] @ directions[-1] + votes / max(float(np.abs(votes).max()), 1e-9)
+    top = best(scores, k)
+    return [
+        SimilarItem(catalogue.ids[at], catalogue.titles[at], score)
+        for at, score in zip(pool[top].tolist(), scores[top].tolist(), strict=True)
+    ]

@@ -1,0 +1,114 @@
+"""The three onnxruntime sessions of a version. `bundle.manifest` describes their interface."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import onnxruntime as ort
+from numpy.typing import NDArray
+
+from reelrank.bundle import files
+from reelrank.errors import BundleError, ConfigError
+from reelrank.features.encoder import Encoded
+
+Provider = Literal["auto", "cpu", "cuda"]
+Floats = NDArray[np.float32]
+Positions = NDArray[np.int64]
+
+CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+
+
+class Graph:
+    def __init__(self, path: Path, provider: str, threads: int) -> None:
+        options = ort.SessionOptions()
+        # Left alone, onnxruntime starts a spinning thread per core, whatever the CPU affinity.
+        options.intra_op_num_threads = threads
+        options.inter_op_num_threads = 1
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        # Memory plans are cached per input shape, and every request has another.
+        options.enable_mem_pattern = False
+        options.log_severity_level = 3
+        try:
+            self.session = ort.InferenceSession(str(path), options, providers=[provider])
+        # onnxruntime's error classes share no base of their own.
+        except Exception as error:
+            raise BundleError(f"bundle {path.parent.name}: {path.name} does not load: {error}") from error
+        self.session.disable_fallback()
+        self.provider: str = self.session.get_providers()[0]
+        self.inputs: list[str] = [node.name for node in self.session.get_inputs()]
+
+    def run(self, outputs: Sequence[str], feed: dict[str, Any]) -> list[Floats]:
+        results: list[Floats] = self.session.run(outputs, {name: feed[name] for name in self.inputs})
+        return results
+
+
+def open_pair_graph(directory: Path, provider: Provider, threads: int) -> Graph:
+    """Only this graph's work grows with the candidates, so only it goes to the GPU."""
+    path = directory / files.PAIR_GRAPH
+    if provider != "cpu" and CUDA in ort.get_available_providers():
+        ort.preload_dlls()
+        graph = Graph(path, CUDA, threads)
+        # Without a usable GPU, onnxruntime only warns and takes the CPU.
+        if graph.provider == CUDA:
+            return graph
+    if provider == "cuda":
+        raise ConfigError(
+            "--provider cuda: CUDA is not available. It needs an NVIDIA GPU, and onnxruntime-gpu "
+            "installed in place of onnxruntime. Or use --provider cpu."
+        )
+    return Graph(path, CPU, threads)
+
+
+def slots(encoded: Sequence[Encoded]) -> dict[str, NDArray[Any]]:
+    return {
+        "rows": np.array([one.rows for one in encoded], np.int64),
+        "weights": np.array([one.weights for one in encoded], np.float32),
+    }
+
+
+class ItemTables:
+    """Items' shares of the model, as the pair graph takes them."""
+
+    def __init__(self, vectors: Floats, hidden: Floats) -> None:
+        self.vectors = vectors
+        self.hidden = hidden
+
+    def score(
+        self, graph: Graph, outputs: Sequence[str], vector: Floats, hidden: Floats, positions: Positions
+    ) -> list[Floats]:
+        feed = {
+            "query_vector": vector,
+            "query_hidden": hidden,
+            "item_vectors": self.vectors,
+            "item_hidden": self.hidden,
+            "positions": positions,
+        }
+        return graph.run(outputs, feed)
+
+
+class DeviceItemTables(ItemTables):
+    """Tables that stay on a device, so that a request moves only its query, positions and scores."""
+
+    def __init__(self, vectors: Floats, hidden: Floats, device: str) -> None:
+        super().__init__(vectors, hidden)
+        self._resident = {
+            "item_vectors": ort.OrtValue.ortvalue_from_numpy(vectors, device, 0),
+            "item_hidden": ort.OrtValue.ortvalue_from_numpy(hidden, device, 0),
+        }
+
+    def score(
+        self, graph: Graph, outputs: Sequence[str], vector: Floats, hidden: Floats, positions: Positions
+    ) -> list[Floats]:
+        moving = {"query_vector": vector, "query_hidden": hidden, "positions": positions}
+        binding = graph.session.io_binding()
+        for name in graph.inputs:
+            if name in self._resident:
+                binding.bind_ortvalue_input(name, self._resident[name])
+            else:
+                binding.bind_cpu_input(name, moving[name])
+        for name in outputs:
+            binding.bind_output(name, "cpu")
+        graph.session.run_with_iobinding(binding)
+        results: list[Floats] = binding.copy_outputs_to_cpu()
+        return results
