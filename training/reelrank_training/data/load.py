@@ -1,55 +1,55 @@
-"""Read clean CSV tables into a data set."""
+"""Read a data set from its sources."""
 
-import duckdb
+from contextlib import ExitStack
+
 import pyarrow as pa
-import pyarrow.compute as pc
+from msgspec.structs import replace
 
-from reelrank.features.schema import Feature, Kind, Schema, Side
+from reelrank.errors import DataError
+from reelrank.features.schema import Schema
 from reelrank_training.data.dataset import Dataset
+from reelrank_training.data.files import File, files_at
+from reelrank_training.data.interactions import read_log
+from reelrank_training.data.leaks import leak_warnings
+from reelrank_training.data.movielens import LAYOUTS, Files, find_layout
+from reelrank_training.data.profiles import read_profiles, with_titles
 from reelrank_training.data.sources import Sources
 
-ROLES = ("user_id", "item_id", "title", "timestamp", "rating", "clicked")
-KINDS: dict[str, Kind] = {"year": "numeric", "age": "numeric", "genres": "list"}
-TYPES = {"categorical": pa.string(), "list": pa.list_(pa.string()), "numeric": pa.float64()}
+
+def _only(location: str, files: list[File], wanted: str = "one table") -> File:
+    if len(files) > 1:
+        files = [file for file in files if not file.name.lower().startswith(("readme", "licen"))]
+    if len(files) != 1:
+        found = ", ".join(file.name for file in files[:10]) or "no files"
+        raise DataError(f"{location}: holds {found}; expected {wanted}. Pass the path of the table itself")
+    return files[0]
 
 
-def _read(path: str, side: Side, features: list[Feature]) -> pa.Table:
-    raw = duckdb.read_csv(path, all_varchar=True).to_arrow_table()
-    table = raw.select([name for name in raw.column_names if name in ROLES])
-    for name in raw.column_names:
-        if name not in ROLES:
-            features.append(feature := Feature(name, side, KINDS.get(name, "categorical")))
-            values = [feature.parse(value) for value in raw[name].to_pylist()]
-            table = table.append_column(feature.key, pa.array(values, TYPES[feature.kind]))
-    return table
-
-
-def _profiles(path: str | None, side: Side, log: pa.Table, features: list[Feature]) -> pa.Table:
-    key = f"{side}_id"
-    table = _read(path, side, features) if path else pa.table({key: pa.array([], pa.string())})
-    logged = pc.unique(log[key])
-    absent = pa.table({key: logged.filter(pc.invert(pc.is_in(logged, table[key])))})
-    return pa.concat_tables([table, absent], promote_options="default").sort_by(key)
+def _locate(sources: Sources, archives: ExitStack) -> Files:
+    found = archives.enter_context(files_at(sources.data))
+    wanted = f"one table, or MovieLens with {' or '.join(layout[0] for layout in LAYOUTS)}"
+    files = find_layout(found) or Files(_only(sources.data, found, wanted))
+    items, users = (
+        _only(location, archives.enter_context(files_at(location))) if location else None
+        for location in (sources.items, sources.users)
+    )
+    return Files(files.log, items or files.items, users or files.users)
 
 
 def load(sources: Sources, schema: Schema | None = None) -> Dataset:
-    features: list[Feature] = []
-    log = _read(sources.data, "context", features)
-    columns = {name: log[name] for name in ("user_id", "item_id")}
-    if timed := "timestamp" in log.column_names:
-        columns["timestamp"] = log["timestamp"].cast(pa.float64())
-    rated = "rating" in log.column_names
-    threshold = sources.click_threshold or 4.0
-    columns["rating"] = log["rating"].cast(pa.float64()) if rated else pa.nulls(len(log), pa.float64())
-    columns["clicked"] = (
-        pc.greater_equal(columns["rating"], threshold) if rated else pc.equal(log["clicked"], "1")
-    )
-    columns |= {feature.key: log[feature.key] for feature in features}
-    users = _profiles(sources.users, "user", log, features)
-    items = _profiles(sources.items, "item", log, features)
-    if "title" not in items.column_names:
-        items = items.append_column("title", items["item_id"])
-    if schema is None and rated:
-        span = pc.min_max(columns["rating"]).as_py()
-        schema = Schema(tuple(features), "rating", timed, threshold, (span["min"], span["max"]))
-    return Dataset(schema or Schema(tuple(features), "click", timed), pa.table(columns), items, users)
+    """Infer the schema, or read the files by the one given. Raises DataError."""
+    notes: list[str] = []
+    config = sources.overrides
+    with ExitStack() as archives:
+        files = _locate(sources, archives)
+        log = read_log(files.log, sources, schema, notes)
+        rows = log.interactions
+        users = read_profiles(files.users, "user", rows["user_id"], config, schema, notes)
+        items = read_profiles(files.items, "item", rows["item_id"], config, schema, notes)
+        if schema is None:
+            schema = replace(log.schema, features=(*users.features, *items.features, *log.schema.features))
+            notes += leak_warnings(str(files.log), rows, schema)
+    titled = with_titles(items.table, rows["item_id"], log.titles)
+    # Arrow's allocator would otherwise hold on to the text of the cells while the model trains.
+    pa.default_memory_pool().release_unused()
+    return Dataset(schema, rows, titled, users.table, tuple(notes))

@@ -1,22 +1,59 @@
 """Which files to read, and what the user says about them."""
 
-from typing import Literal
+from collections.abc import Collection, Iterable, Mapping
+from typing import get_args
 
+import msgspec
 from msgspec import Struct, field
 
-from reelrank.features.schema import Side
+from reelrank.errors import ConfigError
+from reelrank.features.schema import Kind, Side
+from reelrank_training.data.roles import Role
 
-KindChoice = Literal["categorical", "list", "numeric", "ignore"]
+IGNORE = "ignore"
+TIMESTAMP_UNITS = ("s", "ms", "us", "ns", "spreadsheet")
+
+
+def _choose(what: str, given: Iterable[str | None], valid: Collection[str]) -> None:
+    for choice in given:
+        if choice is not None and choice not in valid:
+            raise ValueError(f"{choice!r} is not a valid {what}; choose from {', '.join(map(repr, valid))}")
 
 
 class DataConfig(Struct, frozen=True, forbid_unknown_fields=True):
-    """The `[data]` table of the config. Whatever is left out is inferred."""
+    """The `[data]` table of the config. Whatever is left out is inferred.
 
-    user: dict[str, KindChoice] = field(default_factory=dict)
-    item: dict[str, KindChoice] = field(default_factory=dict)
-    context: dict[str, KindChoice] = field(default_factory=dict)
+    columns: role -> column name, or "" to say that no column has the role.
+    user, item, context: column name -> kind, or "ignore".
+    """
 
-    def kinds(self, side: Side) -> dict[str, KindChoice]:
+    columns: dict[str, str] = field(default_factory=dict)
+    user: dict[str, str] = field(default_factory=dict)
+    item: dict[str, str] = field(default_factory=dict)
+    context: dict[str, str] = field(default_factory=dict)
+    date_format: str | None = None
+    timestamp_unit: str | None = None
+    decimal: str | None = None
+
+    def __post_init__(self) -> None:
+        # Literal types would refuse the same values, but without listing the valid ones.
+        _choose("column role", self.columns, get_args(Role))
+        for kinds in (self.user, self.item, self.context):
+            _choose("feature kind", kinds.values(), (*get_args(Kind), IGNORE))
+        _choose("timestamp_unit", [self.timestamp_unit], TIMESTAMP_UNITS)
+        _choose("decimal", [self.decimal], (".", ","))
+        if self.date_format and self.timestamp_unit:
+            raise ValueError("set date_format or timestamp_unit, not both")
+
+    @classmethod
+    def from_table(cls, table: Mapping[str, object]) -> "DataConfig":
+        try:
+            _choose("setting", table, cls.__struct_fields__)
+            return msgspec.convert(table, cls)
+        except (ValueError, msgspec.ValidationError) as error:
+            raise ConfigError(f"[data]: {error}") from None
+
+    def kinds(self, side: Side) -> dict[str, str]:
         return {"user": self.user, "item": self.item, "context": self.context}[side]
 
 

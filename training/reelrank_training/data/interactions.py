@@ -1,0 +1,112 @@
+"""Read the log of who saw, clicked or rated what."""
+
+from typing import NamedTuple, get_args
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from reelrank.errors import DataError
+from reelrank.features.schema import Schema
+from reelrank_training.data import feedback
+from reelrank_training.data.features import feature_columns
+from reelrank_training.data.files import File
+from reelrank_training.data.reader import check_ids, read_table, required_name
+from reelrank_training.data.roles import Role, find_name, role_names
+from reelrank_training.data.sources import DataConfig, Sources
+from reelrank_training.data.table import TextTable
+from reelrank_training.data.times import unix_seconds
+
+ID_ROLES: tuple[Role, ...] = ("user_id", "item_id")
+SECONDS_TO_1973 = 1e8
+
+
+class Log(NamedTuple):
+    """`schema` has the context features only; `titles` is the log's own title column, if any."""
+
+    schema: Schema
+    interactions: pa.Table
+    titles: pa.ChunkedArray | None
+
+
+def _find_roles(table: TextTable, config: DataConfig) -> dict[Role, str]:
+    roles: dict[Role, str] = {}
+    # What the config says about a column outranks what its name suggests.
+    spoken_for = [*config.columns.values(), *config.context]
+    free = [name for name in table.names if not find_name([name], spoken_for)]
+    for role in get_args(Role):
+        names = role_names(role, config.columns)
+        if role in ID_ROLES or (role != "title" and config.columns.get(role)):
+            roles[role] = required_name(table, role, names)
+        elif name := find_name(names, table.names if role in config.columns else free):
+            roles[role] = name
+    if len(set(roles.values())) < len(roles):
+        raise DataError(f"{table.file}: one column has two roles in {roles}; correct [data.columns]")
+    return roles
+
+
+def _label_role(roles: dict[Role, str], sources: Sources, schema: Schema | None) -> Role | None:
+    if schema and schema.feedback != "positive":
+        return "rating" if schema.feedback == "rating" else "clicked"
+    wants_ratings = sources.click_threshold is not None or sources.overrides.columns.get("rating")
+    if not schema and (wants_ratings or ("rating" in roles and "clicked" not in roles)):
+        return "rating"
+    return "clicked" if "clicked" in roles else None
+
+
+def _labels(
+    table: TextTable, name: str | None, role: Role | None, threshold: float | None
+) -> feedback.Labels:
+    if name is None:
+        return feedback.all_positive(len(table.cells))
+    column = table.column(name)
+    return feedback.from_ratings(column, threshold) if role == "rating" else feedback.from_clicks(column)
+
+
+def _label_notes(file: str, roles: dict[Role, str], label: Role | None) -> list[str]:
+    if label is None:
+        return [
+            f"{file}: no column of ratings or clicks was found, so every row is a click; "
+            "if there is one, name it under [data.columns]"
+        ]
+    if "rating" in roles and "clicked" in roles:
+        other = roles["clicked" if label == "rating" else "rating"]
+        return [f"{file}: the label is {roles[label]!r}; left out {other!r}, which would give it away"]
+    return []
+
+
+def read_log(file: File, sources: Sources, schema: Schema | None, notes: list[str]) -> Log:
+    config = sources.overrides
+    table = read_table(file, {role: role_names(role, config.columns) for role in ID_ROLES}, config, notes)
+    roles = _find_roles(table, config)
+    label = _label_role(roles, sources, schema)
+    timed = schema.timed if schema else "timestamp" in roles
+    needed: list[Role] = [*ID_ROLES]
+    needed += [role for role in (label, "timestamp" if timed else None) if role]
+    reason = ", which the model was fitted with" if schema else ", which --click-threshold applies to"
+    names = [roles.get(role) or required_name(table, role, [role], reason) for role in needed]
+    roles |= dict(zip(needed, names, strict=True))
+    table = table.skip_without(names, notes)
+
+    columns = {}
+    for role in ID_ROLES:
+        check_ids(table.column(roles[role]))
+        columns[role] = table.cells[roles[role]]
+    if timed:
+        columns["timestamp"] = unix_seconds(table.column(roles["timestamp"]), config)
+        if pc.max(columns["timestamp"]).as_py() < SECONDS_TO_1973:
+            notes.append(f"warning: {table.column(roles['timestamp'])}: every time lies before 1974")
+    threshold = schema.click_threshold if schema else sources.click_threshold
+    labels = _labels(table, roles[label] if label else None, label, threshold)
+    if schema is None:
+        notes += _label_notes(table.file, roles, label)
+        if label:
+            feedback.require_both_classes(table.column(roles[label]), labels)
+
+    others = [name for name in table.names if name not in roles.values()]
+    features = feature_columns(table, others, "context", config, schema, notes)
+    columns |= {"rating": labels.rating, "clicked": labels.clicked}
+    return Log(
+        Schema(tuple(features), labels.feedback, timed, labels.threshold, labels.rating_range),
+        pa.table({**columns, **{feature.key: values for feature, values in features.items()}}),
+        table.cells[roles["title"]] if "title" in roles else None,
+    )

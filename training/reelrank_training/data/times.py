@@ -1,0 +1,115 @@
+"""Read timestamps as Unix seconds. A time without an offset is UTC."""
+
+import duckdb
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from reelrank.errors import DataError
+from reelrank_training.data.numbers import numbers
+from reelrank_training.data.sources import DataConfig
+from reelrank_training.data.sql import computed
+from reelrank_training.data.table import Column
+
+PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
+# As seconds this is the year 5138, and as milliseconds 1973.
+LARGEST_SECONDS = 1e11
+SECONDS_AT_1900 = -2208988800.0
+SPREADSHEET_DAY_OF_1970 = 25569
+SPREADSHEET_DAY_OF_2100 = 73051
+SECONDS_A_DAY = 86400.0
+
+ISO_8601 = r"""CASE WHEN regexp_matches(cell, '^\d{4}[-/]\d') THEN epoch(coalesce(
+    TRY_CAST(cell AS TIMESTAMPTZ),
+    TRY_CAST(regexp_replace(replace(cell, ',', '.'), ' ([+-][\d:]+)$', '\1') AS TIMESTAMPTZ))) END"""
+CLOCKS = (" %H:%M:%S", " %H:%M", "", "T%H:%M:%S", " %H:%M:%S.%f", " %H:%M:%S%z", " %I:%M:%S %p", " %I:%M %p")
+COMPACT_FORMATS = ["%Y%m%d", "%Y%m%d%H%M%S", "%Y%m%dT%H%M%S", "%Y%m%dT%H%M%SZ", "%Y%m%dT%H%M%S%z"]
+COMPACT_DATE = r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d(T?\d{6}(Z|[+-]\d{4})?)?$"
+# Two-digit years come first, because %Y would take "24" for the year 24.
+DAY_FIRST = ("%d/%m/%y", "%d/%m/%Y", "%d-%m-%Y")
+MONTH_FIRST = ("%m/%d/%y", "%m/%d/%Y", "%m-%d-%Y")
+UNAMBIGUOUS = (
+    "%d.%m.%y",
+    "%d.%m.%Y",
+    "%d-%b-%y",
+    "%d-%b-%Y",
+    "%d %b %Y",
+    "%d %B %Y",
+    "%b %d, %Y",
+    "%B %d, %Y",
+)
+DATE_WITH_YEAR_LAST = r"^(\d\d?[/.]\d\d?[/.]\d\d|\d\d?-\d\d?-\d{4}|\d\d?[ -][A-Za-z]|[A-Za-z]+ \d)"
+
+
+def _by_formats(cells: pa.ChunkedArray, formats: list[str]) -> pa.ChunkedArray:
+    return computed("epoch(try_strptime(cell, $formats))", cells, formats=formats)
+
+
+def _by_dates(cells: pa.ChunkedArray, dates: tuple[str, ...]) -> pa.ChunkedArray:
+    return _by_formats(cells, [date + clock for clock in CLOCKS for date in dates])
+
+
+def _year_last(column: Column) -> pa.ChunkedArray:
+    cells = pc.if_else(pc.match_substring_regex(column.cells, DATE_WITH_YEAR_LAST), column.cells, None)
+    day_first, month_first = _by_dates(cells, DAY_FIRST), _by_dates(cells, MONTH_FIRST)
+    if day_first.null_count == month_first.null_count:
+        column.refuse(
+            pc.not_equal(day_first, month_first),
+            "is ambiguous: the day or the month may come first; set date_format under [data], "
+            'such as "%d/%m/%Y" or "%m/%d/%Y %H:%M"',
+        )
+    seconds = min(day_first, month_first, key=lambda reading: reading.null_count)
+    return pc.coalesce(seconds, _by_dates(pc.if_else(pc.is_null(seconds), cells, None), UNAMBIGUOUS))
+
+
+def _from_numbers(column: Column, unit: str | None) -> pa.ChunkedArray:
+    values = numbers(column)
+    if unit == "spreadsheet":
+        days = pc.subtract(values, SPREADSHEET_DAY_OF_1970)
+        return pc.round(pc.multiply(days, SECONDS_A_DAY), 3)
+    if unit:
+        return pc.divide(values, PER_SECOND[unit])
+    span = pc.min_max(values).as_py()
+    if (
+        not values.null_count
+        and SPREADSHEET_DAY_OF_1970 < span["min"] <= span["max"] < SPREADSHEET_DAY_OF_2100
+    ):
+        raise DataError(
+            f"{column}, {column.first(pc.is_valid(values))} is ambiguous: it may count a spreadsheet's days "
+            'or seconds; set timestamp_unit = "spreadsheet" or "s" under [data]'
+        )
+    # Value by value, because logs that were joined together may differ in unit.
+    for _ in range(len(PER_SECOND) - 1):
+        values = pc.if_else(pc.greater(values, LARGEST_SECONDS), pc.divide(values, 1e3), values)
+    return values
+
+
+def _inferred(column: Column) -> pa.ChunkedArray:
+    cells = column.cells
+    if pc.all(pc.match_substring_regex(cells, COMPACT_DATE)).as_py():
+        return _by_formats(cells, COMPACT_FORMATS)
+    seconds = computed(ISO_8601, cells)
+    if seconds.null_count:
+        seconds = pc.coalesce(seconds, _from_numbers(column, None))
+    return pc.coalesce(seconds, _year_last(column)) if seconds.null_count else seconds
+
+
+def unix_seconds(column: Column, config: DataConfig) -> pa.ChunkedArray:
+    if config.date_format:
+        try:
+            seconds = _by_formats(column.cells, [config.date_format])
+        except duckdb.Error as error:
+            raise DataError(f"date_format under [data] is not valid: {str(error).splitlines()[0]}") from None
+        problem = f"does not fit the date_format {config.date_format!r}"
+    elif config.timestamp_unit:
+        seconds = _from_numbers(column, config.timestamp_unit)
+        problem = "is not a number, which timestamp_unit calls for"
+    else:
+        seconds = _inferred(column)
+        problem = (
+            "is not a time like the other rows'; use Unix time or ISO 8601, set date_format under [data], "
+            'or set timestamp = "" under [data.columns] if this column is a feature'
+        )
+    column.refuse(pc.is_null(seconds), problem)
+    implausible = pc.or_(pc.less(seconds, SECONDS_AT_1900), pc.greater(seconds, LARGEST_SECONDS))
+    column.refuse(implausible, "lies before 1900 or thousands of years from now")
+    return seconds
