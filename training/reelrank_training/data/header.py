@@ -42,7 +42,8 @@ def _candidates(path: Path, is_header: IsHeader) -> Iterator[tuple[tuple[bool, i
                 # With no known name in sight, the best guess still makes for a useful message.
                 usual = widths[len(row)] * (len(row) > 1)
                 rank = (known, sum(map(bool, row)) if known else usual, -index)
-                yield rank, Header(separator, row, index + 1, max(map(len, rows[index:])))
+                last_named = max(position for position, name in enumerate(row) if name)
+                yield rank, Header(separator, row[: last_named + 1], index + 1, max(map(len, rows[index:])))
 
 
 def find_header(path: Path, is_header: IsHeader) -> Header | None:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from reelrank.features.schema import LIST_SEPARATOR, Kind, Side
 from reelrank_training.data.numbers import read_numbers
 from reelrank_training.data.table import ELEMENT_MARK, Column, sample
-from reelrank_training.data.values import LEAST_NUMBER_SHARE, says_missing
+from reelrank_training.data.values import says_missing
 
 
 def _words(text: str) -> frozenset[str]:
@@ -34,6 +34,7 @@ QUANTITY_OR_BAND_WORDS = _words("cost size score weight rank rating value rate t
 LIST_ENDINGS = _words("genres tags categories keywords")
 OCCASION_ID = r"(request|session|event|impression|transaction|order|row|trace)_?(id|uuid)"
 
+LEAST_NUMBER_SHARE = 0.8
 MOST_BANDS = 12
 LEAST_ROWS_TO_JUDGE = 20
 NEAR_UNIQUE_SHARE = 0.95
@@ -67,9 +68,11 @@ def _is_numeric(words: list[str], cells: pa.ChunkedArray) -> bool:
         return False
     cells = cells.filter(pc.invert(says_missing(cells)))
     values = max((read_numbers(cells, mark).drop_null().to_numpy() for mark in ".,"), key=len)
+    if QUANTITY_WORDS.intersection(words):
+        return 2 * len(values) > len(cells)
     if not len(values) or len(values) < LEAST_NUMBER_SHARE * len(cells):
         return False
-    if QUANTITY_WORDS.intersection(words) or (values % 1).any():
+    if (values % 1).any():
         return True
     if pc.any(pc.match_substring_regex(cells, r"^0\d")).as_py():
         return False

@@ -87,7 +87,7 @@ def read_log(file: File, sources: Sources, schema: Schema | None, notes: list[st
     roles |= dict(zip(needed, names, strict=True))
     table = table.skip_without(names, notes)
 
-    columns = {}
+    columns: dict[str, pa.ChunkedArray] = {}
     for role in ID_ROLES:
         check_ids(table.column(roles[role]))
         columns[role] = table.cells[roles[role]]

@@ -53,16 +53,19 @@ class Files(NamedTuple):
 
 
 def find_layout(files: Sequence[File]) -> Files | None:
-    for log_name, *side_names in LAYOUTS:
-        logs = [file for file in files if plain_name(file).name == log_name]
-        if len(logs) > 1:
-            raise DataError(f"found more than one data set, {logs[0]} and {logs[1]}; pass the folder of one")
-        if logs:
-            beside = {
-                plain_name(file).name: file for file in files if str(file.parent) == str(logs[0].parent)
-            }
-            return Files(logs[0], *map(beside.get, side_names))
-    return None
+    found = [
+        (file, side_names)
+        for log_name, *side_names in LAYOUTS
+        for file in files
+        if plain_name(file).name == log_name
+    ]
+    if not found:
+        return None
+    log, side_names = found[0]
+    if len(found) > 1:
+        raise DataError(f"found more than one data set, {log} and {found[1][0]}; pass the path of one")
+    beside = {plain_name(file).name: file for file in files if str(file.parent) == str(log.parent)}
+    return Files(log, *map(beside.get, side_names))
 
 
 def as_movies(table: TextTable) -> TextTable:

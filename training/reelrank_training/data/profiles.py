@@ -33,6 +33,12 @@ def _keep_last(table: TextTable, id_name: str, notes: list[str]) -> TextTable:
     return table.skip(superseded, f"whose {id_name!r} comes again in a later row", notes)
 
 
+def _skip_totals(table: TextTable, id_name: str, logged: pa.Array, notes: list[str]) -> TextTable:
+    ids = table.cells[id_name]
+    totals = pc.match_substring_regex(ids, "^(grand )?totals?:?$", ignore_case=True)
+    return table.skip(pc.and_not(totals, pc.is_in(ids, logged)), "of totals", notes)
+
+
 def _check_match(ids: Column, logged: pa.Array, side: ProfileSide, strict: bool, notes: list[str]) -> None:
     absent = logged.filter(pc.invert(pc.is_in(logged, ids.cells)))
     if not len(absent):
@@ -86,6 +92,7 @@ def read_profiles(
     if plain_name(file).name == "movies.csv":
         table = as_movies(table)
     id_name = required_name(table, role, id_names)
+    table = _skip_totals(table, id_name, logged, notes)
     table = _keep_last(table.skip_without([id_name], notes), id_name, notes)
     check_ids(table.column(id_name))
     _check_match(table.column(id_name), logged, side, schema is None, notes)

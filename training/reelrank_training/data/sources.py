@@ -1,12 +1,10 @@
 """Which files to read, and what the user says about them."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from typing import get_args
 
-import msgspec
 from msgspec import Struct, field
 
-from reelrank.errors import ConfigError
 from reelrank.features.schema import Kind, Side
 from reelrank_training.data.roles import Role
 
@@ -44,14 +42,6 @@ class DataConfig(Struct, frozen=True, forbid_unknown_fields=True):
         _choose("decimal", [self.decimal], (".", ","))
         if self.date_format and self.timestamp_unit:
             raise ValueError("set date_format or timestamp_unit, not both")
-
-    @classmethod
-    def from_table(cls, table: Mapping[str, object]) -> "DataConfig":
-        try:
-            _choose("setting", table, cls.__struct_fields__)
-            return msgspec.convert(table, cls)
-        except (ValueError, msgspec.ValidationError) as error:
-            raise ConfigError(f"[data]: {error}") from None
 
     def kinds(self, side: Side) -> dict[str, str]:
         return {"user": self.user, "item": self.item, "context": self.context}[side]

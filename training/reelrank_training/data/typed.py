@@ -27,7 +27,7 @@ JSON_KEYS = """
     SELECT key, bool_or(json_type(value) = 'OBJECT') FROM (
         SELECT unnest(json_keys(json)) AS key, unnest(json -> '$.*') AS value,
             generate_subscripts(json_keys(json), 1) AS position
-        FROM read_ndjson_objects($path)
+        FROM read_json_objects($path, format = $format)
     ) GROUP BY key ORDER BY min(position), key
 """
 
@@ -86,10 +86,13 @@ def read_parquet(file: File, notes: list[str]) -> TextTable:
 
 
 def _json_columns(file: File, path: Path, notes: list[str]) -> dict[str, pa.ChunkedArray]:
+    with path.open(encoding="utf-8") as text:
+        is_array = text.read(100).lstrip().startswith("[")
+    source = {"path": str(path), "format": "array" if is_array else "newline_delimited"}
     with connect() as connection:
         connection.execute(JSON_MACROS)
         keys = []
-        for key, nested in connection.execute(JSON_KEYS, {"path": str(path)}).fetchall():
+        for key, nested in connection.execute(JSON_KEYS, source).fetchall():
             if nested:
                 notes.append(f"{file}: left out column {key!r}, which holds objects")
             else:
@@ -98,8 +101,9 @@ def _json_columns(file: File, path: Path, notes: list[str]) -> dict[str, pa.Chun
             return {}
         pointers = ["/" + key.replace("~", "~0").replace("/", "~1") for key in keys]
         cells = ", ".join(f"cell_text(cells[{index + 1}]) AS c{index}" for index in range(len(keys)))
-        query = f"SELECT {cells} FROM (SELECT json -> $pointers AS cells FROM read_ndjson_objects($path))"
-        result = connection.sql(query, params={"path": str(path), "pointers": pointers})
+        records = "SELECT json -> $pointers AS cells FROM read_json_objects($path, format = $format)"
+        query = f"SELECT {cells} FROM ({records})"
+        result = connection.sql(query, params={**source, "pointers": pointers})
         columns = result.to_arrow_reader(BATCH_ROWS).read_all().columns
     return dict(zip(keys, map(trimmed, columns), strict=True))
 
@@ -110,5 +114,6 @@ def read_json_lines(file: File, notes: list[str]) -> TextTable:
             return _table(file, _json_columns(file, path, notes), notes)
         except (duckdb.Error, OSError) as error:
             line = re.search(r"in line (\d+)", str(error))
-            place = f"{file}, record {line[1]}" if line else file
+            # DuckDB names the line after the faulty one.
+            place = f"{file}, record {int(line[1]) - 1}" if line else file
             raise DataError(f"{place}: is not valid JSON Lines, with one whole object on each line") from None

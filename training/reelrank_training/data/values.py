@@ -14,7 +14,6 @@ ARROW_TYPES: dict[Kind, pa.DataType] = {
     "numeric": pa.float64(),
 }
 MISSING_NUMBERS = pa.array(["na", "n/a", "#n/a", "nan", "null", "none", "unknown", "\\n", "-", "?"])
-LEAST_NUMBER_SHARE = 0.8
 
 
 def says_missing(cells: pa.ChunkedArray) -> pa.ChunkedArray:
