@@ -1,0 +1,123 @@
+"""The commands of `reelrank-train`. PyTorch takes seconds to import, so only those that fit import it."""
+
+import json
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from msgspec.structs import replace
+from rich.console import Console
+
+from reelrank.options import DEFAULT_HOME, Home, Models
+from reelrank.recommender.engine import Engine
+from reelrank.registry import Registry
+from reelrank_training.data.commands import demo_data, download
+from reelrank_training.data.load import load
+from reelrank_training.data.sources import Sources
+from reelrank_training.data.summary import schema_table
+from reelrank_training.recipe import Config, ModelKind, Recipe
+
+app = typer.Typer(
+    help="Fit and evaluate reelrank's models.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    add_completion=False,
+)
+
+app.command()(download)
+app.command()(demo_data)
+
+
+def _absolute(path: Path | None) -> str | None:
+    return str(path.absolute()) if path else None
+
+
+@app.command()
+def fit(
+    data: Annotated[
+        Path, typer.Argument(envvar="REELRANK_DATA", help="A MovieLens folder or zip, or a table.")
+    ],
+    items: Annotated[
+        Path | None, typer.Option(envvar="REELRANK_ITEMS", help="A table of item features.")
+    ] = None,
+    users: Annotated[
+        Path | None, typer.Option(envvar="REELRANK_USERS", help="A table of user features.")
+    ] = None,
+    model: Annotated[
+        ModelKind | None,
+        typer.Option(envvar="REELRANK_MODEL", help="The click model.", show_default="deepfm"),
+    ] = None,
+    click_threshold: Annotated[
+        float | None,
+        typer.Option(
+            envvar="REELRANK_CLICK_THRESHOLD", help="The lowest rating that is a click.", show_default="4"
+        ),
+    ] = None,
+    config: Annotated[
+        Path | None, typer.Option(envvar="REELRANK_CONFIG", help="A TOML file with data and model tables.")
+    ] = None,
+    seed: Annotated[
+        int,
+        typer.Option(
+            envvar="REELRANK_SEED", min=0, max=2**32 - 1, help="The same seed gives the same model."
+        ),
+    ] = 0,
+    home: Home = DEFAULT_HOME,
+    models: Models = None,
+) -> None:
+    """Train, validate and export a model, and make it the active version."""
+    from reelrank_training.fitting.team import join_team
+    from reelrank_training.pipeline import assist, build_bundle
+    from reelrank_training.terminal import metrics_table, progress_bars
+
+    settings = Config.read(config) if config else Config()
+    sources = Sources(
+        str(data.absolute()), _absolute(items), _absolute(users), click_threshold, settings.data
+    )
+    recipe = Recipe(sources, replace(settings.model, kind=model or settings.model.kind), seed)
+    console, registry = Console(markup=False, highlight=False), Registry.at(home, models)
+    with join_team(recipe.options.device) as team:
+        as_of = time.time()
+        dataset = load(sources)
+        if not team.leads:
+            assist(dataset, recipe, team)
+            return
+        console.print(schema_table(dataset), *dataset.notes, sep="\n")
+        with registry.staging() as directory:
+            with progress_bars(console) as on_round:
+                manifest = build_bundle(dataset, recipe, directory, as_of, on_round, team)
+            registry.publish(directory)
+    registry.promote(manifest.version)
+    console.print(metrics_table("Validation, on each user's latest rows", manifest.metrics))
+    console.print(f"Version {manifest.version} is active.")
+
+
+@app.command()
+def evaluate(
+    test: Annotated[Path, typer.Argument(envvar="REELRANK_TEST", help="Rows that the model has not seen.")],
+    version: Annotated[
+        str | None,
+        typer.Option(envvar="REELRANK_VERSION", help="The version to score.", show_default="the active one"),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", envvar="REELRANK_JSON", help="Print JSON.")] = False,
+    home: Home = DEFAULT_HOME,
+    models: Models = None,
+) -> None:
+    """Score a version on a file with the serving code, beside most-liked."""
+    from reelrank_training.evaluation.replay import replay
+    from reelrank_training.terminal import metrics_table
+
+    registry = Registry.at(home, models)
+    with registry.fetched(version or registry.active()) as directory:
+        engine = Engine(directory)
+    sources = replace(Recipe.of(engine.manifest).sources, data=str(test), items=None, users=None)
+    dataset = load(sources, engine.schema)
+    Console(stderr=True, markup=False, highlight=False).print(
+        *dataset.notes, sep="\n", end="\n" if dataset.notes else ""
+    )
+    metrics = replay(engine, dataset.interactions).metrics()
+    if as_json:
+        print(json.dumps({"version": engine.version, **metrics}, indent=2))
+    else:
+        Console().print(metrics_table(f"Version {engine.version}", metrics))

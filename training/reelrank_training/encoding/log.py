@@ -1,0 +1,75 @@
+"""The interactions in history order, and each row's view of its user's past."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from reelrank.features.history import FIRST_ITEM
+from reelrank_training.arrays import Flags, Floats, Ints
+
+
+@dataclass(frozen=True)
+class Log:
+    """Sorted by (user, time, item id, rating). `item` is a catalogue position; no rating is NaN."""
+
+    user: Ints
+    item: Ints
+    time: Floats
+    rating: Floats
+    clicked: Flags
+
+    def __len__(self) -> int:
+        return len(self.user)
+
+
+class Window(NamedTuple):
+    """`reelrank.features.history.window` for many users at once: [examples, length], newest first."""
+
+    items: Ints
+    ratings: Floats
+
+    def take(self, examples: Ints | slice) -> "Window":
+        return Window(self.items[examples], self.ratings[examples])
+
+
+def _run_starts(*keys: Ints | Floats) -> Flags:
+    starts = np.zeros(len(keys[0]), bool)
+    starts[:1] = True
+    for key in keys:
+        starts[1:] |= key[1:] != key[:-1]
+    return starts
+
+
+class Histories:
+    """All users' history entries, end to end. User u's are `bounds[u]:bounds[u + 1]`.
+
+    A past is named by a user and an end: the entries from that user's first up to, not including, the end.
+    """
+
+    def __init__(self, log: Log, click_rating: float) -> None:
+        rated = ~np.isnan(log.rating)
+        is_new = _run_starts(log.user, log.time, log.item, np.where(rated, log.rating, -np.inf))
+        # An unclicked impression sorts before an otherwise equal click and must not hide it.
+        is_entry = (rated | log.clicked) & (is_new | _run_starts(log.clicked.view(np.int8)))
+        self.log_rows = np.flatnonzero(is_entry)
+        self.items = log.item[is_entry]
+        self.ratings = np.where(rated, log.rating, click_rating)[is_entry].astype(np.float32)
+        self.bounds = np.searchsorted(log.user[is_entry], np.arange(log.user[-1] + 2))
+        self.entries_before = np.append(0, np.cumsum(is_entry)).astype(np.int32)
+        instant_start = np.where(_run_starts(log.user, log.time), np.arange(len(log)), 0)
+        # Per log row, the end of what was known strictly before its time.
+        self.fresh_end = self.entries_before[np.maximum.accumulate(instant_start)]
+        self._reversed: dict[int, Window] = {}
+
+    def window(self, users: Ints, ends: Ints, length: int) -> Window:
+        if length not in self._reversed:
+            self._reversed[length] = Window(
+                sliding_window_view(np.pad(self.items[::-1] + FIRST_ITEM, (0, length)), length),
+                sliding_window_view(np.pad(self.ratings[::-1], (0, length)), length),
+            )
+        items, ratings = self._reversed[length]
+        present = np.arange(length) < (ends - self.bounds[users])[:, None]
+        starts = len(self.items) - ends
+        return Window(items[starts] * present, ratings[starts] * present)

@@ -1,0 +1,1 @@
+"""From fitted models to the files of a bundle."""

@@ -1,0 +1,66 @@
+"""Hold the exported graphs to the PyTorch models."""
+
+from pathlib import Path
+
+import numpy as np
+from scipy.special import expit
+
+from reelrank.bundle import files
+from reelrank.errors import BundleError
+from reelrank.scoring.graphs import CPU, Graph, ItemTables
+from reelrank_training.arrays import Floats
+from reelrank_training.encoding.examples import Examples
+from reelrank_training.models.ensemble import Models
+
+TOLERANCE = 1e-5
+BATCH_SIZES = (1, 2, 1000)
+
+
+def _by_torch(models: Models, examples: Examples) -> dict[str, Floats]:
+    raw = models.click.predict(examples)
+    wishes, offers = models.taste.vectors(*examples)
+    taste = (wishes * offers).sum(1).cpu().numpy()
+    return {"probability": expit(raw), "raw": raw, "taste": taste, "pull": models.taste.pull(examples.window)}
+
+
+def _by_onnx(graphs: list[Graph], examples: Examples, queries: int) -> dict[str, Floats]:
+    query_graph, item_graph, pair_graph = graphs
+    query, window, _ = examples.take(slice(queries))
+    feed = {"rows": query.rows.astype(np.int64), "weights": query.weights}
+    feed |= {"history": window.items.astype(np.int64), "ratings": window.ratings}
+    vector, hidden, pull = query_graph.run(["vector", "hidden", "pull"], feed)
+    feed = {"rows": examples.item.rows.astype(np.int64), "weights": examples.item.weights}
+    items = ItemTables(*item_graph.run(["vector", "hidden"], feed))
+    raw, taste = items.score(pair_graph, ["raw", "taste"], vector, hidden, np.arange(len(items.vectors)))
+    pull = np.broadcast_to(pull, examples.window.items.shape)
+    return {"probability": expit(raw), "raw": raw, "taste": taste, "pull": pull}
+
+
+def check_parity(directory: Path, models: Models, examples: Examples) -> float:
+    """Return the largest difference, for a query per item and for one query with many items.
+
+    Probabilities are compared as they are, and scores relative to the largest, where that is above 1.
+    """
+    graphs = [
+        Graph(directory / name, CPU, 1) for name in (files.QUERY_GRAPH, files.ITEM_GRAPH, files.PAIR_GRAPH)
+    ]
+    first = np.zeros(len(examples.item.rows), int)
+    one_query = Examples(examples.query.take(first), examples.window.take(first), examples.item)
+    largest = 0.0
+    for inputs in (examples, one_query):
+        expected = _by_torch(models, inputs)
+        for size in BATCH_SIZES:
+            for name, found in _by_onnx(
+                graphs, inputs.take(slice(size)), 1 if inputs is one_query else size
+            ).items():
+                wanted, scale = expected[name][:size], max(1.0, float(np.abs(expected[name]).max()))
+                difference = (
+                    float(np.abs(found - wanted).max()) / scale if found.shape == wanted.shape else np.inf
+                )
+                if not difference <= TOLERANCE:
+                    raise BundleError(
+                        f"the exported model's {name} differs from PyTorch's by {difference:.1e} "
+                        f"at batch size {size}; the limit is {TOLERANCE:.0e}"
+                    )
+                largest = max(largest, difference)
+    return largest

@@ -1,0 +1,1 @@
+"""The click model, the retrieval tower and the item-to-item table."""

@@ -1,0 +1,71 @@
+"""Weighted sums of embedding rows, at a cost that does not depend on the size of the table."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array
+from torch import Tensor
+
+from reelrank_training.arrays import Ints
+from reelrank_training.encoding.columns import Slots
+
+
+def sparse_product(matrix: Any, dense: Tensor) -> Tensor:
+    """A SciPy sparse matrix times a tensor, on the tensor's device."""
+    if dense.device.type == "cpu":
+        return torch.from_numpy(matrix @ dense.detach().numpy())
+    return scattered_product(matrix, dense)
+
+
+def scattered_product(matrix: Any, dense: Tensor) -> Tensor:
+    entries = matrix.tocoo()
+    row, column, weight = (torch.from_numpy(a).to(dense.device) for a in (*entries.coords, entries.data))
+    return dense.new_zeros(matrix.shape[0], dense.shape[1]).index_add_(
+        0, row, dense[column] * weight[:, None]
+    )
+
+
+class _Pool(torch.autograd.Function):
+    """`embedding_bag`, whose own backward pass sorts the indices and is over ten times slower on a CPU."""
+
+    @staticmethod
+    def forward(context: Any, matrix: csr_array, table: Tensor) -> Tensor:
+        context.matrix = matrix
+        return sparse_product(matrix, table)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[None, Tensor]:
+        return None, sparse_product(context.matrix.T, gradients[0])
+
+
+def pool(matrix: csr_array, table: Tensor) -> Tensor:
+    pooled: Tensor = _Pool.apply(matrix, table)  # type: ignore[no-untyped-call]
+    return pooled
+
+
+def bags(slots: Slots, widths: Sequence[int], table_size: int) -> csr_array:
+    """A matrix with one row per example and field, whose fields take `widths` slots each."""
+    bounds = np.zeros(len(slots.rows) * len(widths) + 1, np.int32)
+    np.cumsum(np.tile(widths, len(slots.rows)), out=bounds[1:])
+    return csr_array((slots.weights.ravel(), slots.rows.ravel(), bounds), (len(bounds) - 1, table_size))
+
+
+def squared(matrix: csr_array) -> csr_array:
+    return csr_array((matrix.data**2, matrix.indices, matrix.indptr), matrix.shape)
+
+
+class Renumbering:
+    """`np.unique(..., return_inverse=True)` in linear time, for numbers below `size`."""
+
+    def __init__(self, size: int) -> None:
+        self._places = np.zeros(size, np.int32)
+
+    def __call__(self, numbers: Ints) -> tuple[Ints, Ints]:
+        flat = numbers.ravel().astype(np.intp)
+        order = np.arange(len(flat), dtype=np.int32)
+        self._places[flat] = order
+        distinct = flat[self._places[flat] == order]
+        self._places[distinct] = order[: len(distinct)]
+        return distinct, self._places[flat].reshape(numbers.shape)

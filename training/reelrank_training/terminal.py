@@ -1,0 +1,40 @@
+"""Progress bars and tables of figures."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TimeElapsedColumn
+from rich.table import Table
+
+from reelrank_training.evaluation.metrics import Figures
+from reelrank_training.fitting.schedule import OnRound
+
+COUNTS = ("rows", "users")
+
+
+@contextmanager
+def progress_bars(console: Console) -> Iterator[OnRound]:
+    tasks: dict[str, TaskID] = {}
+    columns = ("{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    with Progress(*columns, console=console, refresh_per_second=2) as progress:
+
+        def on_round(stage: str, done: int, total: int) -> None:
+            if stage not in tasks:
+                tasks[stage] = progress.add_task(stage)
+                # A log file gets no live bars.
+                if not console.is_terminal:
+                    console.print(f"{stage} ...")
+            progress.update(tasks[stage], completed=done, total=total)
+
+        yield on_round
+
+
+def metrics_table(title: str, metrics: Mapping[str, Figures]) -> Table:
+    table = Table("", title=title)
+    for group in metrics:
+        table.add_column(group.replace("_", " "), justify="right")
+    for name in dict.fromkeys(name for figures in metrics.values() for name in figures):
+        style = ",.0f" if name in COUNTS else ".4f"
+        table.add_row(name, *(format(one[name], style) if name in one else "" for one in metrics.values()))
+    return table
