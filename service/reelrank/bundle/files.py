@@ -31,9 +31,7 @@ def parse_manifest(text: bytes, version: str) -> Manifest:
     try:
         found = msgspec.json.decode(text, type=_Format).format_version
         if found != FORMAT_VERSION:
-            raise BundleError(
-                f"bundle {version} has format {found}, and this release reads {FORMAT_VERSION}. Upgrade reelrank."
-            )
+            raise BundleError(f"bundle {version} has format {found}, not {FORMAT_VERSION}. Upgrade reelrank.")
         return msgspec.json.decode(text, type=Manifest)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise BundleError(f"bundle {version} is corrupt: {MANIFEST}: {error}") from None

@@ -129,10 +129,6 @@ class Tables:
         packed = self._one("SELECT positions FROM postings WHERE feature = ? AND value = ?", feature, value)
         return np.frombuffer(packed or b"", "<i4")
 
-    def common_values(self, feature: str, limit: int) -> list[str]:
-        query = "SELECT value FROM postings WHERE feature = ? ORDER BY length(positions) DESC, value LIMIT ?"
-        return [value for (value,) in self._scans.execute(query, (feature, limit))]
-
     def values(self, prefix: str, limit: int) -> list[str]:
         """Values of the field whose tokens start with `prefix`."""
         query = "SELECT token FROM vocabulary WHERE token >= ? ORDER BY token LIMIT ?"

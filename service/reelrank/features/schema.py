@@ -93,3 +93,14 @@ class Schema(Struct, frozen=True):
 
     def is_click(self, rating: float) -> bool:
         return self.click_threshold is not None and rating >= self.click_threshold
+
+    def checked_rating(self, rating: float | None) -> float | None:
+        if rating is None:
+            return None
+        if self.rating_range is None:
+            raise InputError("rating", "this model was fitted without ratings; send clicks")
+        # A small log may not have used both ends of its scale.
+        low, high = min(self.rating_range[0], 1), max(self.rating_range[1], 5)
+        if not low <= rating <= high:
+            raise InputError("rating", f"must be between {low:g} and {high:g}")
+        return rating

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import islice, repeat
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +28,12 @@ from reelrank.store.records import ItemState
 
 Mask = NDArray[np.bool_]
 _SEARCH_POOL = 500
+
+
+class Item(NamedTuple):
+    item_id: str
+    title: str | None
+    features: Values
 
 
 def _grown(array: NDArray[Any], rows: int) -> NDArray[Any]:
@@ -75,7 +81,7 @@ class Catalogue:
 
     def known_positions(self, item_ids: Sequence[str]) -> Positions:
         positions = self.locate(item_ids)
-        return positions[positions != self.stranger]
+        return positions.compress(positions != self.stranger)
 
     def offered(self, item_id: str) -> int | None:
         position = self.positions.get(item_id)
@@ -84,6 +90,9 @@ class Catalogue:
     def features(self, position: int) -> Values:
         changed = self._changed_features.get(position)
         return self._tables.item_features(position) if changed is None else changed
+
+    def item(self, position: int) -> Item:
+        return Item(self.ids[position], self.titles[position], self.features(position))
 
     def unknown(self, positions: Iterable[int]) -> list[str]:
         """The fields in which any of these items holds what the model has not seen."""

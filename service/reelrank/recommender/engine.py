@@ -1,6 +1,7 @@
 """One loaded version. It needs no store, so evaluation runs on the very code that serves."""
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ from reelrank.scoring.model import Model, Query, probabilities
 
 # Rows per run of the graphs: it bounds their working memory, which onnxruntime never gives back.
 _CHUNK = 256
+_EXAMPLES = 50
 
 
 class Instance(NamedTuple):
@@ -46,6 +48,13 @@ class Engine:
         self.model = Model(directory, self.manifest, provider, threads)
         self.tables = Tables(directory)
         self.catalogue = Catalogue(directory, self.manifest, self.tables, self.model)
+
+    @cached_property
+    def examples(self) -> dict[str, list[str]]:
+        """Some known values of each feature, by its key."""
+        fields = (*self.layout.query, *self.layout.item)
+        found = {f"{f.side}.{f.name}": self.tables.values(f.token(""), _EXAMPLES) for f in fields}
+        return {feature.key: found.get(feature.key, []) for feature in self.schema.features}
 
     def stored_situation(
         self,

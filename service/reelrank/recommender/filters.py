@@ -13,8 +13,8 @@ from reelrank.recommender.catalogue import Catalogue, Mask
 class Range(NamedTuple):
     """Both ends are included."""
 
-    low: float = -np.inf
-    high: float = np.inf
+    min: float = -np.inf
+    max: float = np.inf
 
 
 def _condition(catalogue: Catalogue, feature: Feature, wanted: object, size: int) -> Mask:
@@ -22,7 +22,7 @@ def _condition(catalogue: Catalogue, feature: Feature, wanted: object, size: int
         if feature.kind != "numeric":
             raise InputError(feature.key, "min and max need a numeric feature; give a list of values")
         numbers = catalogue.numbers(feature.name, size)
-        return (numbers >= wanted.low) & (numbers <= wanted.high)
+        return (numbers >= wanted.min) & (numbers <= wanted.max)
     parsed = [feature.parse(one) for one in (wanted if isinstance(wanted, list) else [wanted])]
     values = [part for one in parsed if one is not None for part in (one if isinstance(one, list) else [one])]
     if feature.kind == "numeric":

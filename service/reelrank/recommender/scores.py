@@ -44,5 +44,5 @@ def best(values: Floats, count: int) -> Positions:
     if len(values) <= max(count, 128):
         return (-values).argsort(kind="stable")[:count]
     cut = np.partition(values, len(values) - count)[len(values) - count]
-    contenders = (values >= cut).nonzero()[0]
-    return contenders[(-values[contenders]).argsort(kind="stable")[:count]]
+    contenders: Positions = (values >= cut).nonzero()[0]
+    return contenders.take((-values[contenders]).argsort(kind="stable")[:count])

@@ -63,11 +63,12 @@ class LiveUser(Struct, array_like=True, gc=False):
     erased_at: float = 0
 
     @classmethod
-    def of(cls, entry: Event | Profile) -> "LiveUser":
+    def of(cls, entry: Event | Profile) -> "LiveUser | None":
+        """What an entry adds to its user. An impression adds nothing."""
         if isinstance(entry, Profile):
             return cls(features=entry.features, features_at=entry.received_at)
         if entry.type == "impression":
-            return cls()
+            return None
         return cls(History([entry.timestamp], [entry.item_id], [entry.rating]))
 
     @classmethod
@@ -87,15 +88,10 @@ class LiveUser(Struct, array_like=True, gc=False):
 _decode_live = msgpack.Decoder(LiveUser).decode
 
 
-def frames(packed: bytes) -> list[LiveUser]:
+def decode_live(packed: bytes) -> LiveUser:
     parts, start = [], 0
     while start < len(packed):
         end = start + 4 + int.from_bytes(packed[start : start + 4])
         parts.append(_decode_live(packed[start + 4 : end]))
         start = end
-    return parts
-
-
-def decode_live(packed: bytes) -> LiveUser:
-    parts = frames(packed)
     return parts[0] if len(parts) == 1 else LiveUser.union(parts)

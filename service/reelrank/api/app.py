@@ -1,0 +1,63 @@
+"""Build one worker's application."""
+
+import asyncio
+import gc
+import logging
+import os
+import sys
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from reelrank.api.gateway import Gateway
+from reelrank.api.problems import problem_reply
+from reelrank.api.routes import items, operations, scoring, users
+from reelrank.api.routing import BodyRoute, openapi_schema
+from reelrank.errors import ReelrankError
+from reelrank.recommender.worker import running
+from reelrank.settings import Settings, read
+
+log = logging.getLogger(__name__)
+
+
+async def _refuse(_: Request, error: Any) -> Response:
+    return problem_reply(error)
+
+
+def create_app() -> Gateway:
+    settings = read(Settings)
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, Any]]:
+        async with AsyncExitStack() as stack:
+            try:
+                worker = await stack.enter_async_context(running(settings))
+            except ReelrankError as error:
+                # Raising would make uvicorn stop the healthy workers too. This one is started again.
+                log.error("cannot start: %s", error)
+                await asyncio.sleep(1 if settings.workers > 1 else 0)
+                os._exit(1)
+            # While a large request runs in its thread, the event loop waits this long for each turn.
+            sys.setswitchinterval(0.0005)
+            # Keeps the collector from walking every imported module again and again.
+            gc.freeze()
+            yield {"worker": worker}
+
+    app = FastAPI(
+        title="reelrank",
+        summary="Click probabilities and rankings from a DeepFM model.",
+        version=version("reelrank"),
+        lifespan=lifespan,
+        redoc_url=None,
+        redirect_slashes=False,
+        exception_handlers=dict.fromkeys([ReelrankError, HTTPException, RequestValidationError], _refuse),
+    )
+    for module in (scoring, users, items, operations):
+        app.include_router(module.router)
+    app.openapi_schema = openapi_schema(app)
+    return Gateway(app, [route for route in scoring.router.routes if isinstance(route, BodyRoute)], settings)

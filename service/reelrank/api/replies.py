@@ -1,0 +1,155 @@
+"""Reply bodies. msgspec both encodes them and describes them to OpenAPI, so the two cannot differ."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from starlette.responses import Response
+
+from reelrank.features.schema import Feedback, Kind, Side
+from reelrank.recommender.engine import Prediction
+from reelrank.recommender.explanation import Contribution
+from reelrank.recommender.overview import VersionSummary
+from reelrank.recommender.ranking import RankedItem
+from reelrank.recommender.reading import PastEvent
+from reelrank.recommender.similarity import SimilarItem
+
+_encode = msgspec.json.Encoder().encode
+
+
+def json_reply(body: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+    return Response(_encode(body), status, headers, "application/json")
+
+
+def flat_reply(body: Struct, features: Mapping[str, object]) -> dict[str, Any]:
+    """Features stand beside the fixed keys, as they do in a PUT."""
+    fixed = msgspec.structs.asdict(body)
+    return {**fixed, **features, **fixed}
+
+
+class Problem(Struct, omit_defaults=True):
+    detail: str
+    field: str | None = None
+
+
+class PredictReply(Struct, gc=False):
+    probability: float
+    rating: float | None
+    unknown: list[str]
+    model_version: str
+    degraded: bool
+
+
+class BatchReply(Struct, gc=False):
+    predictions: list[Prediction]
+    model_version: str
+    degraded: bool
+
+
+class RankReply(Struct, gc=False):
+    items: list[RankedItem]
+    request_id: str
+    model_version: str
+    unknown: list[str]
+    degraded: bool
+
+
+class ExplainReply(Struct):
+    probability: float
+    logit: float
+    base: float
+    contributions: list[Contribution]
+    unknown: list[str]
+    model_version: str
+    degraded: bool
+
+
+class EventsReply(Struct):
+    accepted: int
+    duplicates: int
+
+
+class ItemReply(Struct):
+    """The item's features are further keys."""
+
+    item_id: str
+    title: str | None
+
+
+class SearchReply(Struct):
+    items: list[ItemReply]
+
+
+class SimilarReply(Struct):
+    items: list[SimilarItem]
+    model_version: str
+    degraded: bool
+
+
+class WithdrawnReply(Struct):
+    item_id: str
+    withdrawn: bool = True
+
+
+class ProfileReply(Struct):
+    """The user's features are further keys."""
+
+    user_id: str
+
+
+class UserReply(ProfileReply):
+    """The user's features are further keys. The history runs from the oldest entry."""
+
+    history: list[PastEvent]
+
+
+class ErasedReply(ProfileReply):
+    erased: bool = True
+
+
+class FeatureSummary(Struct):
+    name: str
+    side: Side
+    kind: Kind
+    # Some of the values that the model knows.
+    examples: list[str]
+
+
+class StoreSummary(Struct):
+    kind: str
+    # "ok", "refilling" or "down".
+    condition: str
+    backlog: int
+    error: str | None
+
+
+class ModelReply(Struct):
+    model_version: str
+    model: str
+    provider: str
+    as_of: float
+    feedback: Feedback
+    click_threshold: float | None
+    rating_range: tuple[float, float] | None
+    features: list[FeatureSummary]
+    counts: dict[str, int]
+    metrics: dict[str, dict[str, float]]
+    canary: str | None
+    canary_share: float
+    store: StoreSummary
+    # Why the version that the registry names is not the one that serves.
+    error: str | None
+
+
+class ModelsReply(Struct):
+    versions: list[VersionSummary]
+
+
+class HealthReply(Struct):
+    status: str
+
+
+class ReadyReply(HealthReply):
+    model_version: str
+    degraded: bool

@@ -1,0 +1,94 @@
+"""Models, health and metrics."""
+
+import asyncio
+from contextlib import suppress
+
+from fastapi import Request, Response
+from fastapi.responses import HTMLResponse, PlainTextResponse
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+
+from reelrank.api import metrics
+from reelrank.api.replies import (
+    FeatureSummary,
+    HealthReply,
+    ModelReply,
+    ModelsReply,
+    ReadyReply,
+    StoreSummary,
+    json_reply,
+)
+from reelrank.api.routing import gives, new_router, worker_of
+from reelrank.bundle import files
+from reelrank.errors import NotFoundError, StoreError
+from reelrank.recommender.overview import summaries
+
+router = new_router("operations")
+
+
+@router.get("/model", responses=gives(ModelReply))
+async def model(request: Request) -> Response:
+    """The active version, its schema and figures, and anything that is wrong."""
+    worker = worker_of(request)
+    lineup, upkeep = worker.versions.lineup, worker.upkeep
+    engine = lineup.active
+    manifest, schema = engine.manifest, engine.schema
+    return json_reply(
+        ModelReply(
+            model_version=engine.version,
+            model=manifest.model,
+            provider=engine.model.pair_graph.provider,
+            as_of=manifest.as_of,
+            feedback=schema.feedback,
+            click_threshold=schema.click_threshold,
+            rating_range=schema.rating_range,
+            features=[
+                FeatureSummary(f.name, f.side, f.kind, engine.examples[f.key]) for f in schema.features
+            ],
+            counts=manifest.counts,
+            metrics=manifest.metrics,
+            canary=lineup.canary.version if lineup.canary else None,
+            canary_share=lineup.share,
+            store=StoreSummary(worker.store.name, upkeep.condition, upkeep.status.backlog, upkeep.error),
+            error=worker.versions.error,
+        )
+    )
+
+
+@router.get("/models", responses=gives(ModelsReply))
+async def models(request: Request) -> Response:
+    """Every version, oldest first, with its gate verdict and live click rate."""
+    worker = worker_of(request)
+    outcomes: dict[str, dict[str, int]] = {}
+    with suppress(StoreError):
+        outcomes = await worker.store.outcomes()
+    return json_reply(ModelsReply(await asyncio.to_thread(summaries, worker.registry, outcomes)))
+
+
+@router.get("/models/{version}/report", response_class=HTMLResponse)
+async def report(request: Request, version: str) -> Response:
+    """A version's training report."""
+    page = await asyncio.to_thread(worker_of(request).registry.bundle_file, version, files.REPORT)
+    if page is None:
+        raise NotFoundError("no such version, or it has no report")
+    policy = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
+    return HTMLResponse(page, headers={"Content-Security-Policy": policy})
+
+
+@router.get("/healthz", responses=gives(HealthReply))
+async def health() -> Response:
+    """The process answers."""
+    return json_reply(HealthReply("ok"))
+
+
+@router.get("/readyz", responses=gives(ReadyReply))
+async def ready(request: Request) -> Response:
+    """A model is warm. This stays 200 without the store, since degraded replies beat none."""
+    worker = worker_of(request)
+    return json_reply(ReadyReply("ready", worker.versions.lineup.active.version, not worker.upkeep.current))
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+async def scrape(request: Request) -> Response:
+    """Prometheus metrics, summed over the workers."""
+    text = await asyncio.to_thread(metrics.exposition, worker_of(request))
+    return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)

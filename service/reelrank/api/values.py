@@ -1,0 +1,92 @@
+"""The types that requests are made of, with the limits built in so that OpenAPI shows them."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Any
+from urllib.parse import unquote
+
+from pydantic import Field, GetPydanticSchema
+from pydantic_core import CoreSchema
+from pydantic_core import core_schema as cs
+
+from reelrank.errors import InputError
+from reelrank.settings import Limits, read
+
+LIMITS = read(Limits)
+MAX_LIST_VALUES, MAX_FEATURES, MAX_TITLE, MAX_SUPPOSED = 256, 1000, 1000, 200
+
+# In seconds this is the year 5138, and in milliseconds 1973.
+_FIRST_MILLISECONDS = 1e11
+
+
+def _one_of(message: str, *choices: CoreSchema) -> GetPydanticSchema:
+    """A union that fails with one message, and not with one per choice."""
+    schema = cs.union_schema(
+        list(choices), mode="left_to_right", custom_error_type="value", custom_error_message=message
+    )
+    return GetPydanticSchema(lambda *_: schema)
+
+
+def _seconds(number: float) -> float:
+    return number / 1000 if abs(number) >= _FIRST_MILLISECONDS else number
+
+
+def _iso_seconds(text: str) -> float:
+    moment = datetime.fromisoformat(text)
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+
+
+def _short(number: int) -> str:
+    if len(text := str(number)) > LIMITS.max_id_length:
+        raise ValueError
+    return text
+
+
+_text = cs.str_schema(max_length=LIMITS.max_id_length, strict=True)
+_number = cs.float_schema(allow_inf_nan=False, strict=True)
+_scalars = (_text, cs.bool_schema(strict=True), cs.int_schema(strict=True, ge=-(2**64), le=2**64), _number)
+_list = cs.list_schema(cs.union_schema(list(_scalars)), max_length=MAX_LIST_VALUES, fail_fast=True)
+_VALUE = f"a string of up to {LIMITS.max_id_length} characters, a finite number, or a list of up to {MAX_LIST_VALUES}"
+
+Id = Annotated[
+    str,
+    _one_of(
+        f"must be a string of 1 to {LIMITS.max_id_length} characters, or an integer",
+        cs.str_schema(min_length=1, max_length=LIMITS.max_id_length, strict=True),
+        cs.no_info_after_validator_function(_short, cs.int_schema(strict=True)),
+    ),
+]
+Ids = Annotated[list[Id], Field(max_length=LIMITS.max_batch, fail_fast=True)]
+Timestamp = Annotated[
+    float,
+    _one_of(
+        "must be Unix seconds or milliseconds, or an ISO 8601 time",
+        cs.no_info_after_validator_function(
+            _seconds, cs.float_schema(strict=True, ge=-1e14, le=1e14, allow_inf_nan=False)
+        ),
+        cs.no_info_after_validator_function(_iso_seconds, cs.str_schema(max_length=64, strict=True)),
+    ),
+]
+FeatureValue = Annotated[Any, _one_of(f"must be {_VALUE}", *_scalars, _list, cs.none_schema())]
+Features = Annotated[dict[str, FeatureValue], Field(max_length=MAX_FEATURES)]
+
+_bound = cs.typed_dict_field(_number, required=False)
+Condition = Annotated[
+    Any,
+    _one_of(
+        f'must be {{"min": number, "max": number}}, {_VALUE}',
+        *_scalars,
+        _list,
+        cs.typed_dict_schema({"min": _bound, "max": _bound}, extra_behavior="forbid"),
+    ),
+]
+
+
+def path_id(name: str, encoded: str) -> str:
+    """Routing sees paths still percent-encoded, so that an id can hold a slash."""
+    try:
+        text = unquote(encoded, errors="strict")
+    except UnicodeDecodeError:
+        raise InputError(name, "must be percent-encoded UTF-8") from None
+    if not 0 < len(text) <= LIMITS.max_id_length:
+        raise InputError(name, f"must have 1 to {LIMITS.max_id_length} characters")
+    return text

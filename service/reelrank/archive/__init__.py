@@ -1,0 +1,1 @@
+"""What must outlive the store, kept in the registry: logged entries, and who was erased."""
