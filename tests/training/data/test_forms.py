@@ -171,6 +171,7 @@ def test_every_skipped_row_is_counted(read):
         ("log.jsonl", '{"user_id": 1, "item_id": [2, 3]}', "column 'item_id', record 1: .*is a list"),
         ("log.parquet", "text", "log.parquet: is not a readable Parquet"),
         ("log.csv.gz", gzip.compress(CLEAN.encode())[:-9], "log.csv.gz: cannot be read"),
+        ("ratings.dat", "1,2,5,900000000\n", "row 1: no row has the separator '::'"),
         ("log.zip", "text", "log.zip: cannot be opened"),
         ("log.xlsx", "PK", "save it as CSV"),
     ],

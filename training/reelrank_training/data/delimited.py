@@ -31,7 +31,10 @@ def _tidy(file: File, cells: pa.Table, header: Header, notes: list[str]) -> Text
     repeats = reduce(pc.and_, (pc.equal(table.cells[position], name) for position, name in named.items()))
     table = table.skip(repeats, "repeating the header", notes)
     if len(named) > 1:
-        table = table.skip(pc.equal(table.cells[CELL_COUNT], 1), "with no separator", notes)
+        unsplit = pc.equal(table.cells[CELL_COUNT], 1)
+        if pc.all(unsplit).as_py():
+            raise DataError(f"{file}, {table.row(0)}: no row has the separator {header.separator!r}")
+        table = table.skip(unsplit, "with no separator", notes)
 
     too_wide = pc.greater(table.cells[CELL_COUNT], len(header.names))
     if (pc.mean(too_wide).as_py() or 0) > MOST_TOO_WIDE_SHARE:

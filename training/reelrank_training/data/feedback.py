@@ -51,7 +51,11 @@ def from_clicks(column: Column) -> Labels:
     words = pc.replace_substring_regex(pc.utf8_lower(column.cells), r"[.,]0+$", "")
     clicked = pc.is_in(words, YES)
     unknown = pc.invert(pc.or_(clicked, pc.is_in(words, NO)))
-    column.refuse(unknown, "is not a click label; use 1 or 0, true or false, or yes or no")
+    column.refuse(
+        unknown,
+        "is not a click label; use 1 or 0, true or false, or yes or no, "
+        'or set clicked = "" under [data.columns] if this column is a feature',
+    )
     return Labels("click", _no_ratings(len(clicked)), clicked)
 
 
