@@ -45,7 +45,10 @@ _text = cs.str_schema(max_length=LIMITS.max_id_length, strict=True)
 _number = cs.float_schema(allow_inf_nan=False, strict=True)
 _scalars = (_text, cs.bool_schema(strict=True), cs.int_schema(strict=True, ge=-(2**64), le=2**64), _number)
 _list = cs.list_schema(cs.union_schema(list(_scalars)), max_length=MAX_LIST_VALUES, fail_fast=True)
-_VALUE = f"a string of up to {LIMITS.max_id_length} characters, a finite number, or a list of up to {MAX_LIST_VALUES}"
+_VALUE = (
+    f"a string of up to {LIMITS.max_id_length} characters, a finite number, "
+    f"or a list of up to {MAX_LIST_VALUES} of those"
+)
 
 Id = Annotated[
     str,
