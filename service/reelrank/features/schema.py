@@ -1,6 +1,7 @@
 """Which features exist, and what a valid value of each looks like."""
 
 import math
+import unicodedata
 from collections.abc import Mapping
 from typing import Literal
 
@@ -21,7 +22,7 @@ def category(raw: object) -> str:
     """Spell a value the same way whether it came from a file or from JSON."""
     if isinstance(raw, float) and raw.is_integer():
         return str(int(raw))
-    text = str(raw).strip()
+    text = unicodedata.normalize("NFC", str(raw).strip())
     return text.lower() if text.lower() in ("true", "false") else text
 
 

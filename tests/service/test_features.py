@@ -1,0 +1,75 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from reelrank.errors import InputError
+from reelrank.features.encoder import Field, encode
+from reelrank.features.history import History, window
+from reelrank.features.schema import Feature
+
+entries = st.lists(
+    st.tuples(st.integers(0, 5).map(float), st.sampled_from("abc"), st.sampled_from([None, 1.0, 5.0]))
+)
+
+
+@given(entries, entries)
+def test_merging_histories_is_a_union_in_any_order(first, second):
+    one, other = History.of(first), History.of(second)
+    assert one.merged(other) == other.merged(one) == History.of(first + second)
+
+
+def test_a_row_sees_nothing_of_its_own_instant():
+    assert History.of([(1, "a", None), (2, "b", None), (2, "c", 4)]).before(2).items == ["a"]
+
+
+def test_the_window_is_newest_first_and_padded():
+    items, ratings = window(np.array([7, 8, 9]), [1.0, None, 3.0], 2, click_rating=4)
+    assert (items.tolist(), ratings.tolist()) == ([9, 8], [3, 4])
+    items, ratings = window(np.array([7]), [1.0], 3, click_rating=4)
+    assert (items.tolist(), ratings.tolist()) == ([7, 0, 0], [1, 0, 0])
+
+
+@pytest.mark.parametrize(
+    ("kind", "raw", "value"),
+    [
+        ("categorical", 5.0, "5"),
+        ("categorical", "007", "007"),
+        ("categorical", True, "true"),
+        ("categorical", "Cafe\u0301", "Caf\u00e9"),
+        ("categorical", " ", None),
+        ("list", "b|a|b", ["a", "b"]),
+        ("list", [2, "a"], ["2", "a"]),
+        ("numeric", "1995", 1995),
+    ],
+)
+def test_values_have_one_spelling(kind, raw, value):
+    assert Feature("f", "item", kind).parse(raw) == value
+
+
+@pytest.mark.parametrize("raw", ["nan", "1e999", "many", True, [1]])
+def test_a_numeric_feature_refuses_other_things(raw):
+    with pytest.raises(InputError, match=r"item\.f"):
+        Feature("f", "item", "numeric").parse(raw)
+
+
+@pytest.mark.parametrize(
+    ("kind", "value", "rows", "weights"),
+    [
+        ("numeric", 12.5, [11, 12], [0.75, 0.25]),
+        ("numeric", -5, [11, 10], [1, 0]),
+        ("numeric", 1e9, [12, 10], [1, 0]),
+        ("time", 25, [12, 10], [1, 0]),
+        ("time", 1e9, [10, 10], [1, 0]),
+    ],
+)
+def test_numbers_interpolate_between_knots(kind, value, rows, weights):
+    field = Field("f", "context", kind, first_row=10, size=3, width=2, knots=(10, 20))
+    assert encode([field], [value], {}) == (rows, weights, [])
+
+
+def test_a_list_keeps_its_known_values_and_is_flagged():
+    field = Field("genres", "item", "list", first_row=10, size=3, width=3)
+    vocabulary = {field.token("a"): 11, field.token("b"): 12}
+    assert encode([field], [["a", "b", "new"]], vocabulary) == ([11, 12, 10], [0.5, 0.5, 0], ["genres"])
+    assert encode([field], [["new"]], vocabulary) == ([10, 10, 10], [1, 0, 0], ["genres"])
