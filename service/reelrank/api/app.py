@@ -16,7 +16,7 @@ from starlette.exceptions import HTTPException
 
 from reelrank.api.gateway import Gateway
 from reelrank.api.problems import problem_reply
-from reelrank.api.routes import items, operations, scoring, users
+from reelrank.api.routes import console, items, operations, scoring, users
 from reelrank.api.routing import BodyRoute, openapi_schema
 from reelrank.errors import ReelrankError
 from reelrank.recommender.worker import running
@@ -53,11 +53,13 @@ def create_app() -> Gateway:
         summary="Click probabilities and rankings from a DeepFM model.",
         version=version("reelrank"),
         lifespan=lifespan,
+        docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
         exception_handlers=dict.fromkeys([ReelrankError, HTTPException, RequestValidationError], _refuse),
     )
-    for module in (scoring, users, items, operations):
+    for module in (scoring, users, items, operations, console):
         app.include_router(module.router)
+    console.mount_assets(app)
     app.openapi_schema = openapi_schema(app)
     return Gateway(app, [route for route in scoring.router.routes if isinstance(route, BodyRoute)], settings)

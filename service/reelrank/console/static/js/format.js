@@ -1,0 +1,19 @@
+// Numbers, times and names as people read them.
+
+const fixed = (value, digits) =>
+  value.toLocaleString("en", { minimumFractionDigits: digits, maximumFractionDigits: digits });
+
+export const count = (value) => fixed(value, 0);
+export const counted = (value, noun) => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
+export const signed = (value) => `${value < 0 ? "−" : "+"}${fixed(Math.abs(value), 3)}`;
+export const percent = (share, digits = share > 0 && share < 0.1 ? 1 : 0) => `${fixed(100 * share, digits)}%`;
+export const milliseconds = (seconds) => `${fixed(1000 * seconds, seconds < 0.1 ? 1 : 0)} ms`;
+export const moment = (seconds) =>
+  new Date(1000 * seconds).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
+
+export const words = (name) => name.charAt(0).toUpperCase() + name.slice(1).replaceAll("_", " ");
+export const titleOf = (item) => item.title || item.item_id;
+
+/** Items and users carry their features as further keys. */
+export const featureValues = (record, features) =>
+  features.flatMap(({ name }) => (record[name] == null ? [] : [[name, [record[name]].flat().join(", ")]]));

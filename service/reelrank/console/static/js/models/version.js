@@ -1,0 +1,62 @@
+// One version: a line that opens into its figures, verdict and live click rate.
+
+import { address, path } from "../api.js";
+import { h } from "../dom.js";
+import { count, counted, moment, percent } from "../format.js";
+import { hasKeys } from "../keys.js";
+import { decimal, metricsTable } from "./metrics.js";
+
+const section = (title, ...children) => h("div.stack", h("h3.label", title), children);
+
+/** `scale` is the rate at the right edge, the same for all versions so that intervals can be compared. */
+function clickRate(live, scale) {
+  if (!live) return h("p.muted", "None yet. Send impressions and clicks to /events with their ranking's request_id.");
+  const { rate, low, high, clicks, shown } = live;
+  return [
+    h("p.headline", h("strong", percent(rate, 1)), ` ${counted(clicks, "click")} on ${count(shown)} shown`),
+    h("div.interval", { "aria-hidden": "true", "--from": low / scale, "--to": high / scale, "--at": rate / scale }),
+    h("p.muted", `95% interval: ${percent(low, 1)} to ${percent(high, 1)}`),
+  ];
+}
+
+function gate(verdict) {
+  if (!verdict) return h("p.muted", "Not gated: no earlier version was compared with it.");
+  return [
+    h("p", verdict.reason),
+    h("p.muted", `Compared with ${verdict.compared_with} on ${counted(verdict.rows, "row")}.`),
+    Object.keys(verdict.figures).length > 0 && metricsTable("The gate's figures", verdict.figures),
+  ];
+}
+
+// The opener's keys reach a new tab only with rel="opener".
+const reportLink = (version) =>
+  h("a.button", {
+    href: address(hasKeys() ? path`static/report.html?version=${version}` : path`models/${version}/report`),
+    target: "_blank",
+    rel: "opener",
+  }, "Open the training report");
+
+function headline({ version, role, share, verdict, error, model, as_of, counts, metrics }) {
+  const glance = [["NDCG@10", metrics.model?.["ndcg@10"]], ["AUC", metrics.model?.auc]];
+  const sizes = ["row", "user", "item"].map((noun) => counted(counts[`${noun}s`] ?? 0, noun));
+  return h("summary",
+    h("div",
+      h("h2", version),
+      role && h(role === "active" ? "span.badge.good" : "span.badge.new", `${role} · ${share}% of users`),
+      verdict && h(verdict.passed ? "span.badge" : "span.badge.bad", verdict.passed ? "passed the gate" : "rejected"),
+      error && h("span.badge.bad", "unreadable"),
+      model && h("p.muted", [model, moment(as_of), ...sizes].join(" · "))),
+    glance.map(([name, value]) => value != null && h("p.glance", h("span.label", name), decimal(value))));
+}
+
+export const versionCard = (summary, clickScale) =>
+  h("details.card.version", { open: Boolean(summary.role) },
+    headline(summary),
+    summary.error
+      ? h("p.notice.bad", summary.error)
+      : h("div.columns",
+          section("On held-out rows", metricsTable("Validation figures", summary.metrics),
+            h("div.actions", reportLink(summary.version))),
+          h("div.stack.loose",
+            section("Live click rate", clickRate(summary.click_rate, clickScale)),
+            section("Gate", gate(summary.verdict)))));

@@ -1,0 +1,28 @@
+// Small pieces that several views use.
+
+import { h, newId } from "./dom.js";
+
+export function card(title, ...children) {
+  const id = newId();
+  return h("section.card", { "aria-labelledby": id }, h("h2", { id }, title), children);
+}
+
+export const intro = (title, text) => h("div.intro", h("h1", { tabindex: -1 }, title), h("p.muted", text));
+export const empty = (title, ...hint) => h("div.empty", h("strong", title), h("p.muted", hint));
+export const meter = (share) => h("span.meter", { "--share": share, "aria-hidden": "true" });
+
+/** The first column names the rows, and the others hold figures. */
+export const table = (label, columns, rows) =>
+  h("div.scroll", { tabindex: 0, role: "group", "aria-label": label, "data-focus": label },
+    h("table",
+      h("thead", h("tr", columns.map((column) => h("th", { scope: "col" }, column)))),
+      h("tbody", rows.map(([name, ...cells]) =>
+        h("tr", h("th", { scope: "row" }, name), cells.map((cell) => h("td", cell)))))));
+
+export function debounced(action, delayMs = 200) {
+  let timer;
+  return () => {
+    clearTimeout(timer);
+    timer = setTimeout(action, delayMs);
+  };
+}

@@ -1,0 +1,24 @@
+// A compact list of items, each with its feedback control.
+
+import { h } from "../dom.js";
+import { featureValues, titleOf, words } from "../format.js";
+import { feedbackControl } from "./feedback.js";
+
+export const featuresOn = (model, side) => model.features.filter((feature) => feature.side === side);
+
+export const describe = (record, features) =>
+  featureValues(record, features).map(([name, value]) => `${words(name)}: ${value}`).join(" · ");
+
+export const titleButton = (stage, item, place) =>
+  h("button.title", { "aria-haspopup": "dialog", "data-focus": `${place}-title`, onclick: () => stage.inspect(item) },
+    h("bdi", titleOf(item)));
+
+export function itemList(stage, items, name) {
+  const features = featuresOn(stage.model, "item");
+  return h("ul.items", items.map((item, at) => {
+    const summary = featureValues(item, features).map(([, value]) => value).join(" · ");
+    return h("li",
+      h("div", titleButton(stage, item, `${name}-${at}`), summary && h("p.muted.one-line", summary)),
+      feedbackControl(stage, item, `${name}-${at}`));
+  }));
+}

@@ -1,0 +1,43 @@
+// Try it. Its parts share a stage: the model's description, the trial, and a way to inspect an item.
+
+import { send } from "../api.js";
+import { h } from "../dom.js";
+import { Panel } from "../panel.js";
+import { intro } from "../parts.js";
+import { inspector } from "./inspector.js";
+import { rankingCard } from "./ranking.js";
+import { searchCard } from "./search.js";
+import { Trial } from "./trial.js";
+import { triedCard } from "./tried.js";
+import { whoCard } from "./who.js";
+
+function workspace(model) {
+  const stage = { model, trial: new Trial(), inspect: (item) => closeUp.open(item) };
+  const closeUp = inspector(stage);
+  // On a phone the ranking is below the fold, so its changes are announced at the screen's edge.
+  const jump = h("button.primary.jump", { hidden: true, onclick: () => ranking.scrollIntoView() });
+  const ranking = rankingCard(stage, (change) => {
+    jump.textContent = `${change} · see the ranking`;
+    jump.hidden = false;
+  });
+  return h("div.workspace",
+    h("div.stack", whoCard(stage), searchCard(stage), triedCard(stage), jump),
+    ranking,
+    closeUp.element);
+}
+
+export function tryView() {
+  const panel = new Panel(8);
+  let built = false;
+  return {
+    title: "Try it",
+    element: h("div", intro("Try it", "Tell the model what you like, and watch the ranking change."), panel.element),
+    enter() {
+      if (built) return;
+      panel.load((signal) => send({ path: "model" }, signal), (model) => {
+        built = true;
+        panel.show(workspace(model));
+      });
+    },
+  };
+}
