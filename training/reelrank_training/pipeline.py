@@ -19,6 +19,7 @@ from reelrank_training.fitting.fit import Fitted, fit_models
 from reelrank_training.fitting.schedule import OnRound
 from reelrank_training.fitting.team import Team, choose_device
 from reelrank_training.recipe import Recipe
+from reelrank_training.report.page import write_report
 from reelrank_training.summary import TRAINING_SUMMARY, DataSummary, TrainingSummary
 
 
@@ -77,6 +78,7 @@ def build_bundle(
             seconds=time.monotonic() - began,
         )
         (directory / TRAINING_SUMMARY).write_bytes(msgspec.json.encode(summary))
+        write_report(directory)
     except OSError as error:
         raise BundleError(f"cannot write the bundle to {directory}: {error.strerror or error}") from error
     on_round("export", 1, 1)

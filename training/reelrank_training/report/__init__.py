@@ -1,0 +1,1 @@
+"""The training report: one HTML file with inline SVG and no script."""

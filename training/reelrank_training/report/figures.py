@@ -1,0 +1,62 @@
+"""Arrange metrics as tables. Any figure, contender or segment may be missing."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+Metrics = Mapping[str, Mapping[str, float]]
+
+
+class Measure(NamedTuple):
+    label: str
+    meaning: str = ""
+    pattern: str = ".3f"
+
+
+_MEASURES = {
+    "ndcg@10": Measure("NDCG@10", "Liked items near the top; higher is better"),
+    "recall@10": Measure("Recall@10", "Liked items in the top ten; higher is better"),
+    "coverage": Measure("Coverage", "Share of the catalogue in anyone's top ten", ".1%"),
+    "auc": Measure("AUC", "A click scores above a non-click; 0.5 is chance"),
+    "log_loss": Measure("Log loss", "Error of the probabilities; lower is better"),
+    "ece": Measure("Calibration error", "Predicted against observed; lower is better"),
+    "rmse": Measure("RMSE", "Error of the expected rating; lower is better"),
+    "rows": Measure("Rows", pattern=",.0f"),
+    "users": Measure("Users ranked", pattern=",.0f"),
+}
+_SEGMENTS = ("warm", "cold_users", "cold_items")
+_HEADLINES = ("ndcg@10", "auc", "ece", "rmse")
+
+
+class Table(NamedTuple):
+    columns: list[str]
+    # A measure, and its formatted value in each column.
+    rows: list[tuple[Measure, list[str | None]]]
+
+
+class Headline(NamedTuple):
+    measure: Measure
+    value: float
+    most_liked: float | None
+
+
+def table(metrics: Metrics) -> Table:
+    present = {name for figures in metrics.values() for name in figures}
+    rows = []
+    for name in [*(known for known in _MEASURES if known in present), *sorted(present - set(_MEASURES))]:
+        measure = _MEASURES.get(name, Measure(name))
+        cells = [format(one[name], measure.pattern) if name in one else None for one in metrics.values()]
+        rows.append((measure, cells))
+    return Table([name.replace("_", " ").capitalize() for name in metrics], rows)
+
+
+def against_baselines(metrics: Metrics) -> Table:
+    return table({name: figures for name, figures in metrics.items() if name not in _SEGMENTS})
+
+
+def by_segment(metrics: Metrics) -> Table:
+    return table({name: metrics[name] for name in _SEGMENTS if name in metrics})
+
+
+def headlines(metrics: Metrics) -> list[Headline]:
+    model, most_liked = metrics.get("model", {}), metrics.get("most_liked", {})
+    return [Headline(_MEASURES[key], model[key], most_liked.get(key)) for key in _HEADLINES if key in model]
