@@ -9,6 +9,7 @@ import typer
 from msgspec.structs import replace
 from rich.console import Console
 
+from reelrank.archive.erasures import read_erasures
 from reelrank.options import DEFAULT_HOME, Home, Models
 from reelrank.recommender.engine import Engine
 from reelrank.registry import Registry
@@ -17,6 +18,9 @@ from reelrank_training.data.load import load
 from reelrank_training.data.sources import Sources
 from reelrank_training.data.summary import schema_table
 from reelrank_training.recipe import Config, ModelKind, Recipe
+from reelrank_training.retraining.command import retrain
+from reelrank_training.retraining.erased import without_erased
+from reelrank_training.retraining.intake import Intake
 
 app = typer.Typer(
     help="Fit and evaluate reelrank's models.",
@@ -27,6 +31,7 @@ app = typer.Typer(
 
 app.command()(download)
 app.command()(demo_data)
+app.command()(retrain)
 
 
 def _absolute(path: Path | None) -> str | None:
@@ -79,7 +84,7 @@ def fit(
     console, registry = Console(markup=False, highlight=False), Registry.at(home, models)
     with join_team(recipe.options.device) as team:
         as_of = time.time()
-        dataset = load(sources)
+        dataset = without_erased(load(sources), read_erasures(registry))
         if not team.leads:
             assist(dataset, recipe, team)
             return
@@ -87,6 +92,7 @@ def fit(
         with registry.staging() as directory:
             with progress_bars(console) as on_round:
                 manifest = build_bundle(dataset, recipe, directory, as_of, on_round, team)
+            Intake.of(dataset, recipe).write(directory)
             registry.publish(directory)
     registry.promote(manifest.version)
     console.print(metrics_table("Validation, on each user's latest rows", manifest.metrics))

@@ -8,6 +8,7 @@ import asyncio
 import io
 import time
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -17,11 +18,14 @@ from reelrank.registry import Registry
 from reelrank.store.base import Store
 from reelrank.store.records import LogEntry
 
+if TYPE_CHECKING:
+    import pyarrow as pa
+
 _FOLDER = "archive"
 _FORMAT = {b"reelrank.format": b"1"}
 _PURGED = "purged.json"
 _FILE_ENTRIES = 100_000
-_COLUMNS = {
+COLUMNS = {
     "kind": "string",
     "received_at": "float64",
     "event_id": "string",
@@ -48,12 +52,12 @@ def _write(registry: Registry, name: str, entries: Sequence[LogEntry]) -> None:
     for row in rows:
         row.update({column: msgspec.json.encode(row[column]).decode() for column in _NESTED if column in row})
     buffer = io.BytesIO()
-    table = pa.Table.from_pylist(rows, pa.schema(_COLUMNS.items(), _FORMAT))
+    table = pa.Table.from_pylist(rows, pa.schema(COLUMNS.items(), _FORMAT))
     pq.write_table(table, buffer, compression="zstd", write_page_checksum=True)
     registry.write(f"{_FOLDER}/{name}", buffer.getvalue())
 
 
-def _read(registry: Registry, name: str) -> list[LogEntry]:
+def _table(registry: Registry, name: str) -> "pa.Table":
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -64,13 +68,17 @@ def _read(registry: Registry, name: str) -> list[LogEntry]:
         raise RegistryError(f"{_FOLDER}/{name} is corrupt: {error}") from error
     if table.schema.metadata != _FORMAT:
         raise RegistryError(f"{_FOLDER}/{name} is of a format that this release does not know")
+    return table
+
+
+def _read(registry: Registry, name: str) -> list[LogEntry]:
     rows = [
         {
             key: msgspec.json.decode(value) if key in _NESTED else value
             for key, value in row.items()
             if value is not None
         }
-        for row in table.to_pylist()
+        for row in _table(registry, name).to_pylist()
     ]
     return msgspec.convert(rows, list[LogEntry])
 
@@ -83,6 +91,11 @@ def archived(registry: Registry, erasures: Erasures) -> Iterator[list[LogEntry]]
     """Each file's entries, less the erased ones. Order them by `received_at`, not by place."""
     for name in _files(registry):
         yield [entry for entry in _read(registry, name) if not is_erased(entry, erasures)]
+
+
+def archived_tables(registry: Registry) -> Iterator["pa.Table"]:
+    """Each file's COLUMNS, for bulk readers. Erased users' entries may still be among them."""
+    return (_table(registry, name) for name in _files(registry))
 
 
 def _purge(registry: Registry) -> None:

@@ -55,6 +55,10 @@ def _ordered_log(dataset: Dataset, seed: int) -> tuple[Log, Ints, Ints, Ints]:
         time = np.asarray(table["timestamp"])
     else:
         time = np.random.default_rng(seed).permutation(len(table)) + 1.0
+        if "timestamp" in table.column_names:
+            # Logged events keep their times, as in the live history, and follow the untimed rows.
+            logged = np.asarray(table["timestamp"])
+            time = np.where(np.isnan(logged), -time, logged)
 
     user_order = np.argsort(np.bincount(user, minlength=len(dataset.users)) == 0, kind="stable")
     shown = np.bincount(item, minlength=len(dataset.items))

@@ -1,0 +1,1 @@
+"""Refit on the sources plus what the service has logged, and promote only through the gate."""
