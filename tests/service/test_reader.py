@@ -49,7 +49,7 @@ async def test_a_warm_request_is_one_round_trip_which_concurrent_ones_share(home
         assert "vocabulary" in round_trips[-1][0][1]
         round_trips.clear()
         await ranking(worker, **asked)
-        await worker.reader.predict([PredictRequest(**asked, item_id="1")])
+        await worker.reader.predict(PredictRequest(**asked, item_id="1"))
         assert len(round_trips) == 2
         await asyncio.gather(*(ranking(worker, **asked) for _ in range(16)))
         assert len(round_trips) == 3
@@ -65,13 +65,13 @@ async def test_users_and_vocabulary_come_from_redis(home, redis_server, monkeypa
 
 
 async def test_large_requests_neither_block_small_ones_nor_queue_without_end(home, monkeypatch):
-    release, rank = threading.Event(), reading.rank
+    release, task = threading.Event(), reading.RANK
 
-    def held(engine, situation, options, rows):
-        assert not options.candidates or release.wait(60)
-        return rank(engine, situation, options, rows)
+    def held(engine, jobs, rows):
+        assert not jobs[0][1].candidates or release.wait(60)
+        return task.score(engine, jobs, rows)
 
-    monkeypatch.setattr(reading, "rank", held)
+    monkeypatch.setattr(reading, "RANK", task._replace(score=held))
     large = [str(n) for n in range(10_000)]
     async with running(Settings(home=home, max_heavy=2)) as worker:
         waiting = [asyncio.create_task(ranking(worker, candidates=large)) for _ in range(2)]

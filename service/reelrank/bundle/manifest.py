@@ -7,7 +7,7 @@ With N rows, S slots (the widths of a side's fields), H = `history_length` and F
     item.onnx   rows int64[N,S], weights float[N,S]
                 -> vector[N,D], hidden[N,W], terms[N,F,k+2]
     pair.onnx   query_vector[Q,D], query_hidden[Q,W], item_vectors[T,D], item_hidden[T,W],
-                positions int64[N]   (Q is 1 or N)
+                positions int64[N]   (each query takes the next N / Q positions)
                 -> raw[N], deep[N], taste[N]
 
 The dot product of the two vectors' first `fm_width` columns is the FM's output, and that of the

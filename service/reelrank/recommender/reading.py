@@ -5,20 +5,22 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from typing import Generic, NamedTuple, TypeVar
 
 from msgspec import Struct
 
-from reelrank.errors import InputError, NotFoundError, OverloadError, StoreError
-from reelrank.features.encoder import tokens
+from reelrank.errors import NotFoundError, OverloadError, StoreError
 from reelrank.features.schema import Values
-from reelrank.recommender.asking import Asking, AskingAboutItem, instance_of, situation_of
+from reelrank.recommender.asking import Asking, AskingAboutItem
+from reelrank.recommender.batching import Batcher
 from reelrank.recommender.catalogue import Item
-from reelrank.recommender.engine import Engine, Instance, Prediction
-from reelrank.recommender.explanation import Explanation, explain
-from reelrank.recommender.people import Found, People
-from reelrank.recommender.ranking import Ranking, RankOptions, rank
+from reelrank.recommender.engine import Engine, Prediction
+from reelrank.recommender.explanation import Explanation
+from reelrank.recommender.people import People
+from reelrank.recommender.ranking import Ranking, RankOptions
 from reelrank.recommender.similarity import SimilarItem, similar
+from reelrank.recommender.tasks import EXPLAIN, PREDICT, RANK, Job, Task
 from reelrank.recommender.upkeep import Upkeep
 from reelrank.recommender.versions import Versions
 
@@ -47,7 +49,7 @@ class Answer(NamedTuple, Generic[T]):
     result: T
     version: str
     degraded: bool
-    # Seconds spent waiting for the store, and scoring.
+    # Seconds spent fetching the user, and this request's share of the seconds spent scoring.
     stages: tuple[float, float]
 
 
@@ -56,6 +58,8 @@ class Reader:
         self._versions, self._people, self._upkeep = versions, people, upkeep
         self._thread = ThreadPoolExecutor(1, "heavy")
         self._room = max_heavy
+        self._predictions = Batcher(partial(self._together, PREDICT))
+        self._rankings = Batcher(partial(self._together, RANK))
 
     async def _run(self, heavy: bool, work: Callable[[], T]) -> T:
         if not heavy:
@@ -68,72 +72,65 @@ class Reader:
         finally:
             self._room += 1
 
-    def _answer(self, result: T, engine: Engine, degraded: bool, started: float, fetched: float) -> Answer[T]:
-        stages = fetched - started, time.perf_counter() - fetched
+    def _answer(self, result: T, engine: Engine, degraded: bool, stages: tuple[float, float]) -> Answer[T]:
         return Answer(result, engine.version, degraded or not self._upkeep.current, stages)
 
-    async def predict(
-        self, asks: Sequence[AskingAboutItem], path: str | None = None
-    ) -> Answer[list[Prediction]]:
-        """`path` is the request field that holds the list, for error messages."""
+    async def _together(
+        self, task: Task[T], jobs: Sequence[tuple[Engine, Job]], heavy: bool = False
+    ) -> list[Answer[T]]:
+        """Answer jobs with one read of the store per version, and a second only for uncached vocabulary."""
+        answers: dict[int, Answer[T]] = {}
+        for engine in {engine for engine, _ in jobs}:
+            own = {at: job for at, (wanted, job) in enumerate(jobs) if wanted is engine}
+            started = time.perf_counter()
+            found = await self._people.fetch(
+                engine, list({ask.user_id for ask, _ in own.values() if ask.user_id}), ()
+            )
+            inputs, needed = await self._run(heavy, partial(task.prepare, engine, own.values(), found))
+            rows = (await self._people.fetch(engine, (), needed)).rows
+            fetched = time.perf_counter()
+            results = await self._run(heavy, partial(task.score, engine, inputs, rows))
+            stages = fetched - started, (time.perf_counter() - fetched) / len(own)
+            for at, result in zip(own, results, strict=True):
+                answers[at] = self._answer(result, engine, found.degraded, stages)
+        return [answers[at] for at in range(len(jobs))]
+
+    def _engine(self, ask: Asking) -> Engine:
+        return self._versions.lineup.serving([ask.user_id])
+
+    async def predict(self, ask: AskingAboutItem) -> Answer[Prediction]:
+        return await self._predictions.submit((self._engine(ask), (ask, None)))
+
+    async def predict_batch(self, asks: Sequence[AskingAboutItem]) -> Answer[list[Prediction]]:
         engine = self._versions.lineup.serving([ask.user_id for ask in asks])
-        predictions: list[Prediction] = []
-        degraded, waited, started = False, 0.0, time.perf_counter()
+        answers: list[Answer[Prediction]] = []
         for start in range(0, len(asks), _BATCH_PART):
-            part, before = asks[start : start + _BATCH_PART], time.perf_counter()
-            found = await self._people.fetch(engine, list({ask.user_id for ask in part if ask.user_id}), ())
-            waited += time.perf_counter() - before
-            predictions += await self._predict(engine, part, found, path, start)
-            degraded |= found.degraded
-        return self._answer(predictions, engine, degraded, started, started + waited)
-
-    async def _predict(
-        self, engine: Engine, asks: Sequence[AskingAboutItem], found: Found, path: str | None, first: int
-    ) -> list[Prediction]:
-        def prepare() -> tuple[list[Instance], set[str]]:
-            instances: list[Instance] = []
-            try:
-                instances.extend(instance_of(engine, ask, found) for ask in asks)
-            except InputError as error:
-                raise (error.inside(f"{path}.{first + len(instances)}") if path else error) from None
-            return instances, engine.tokens(instances)
-
-        heavy = len(asks) > _LIGHT_INSTANCES
-        instances, needed = await self._run(heavy, prepare)
-        rows = (await self._people.fetch(engine, (), needed)).rows
-        return await self._run(heavy, lambda: engine.predict(instances, rows))
-
-    async def _find(self, ask: Asking) -> tuple[Engine, Found]:
-        engine = self._versions.lineup.serving([ask.user_id])
-        return engine, await self._people.fetch(engine, [ask.user_id] if ask.user_id else [], ())
+            part = enumerate(asks[start : start + _BATCH_PART], start)
+            jobs = [(engine, (ask, at)) for at, ask in part]
+            answers += await self._together(PREDICT, jobs, heavy=len(asks) > _LIGHT_INSTANCES)
+        stages = sum(one.stages[0] for one in answers[::_BATCH_PART]), sum(one.stages[1] for one in answers)
+        degraded = any(one.degraded for one in answers)
+        return self._answer([one.result for one in answers], engine, degraded, stages)
 
     async def rank(self, ask: Asking, options: RankOptions) -> Answer[Ranking]:
-        started = time.perf_counter()
-        engine, found = await self._find(ask)
-        known = situation_of(engine, ask, found)
-        rows = (await self._people.fetch(engine, (), tokens(engine.layout.query, known.values))).rows
-        fetched = time.perf_counter()
+        engine = self._engine(ask)
         heavy = (
             options.explain
             or options.k > _LIGHT_K
-            or len(options.candidates or ()) + len(options.exclude) + len(known.seen) > _LIGHT_CANDIDATES
+            or len(options.candidates or ()) + len(options.exclude) > _LIGHT_CANDIDATES
             or (bool(options.filter) and engine.catalogue.size > 10 * _LIGHT_CANDIDATES)
         )
-        ranking = await self._run(heavy, lambda: rank(engine, known, options, rows))
-        return self._answer(ranking, engine, found.degraded, started, fetched)
+        if heavy:
+            return (await self._together(RANK, [(engine, (ask, options))], heavy))[0]
+        return await self._rankings.submit((engine, (ask, options)))
 
     async def explain(self, ask: AskingAboutItem) -> Answer[Explanation]:
-        started = time.perf_counter()
-        engine, found = await self._find(ask)
-        fetched = time.perf_counter()
-        return self._answer(
-            explain(engine, instance_of(engine, ask, found)), engine, found.degraded, started, fetched
-        )
+        return (await self._together(EXPLAIN, [(self._engine(ask), (ask, None))]))[0]
 
     async def similar(self, item_id: str, k: int) -> Answer[list[SimilarItem]]:
-        engine, started = self._versions.lineup.active, time.perf_counter()
+        engine = self._versions.lineup.active
         items = await self._run(True, lambda: similar(engine, item_id, k))
-        return self._answer(items, engine, False, started, started)
+        return self._answer(items, engine, False, (0, 0))
 
     async def search(self, query: str, k: int) -> list[Item]:
         catalogue = self._versions.lineup.active.catalogue

@@ -9,6 +9,7 @@ from reelrank.recommender.engine import Engine
 from reelrank.recommender.scores import Scorer
 from reelrank.recommender.situation import Situation
 from reelrank.scoring.graphs import Floats, Positions
+from reelrank.scoring.model import Query
 
 # Smaller differences are float32 rounding.
 _LEAST_LIFT = 1e-4
@@ -38,13 +39,14 @@ def reasons(
     if not suspects:
         return [None] * len(positions)
 
-    def scores_without(item_id: str) -> Floats:
+    def query_without(item_id: str) -> Query:
         kept = [entry for entry in entries if entry[1] != item_id]
         history = History.of(kept[max(0, len(kept) - engine.layout.history_length) :])
-        query = engine.query(situation._replace(history=history), vocabulary)
-        return Scorer(engine, query).score(positions)[0]
+        return engine.query(situation._replace(history=history), vocabulary)
 
-    lifts = scores - np.array([scores_without(item_id) for item_id, _, _ in suspects])
+    scorer = Scorer(engine, [query_without(item_id) for item_id, _, _ in suspects])
+    without = scorer.contenders([positions] * len(suspects), [len(positions)] * len(suspects))
+    lifts = scores - np.array([scored.scores for scored in without])
     found: list[Reason | None] = []
     for strongest, lift in zip(lifts.argmax(axis=0).tolist(), lifts.max(axis=0).tolist(), strict=True):
         item_id, at, rating = suspects[strongest]

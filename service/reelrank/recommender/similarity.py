@@ -18,19 +18,23 @@ class SimilarItem(Struct, gc=False):
     score: float
 
 
-def _directions(engine: Engine, positions: Positions, centre: Floats | None = None) -> Floats:
+def _directions(engine: Engine, positions: Positions) -> Floats:
     """Unit retrieval vectors, less what all these items have in common."""
     vectors = engine.catalogue.shares.vectors[positions, engine.manifest.graphs.fm_width :]
-    vectors -= vectors.mean(axis=0) if centre is None else centre
+    vectors -= vectors.mean(axis=0)
     unit: Floats = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-9)
     return unit
+
+
+def diversity_pool(k: int) -> int:
+    return max(100, 3 * k)
 
 
 def diversified(engine: Engine, positions: Positions, scores: Floats, k: int, diversity: float) -> Positions:
     """Indices of the k to show, by maximal marginal relevance (Carbonell and Goldstein, 1998)."""
     if not diversity:
         return best(scores, k)
-    pool = best(scores, max(100, 3 * k))
+    pool = best(scores, diversity_pool(k))
     spread = max(float(scores[pool[0]] - scores[pool[-1]]), 1e-9)
     relevance = (1 - diversity) * (scores[pool] - scores[pool[-1]]) / spread
     directions = _directions(engine, positions[pool])
@@ -51,20 +55,20 @@ def similar(engine: Engine, item_id: str, k: int) -> list[SimilarItem]:
     if position is None:
         raise NotFoundError("no such item, or it is withdrawn")
     fan = engine.stored_situation(None)._replace(history=History([0.0], [item_id], [None]))
-    scorer = Scorer(engine, engine.query(fan))
+    scorer = Scorer(engine, [engine.query(fan)])
     changed = catalogue.changed
     allowed = ~catalogue.withdrawn[: catalogue.size]
     allowed[[position, catalogue.stranger]] = False
     if index is None:
         pool = np.flatnonzero(allowed)
     else:
-        found = index.search(scorer.vector[0], engine.manifest.blend, _POOL + k, allowed)
-        pool = np.unique(np.concatenate([found, scorer.votes[0], changed]))
+        found = index.search(scorer.vectors[0], engine.manifest.blend, _POOL + k, allowed)
+        pool = np.unique(np.concatenate([found, scorer.votes[0][0], changed]))
         pool = pool[allowed[pool]]
     if not len(pool):
         return []
     directions = _directions(engine, np.append(pool, position))
-    votes = engine.model.neighbours.sums(scorer.votes, pool, catalogue.size)
+    votes = engine.model.neighbours.sums(scorer.votes[0], pool, catalogue.size)
     scores = directions[:-1] @ directions[-1] + votes / max(float(np.abs(votes).max()), 1e-9)
     top = best(scores, k)
     return [

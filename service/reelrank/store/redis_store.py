@@ -86,8 +86,8 @@ class RedisStore(Store):
             commands.append(("HMGET", _key(user[0], f"trained:{version}"), COMPLETE, user))
         if tokens:
             commands.append(("HMGET", _vocabulary_key(version), COMPLETE, *tokens))
-        # A large read goes alone, so that it cannot make small ones miss their deadline.
-        small = len(users) + len(tokens) <= 64
+        # A large read may take longer than the deadline without anything being wrong.
+        small = len(users) <= 64 and len(tokens) <= 1000
         replies = await (self._link.read(commands) if small else self._link.send(commands))
         complete, *rows = replies.pop() if tokens else [None]
         live, trained = replies[::2], replies[1::2]

@@ -24,8 +24,8 @@ async def rank(request: Request, body: RankRequest) -> Response:
 @router.post("/predict", responses=gives(PredictReply))
 async def predict(request: Request, body: PredictRequest) -> Response:
     """The chance of a click once the item is in front of the user."""
-    answer = await worker_of(request).reader.predict([body])
-    (one,) = answer.result
+    answer = await worker_of(request).reader.predict(body)
+    one = answer.result
     metrics.count_answer("/predict", answer, [one.probability], [one.unknown])
     return json_reply(PredictReply(one.probability, one.rating, one.unknown, answer.version, answer.degraded))
 
@@ -33,7 +33,7 @@ async def predict(request: Request, body: PredictRequest) -> Response:
 @router.post("/predict/batch", responses=gives(BatchReply))
 async def predict_batch(request: Request, body: BatchRequest) -> Response:
     """One prediction per instance, in order."""
-    answer = await worker_of(request).reader.predict(body.instances, "instances")
+    answer = await worker_of(request).reader.predict_batch(body.instances)
     found = answer.result
     metrics.count_answer("/predict/batch", answer, [p.probability for p in found], [p.unknown for p in found])
     return json_reply(BatchReply(found, answer.version, answer.degraded))
