@@ -103,11 +103,12 @@ ITEM_SLOTS_AND_TASTE = """
     taste = Flatten(taste_sums)
 """
 
-# With one query the items form one matrix, and with a query each they form as many single rows.
+# The items form one matrix per query.
 PAIR_PRODUCTS = """
     vectors = Gather(item_vectors, positions)
     queries = Shape<end = 1>(query_vector)
     grouping = Concat<axis = 0>(queries, any_by_width)
+    queries_by_any = Concat<axis = 0>(queries, flat)
     grouped = Reshape(vectors, grouping)
     column = Unsqueeze(query_vector, axis_2)
     columns = Mul(column, fm_and_taste)
@@ -119,8 +120,11 @@ PAIR_PRODUCTS = """
 """
 
 PAIR_FIRST_LAYER = """
-    item_share = Gather(item_hidden, positions)
-    sums_0 = Add(item_share, query_hidden)
+    by_query = Reshape(positions, queries_by_any)
+    item_share = Gather(item_hidden, by_query)
+    query_share = Unsqueeze(query_hidden, axis_1)
+    sums_by_query = Add(item_share, query_share)
+    sums_0 = Flatten<axis = 2>(sums_by_query)
 """
 
 PAIR_LAYER = """
