@@ -40,7 +40,7 @@ def render(manifest: Manifest, summary: TrainingSummary, verdict: Verdict | None
         curves={name: charts.learning_curve(curve) for name, curve in summary.curves.items() if curve},
         calibration=charts.calibration(summary.calibration),
         field_bars=terms.by_field(summary.contributions),
-        term_bars=terms.largest(summary.contributions),
+        pair_bars=terms.by_pair(summary.contributions),
     )
 
 

@@ -22,14 +22,16 @@ def _bars(sizes: Mapping[str, float]) -> list[Bar]:
     return [Bar(label, size, round(100 * size / top[0][1], 1)) for label, size in top if size > 0]
 
 
-def largest(contributions: Sequence[Contribution]) -> list[Bar]:
-    return _bars({" \N{MULTIPLICATION SIGN} ".join(one.fields) or _DEEP: one.size for one in contributions})
+def by_pair(contributions: Sequence[Contribution]) -> list[Bar]:
+    pairs = [one for one in contributions if len(one.fields) == 2]
+    return _bars({" \N{MULTIPLICATION SIGN} ".join(one.fields): one.size for one in pairs})
 
 
 def by_field(contributions: Sequence[Contribution]) -> list[Bar]:
     """A field's linear term, plus half of each pair that it is in."""
     sizes: defaultdict[str, float] = defaultdict(float)
     for one in contributions:
-        for name in one.fields:
-            sizes[name] += one.size / len(one.fields)
+        names = one.fields or (_DEEP,)
+        for name in names:
+            sizes[name] += one.size / len(names)
     return _bars(sizes)
