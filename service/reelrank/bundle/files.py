@@ -1,5 +1,7 @@
 """The files of a bundle, and how to read the plain ones."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +41,14 @@ def parse_manifest(text: bytes, version: str) -> Manifest:
 
 def read_manifest(directory: Path) -> Manifest:
     return parse_manifest((directory / MANIFEST).read_bytes(), directory.name)
+
+
+@contextmanager
+def writing(directory: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise BundleError(f"cannot write the bundle to {directory}: {error.strerror or error}") from error
 
 
 def write_manifest(directory: Path, manifest: Manifest) -> None:
