@@ -38,6 +38,9 @@ class Slots(NamedTuple):
     def take(self, examples: Ints | slice) -> "Slots":
         return Slots(self.rows[examples], self.weights[examples])
 
+    def leading(self, slots: int) -> "Slots":
+        return Slots(self.rows[:, :slots], self.weights[:, :slots])
+
 
 def positions_in(column: pa.ChunkedArray, values: pa.Array) -> Ints:
     """Each entry's position in `values`, or -1."""
@@ -73,7 +76,8 @@ def encode_lists(field: Field, column: pa.ChunkedArray, values: pa.Array) -> Slo
     owners = np.asarray(pc.list_parent_indices(lists))[indices >= 0]
     indices = indices[indices >= 0]
     places = np.arange(len(owners)) - np.searchsorted(owners, owners)
-    owners, indices, places = (array[places < field.width] for array in (owners, indices, places))
+    fits = places < field.width
+    owners, indices, places = owners[fits], indices[fits], places[fits]
     slots = Slots.unknown(field, len(column))
     slots.rows[owners, places] += indices + 1
     slots.weights[owners, places] = 1 / np.bincount(owners)[owners]

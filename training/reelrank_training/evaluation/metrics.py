@@ -84,7 +84,7 @@ class RankOutcomes:
         return cls(hits @ discounts / ideal, hits.sum(1) / counts, tops, catalogue_size)
 
     def where(self, kept: Flags) -> "RankOutcomes":
-        tops = [self.tops[at] for at in np.flatnonzero(kept)]
+        tops = [self.tops[at] for at in np.flatnonzero(kept).tolist()]
         return RankOutcomes(self.ndcg[kept], self.recall[kept], tops, self.catalogue_size)
 
     def figures(self) -> Figures:

@@ -20,7 +20,7 @@ def replay(engine: Engine, interactions: pa.Table, max_users: int | None = None)
     """Each row is asked now, with the history that the bundle holds, and tells the model nothing.
 
     `interactions` is a `Dataset`'s. Rankings cover the whole catalogue, for the first `max_users` who
-    clicked something, each in the context of their first click. Two engines' outcomes line up entry for entry.
+    clicked something, each in the context of their first click. Two engines' outcomes line up.
     """
     users, items = interactions["user_id"].to_pylist(), interactions["item_id"].to_pylist()
     clicked = np.asarray(interactions["clicked"])

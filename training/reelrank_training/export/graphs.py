@@ -17,7 +17,7 @@ from reelrank_training.arrays import Floats
 from reelrank_training.export.onnx_text import write_graph
 from reelrank_training.models.click import ClickModel
 from reelrank_training.models.ensemble import Models
-from reelrank_training.models.taste import TasteModel
+from reelrank_training.models.taste import USER_FEATURE_WEIGHT, TasteModel
 
 Constants = dict[str, Any]
 
@@ -147,7 +147,7 @@ def _click_share(click: ClickModel, pooling: Floats, is_query: bool) -> Constant
     halves = np.append(np.full(factors, 0.5), 0)[:, None]
     first_layer, first_bias = torch.zeros(len(pooling) * (factors + 1), 1), torch.zeros(1)
     if click.layers:
-        by_field = click.first_layer_halves()[0 if is_query else 1].unflatten(0, (-1, factors))
+        by_field = torch.unflatten(click.first_layer_halves()[0 if is_query else 1], 0, (-1, factors))
         # The linear terms are no input to the MLP.
         first_layer = torch.nn.functional.pad(by_field, (0, 0, 0, 1)).flatten(0, 1)
         first_bias = click.layers[0].get_parameter("bias") * is_query
@@ -164,7 +164,7 @@ def _click_share(click: ClickModel, pooling: Floats, is_query: bool) -> Constant
 
 def _query_taste(taste: TasteModel) -> Constants:
     features, seen = taste.table[: taste.history_row], taste.table[taste.history_row : taste.item_row]
-    table = torch.cat([features * taste.user_weight, seen.new_zeros(1, seen.shape[1]), seen])
+    table = torch.cat([features * USER_FEATURE_WEIGHT, seen.new_zeros(1, seen.shape[1]), seen])
     table[:, -1] = 0
     pad = torch.nn.functional.pad
     return {
@@ -241,7 +241,8 @@ def _write_pair(path: Path, click: ClickModel, fm_width: int, width: int, hidden
     body += f"deep = Reshape(sums_{len(later)}, flat) raw = Add(fm, deep)"
     signature = (
         f"(float[Q, {width}] query_vector, float[Q, {hidden}] query_hidden, float[T, {width}] item_vectors,"
-        f" float[T, {hidden}] item_hidden, int64[N] positions) => (float[N] raw, float[N] deep, float[N] taste)"
+        f" float[T, {hidden}] item_hidden, int64[N] positions)"
+        " => (float[N] raw, float[N] deep, float[N] taste)"
     )
     write_graph(path, signature, body, constants)
 

@@ -12,6 +12,7 @@ UNKNOWN_SHARE = 0.02
 UNKNOWN_TIME_SHARE = 0.5
 ANONYMOUS_SHARE = 0.01
 STALE_SHARE = 0.5
+MOST_MISSED = 0.25
 
 
 class Labelled(NamedTuple):
@@ -59,7 +60,7 @@ class Roughener:
         users, ends = corpus.log.user[batch.rows], corpus.histories.fresh_end[batch.rows]
         known = ends - corpus.histories.bounds[users]
         anonymous = rng.random(count) < ANONYMOUS_SHARE
-        missed = np.where(rng.random(count) < STALE_SHARE, rng.random(count) * 0.25, 0)
+        missed = np.where(rng.random(count) < STALE_SHARE, rng.random(count) * MOST_MISSED, 0)
         missed[anonymous] = 1
         rough = examples(corpus, batch.rows, batch.items, ends - np.ceil(missed * known).astype(np.int32))
 

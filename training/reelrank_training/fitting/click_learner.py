@@ -15,7 +15,8 @@ from reelrank_training.models.click import ClickModel
 from reelrank_training.models.fm import FieldTerms, field_terms
 from reelrank_training.recipe import ModelOptions
 
-MLP_DECAY = 0.1
+# The Fisher information is averaged over about this many epochs.
+INFORMATION_EPOCHS = 2.0
 
 
 class ClickLearner:
@@ -26,7 +27,7 @@ class ClickLearner:
         self.model = ClickModel(corpus, options).to(team.device)
         self.held_out = labelled(corpus, split.validation, rng)
         table = self.model.table.mean
-        self._optimizer = Optimizer(options.optimizer, table, self.model.parameters(), MLP_DECAY, 0.3)
+        self._optimizer = Optimizer(options.optimizer, table, self.model.parameters())
         self._roughen = Roughener(corpus, rng)
         self._noise = torch.Generator(team.device).manual_seed(int(rng.integers(2**31)) + team.rank)
         # Time is counted in epochs. A row that no batch has touched was last touched at 0.
@@ -50,7 +51,9 @@ class ClickLearner:
         # A sum of Gaussians is Gaussian, so noise is drawn per field and not per row (Kingma et al., 2015).
         means = table.mean.index_select(0, rows).requires_grad_()
         terms = field_terms(matrix, means, len(model.widths))
-        noise = sparse_product(squares, table.variance(rows)).sqrt_().unflatten(0, (-1, len(model.widths)))
+        noise = (
+            sparse_product(squares, table.variance(rows)).sqrt_().view(-1, len(model.widths), means.shape[1])
+        )
         noise *= torch.randn(noise.shape, generator=self._noise, device=noise.device)
         noise.requires_grad_()
         raw = model(
@@ -72,7 +75,7 @@ class ClickLearner:
     def end_round(self) -> None:
         table, elapsed = self.model.table, self._clock - self._round_began
         self.team.add_up([self._information])
-        memory = min(self._clock, max(elapsed, 2.0))
+        memory = min(self._clock, max(elapsed, INFORMATION_EPOCHS))
         table.information.lerp_(self._information / elapsed, min(1.0, elapsed / memory))
         self._information.zero_()
         self._round_began = self._clock

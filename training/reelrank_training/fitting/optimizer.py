@@ -10,6 +10,9 @@ from reelrank_training.fitting.team import Team
 
 BETAS = (0.9, 0.99)
 EPSILON = 1e-12
+DENSE_DECAY = 0.1
+# Every step moves the dense parameters, so they take smaller steps than the rows.
+DENSE_RATE_SHARE = 0.3
 
 
 class RowAdam:
@@ -30,20 +33,12 @@ class RowAdam:
 
 
 class Optimizer:
-    def __init__(
-        self,
-        kind: Literal["adam", "sgd"],
-        table: Tensor,
-        dense: Iterable[nn.Parameter],
-        decay: float,
-        scale=1.0,
-    ):
+    def __init__(self, kind: Literal["adam", "sgd"], table: Tensor, dense: Iterable[nn.Parameter]) -> None:
         self.table = table
-        self.scale = scale
         self.dense = [parameter for parameter in dense if parameter.numel()]
         self.rows = RowAdam(table) if kind == "adam" else None
         groups = [
-            {"params": [p for p in self.dense if p.ndim > 1], "weight_decay": decay},
+            {"params": [p for p in self.dense if p.ndim > 1], "weight_decay": DENSE_DECAY},
             {"params": [p for p in self.dense if p.ndim <= 1], "weight_decay": 0.0},
         ]
         self.optimizer = torch.optim.AdamW(groups, fused=True) if kind == "adam" else torch.optim.SGD(groups)
@@ -58,7 +53,7 @@ class Optimizer:
 
     def step(self, rows: Tensor, gradient: Tensor, rate: float) -> None:
         for group in self.optimizer.param_groups:
-            group["lr"] = rate * self.scale
+            group["lr"] = rate * DENSE_RATE_SHARE
         self.optimizer.step()
         direction = self.rows.direction(rows, gradient) if self.rows else gradient
         self.table.index_copy_(0, rows, self.table.index_select(0, rows).sub_(direction, alpha=rate))

@@ -18,6 +18,7 @@ MAX_ROUND_EXAMPLES = 1_000_000
 MIN_ROUNDS = 8
 PATIENCE = 6
 REFIT_SHARE = 0.35
+REFIT_RATE_SHARE = 0.7
 
 # Called with a stage's name, the rounds done and the rounds planned.
 OnRound = Callable[[str, int, int], None]
@@ -79,7 +80,7 @@ class Schedule:
         if epochs < 1:
             old = self.rng.choice(old, math.ceil(epochs * len(old)), replace=False)
         rounds = self._rounds(np.concatenate([old, new]), max(1, round(epochs)))
-        for _ in self._run(learner, rounds, self.rate * 0.7, f"{self.name}, all rows"):
+        for _ in self._run(learner, rounds, self.rate * REFIT_RATE_SHARE, f"{self.name}, all rows"):
             pass
 
     def _rounds(self, examples: Ints, epochs: float) -> list[Ints]:

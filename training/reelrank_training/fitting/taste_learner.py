@@ -15,17 +15,16 @@ from reelrank_training.encoding.split import Split
 from reelrank_training.fitting.optimizer import Optimizer
 from reelrank_training.fitting.team import Team
 from reelrank_training.models.bags import Renumbering
-from reelrank_training.models.taste import TasteModel
+from reelrank_training.models.taste import DISLIKE_WEIGHT, HORIZON, TasteModel
 from reelrank_training.recipe import ModelOptions
 
 TARGETS = 6
-HORIZON = 20
 RANDOM_CANDIDATES = 512
 MASKED_ENTRIES = 256
 UNKNOWN_SHARE = 0.03
 ENTRY_DROPOUT = 0.3
-DISLIKE_WEIGHT = 0.4
-DECAY = 0.1
+PROFILE_DROPOUT = 0.2
+TABLE_DECAY = 0.1
 VALIDATION_USERS = 1024
 
 
@@ -48,7 +47,7 @@ class TasteLearner:
     ) -> None:
         self.corpus, self.split, self.rng, self.team = corpus, split, rng, team
         self.model = TasteModel(corpus, options.taste_factors).to(team.device)
-        self._optimizer = Optimizer(options.optimizer, self.model.table, self.model.parameters(), 0.1, 0.3)
+        self._optimizer = Optimizer(options.optimizer, self.model.table, self.model.parameters())
         self._renumber = Renumbering(len(self.model.table))
         self._columns = np.full(corpus.trained_items + FIRST_ITEM, -1)
         histories = corpus.histories
@@ -84,8 +83,8 @@ class TasteLearner:
         window = histories.window(users, ends, corpus.layout.history_length)
         if rough:
             fields = corpus.layout.query[: 1 + len(self.model.user_fields)]
-            dropped = rng.random((len(users), len(fields))) < 0.2
-            forget(user, fields, dropped | (rng.random((len(users), 1)) < 0.2))
+            dropped = rng.random((len(users), len(fields))) < PROFILE_DROPOUT
+            forget(user, fields, dropped | (rng.random((len(users), 1)) < PROFILE_DROPOUT))
             forget(
                 item,
                 corpus.layout.item,
@@ -98,8 +97,6 @@ class TasteLearner:
                 1 - ENTRY_DROPOUT
             )
         weights = np.where(corpus.log.clicked[histories.log_rows[entries]], 1, DISLIKE_WEIGHT)
-        if rough:
-            weights = weights * (np.diff(histories.bounds)[users][:, None] ** -0.0)
         return Contest(
             queries,
             self.model.item_slots(item),
@@ -138,8 +135,7 @@ class TasteLearner:
         values = self.model.table.index_select(0, table_rows).requires_grad_()
         loss = self._loss(contest, values, self.team.part(len(batch)))
         gradient = self._optimizer.gradients(loss, values, self.team)
-        gradient[:, :-1].add_(values.detach()[:, :-1], alpha=0.0)
-        self.model.table[table_rows, :-1] *= 1 - rate * DECAY
+        self.model.table[table_rows, :-1] *= 1 - rate * TABLE_DECAY
         self._optimizer.step(table_rows, gradient, rate)
         return loss.item() * self.team.size
 

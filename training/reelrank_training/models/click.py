@@ -60,8 +60,8 @@ class ClickModel(nn.Module):
         self.layers = nn.ModuleList(nn.Linear(inputs, outputs) for inputs, outputs in pairwise(shape))
 
     def slots(self, examples: Examples) -> Slots:
-        query = Slots(*(array[:, : sum(self.query_widths)] for array in examples.query))
-        item = Slots(*(array[:, : sum(self.item_widths)] for array in examples.item))
+        query = examples.query.leading(sum(self.query_widths))
+        item = examples.item.leading(sum(self.item_widths))
         return Slots.joined([query, self.history(examples.window), item], len(query.rows))
 
     def terms(self, examples: Examples) -> FieldTerms:
@@ -99,7 +99,7 @@ class ClickModel(nn.Module):
         raw += factorization_machine(left)[:, None] + factorization_machine(right)
         if self.layers:
             for_query, for_item = self.first_layer_halves()
-            item_hidden = right.vectors.flatten(1) @ for_item + self.layers[0].bias
+            item_hidden = right.vectors.flatten(1) @ for_item + self.layers[0].get_parameter("bias")
             for scores, hidden in zip(raw, left.vectors.flatten(1) @ for_query, strict=True):
                 scores += self._after_first_layer(item_hidden + hidden)
         return raw.cpu().numpy()

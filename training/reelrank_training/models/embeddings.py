@@ -7,8 +7,11 @@ from torch import Tensor, nn
 
 INITIAL_DEVIATION = 0.02
 INITIAL_PRIOR_DEVIATION = 0.1
+INITIAL_LINEAR_DEVIATION = 0.3
 # Each prior is estimated as if its field had this many more rows at the initial deviation.
 PRIOR_ROWS = 1.0
+# Its mean counts this many more at zero, or a small field and its prior would drift off together.
+CENTRING_ROWS = 10
 
 
 class GaussianTable(nn.Module):
@@ -37,7 +40,7 @@ class GaussianTable(nn.Module):
         self.register_buffer("field", torch.repeat_interleave(torch.tensor(sizes)))
         self.register_buffer("prior_mean", torch.zeros(len(sizes), columns))
         self.register_buffer("prior_variance", torch.full((len(sizes), columns), INITIAL_PRIOR_DEVIATION**2))
-        self.prior_variance[:, -1] = 0.3**2
+        self.prior_variance[:, -1] = INITIAL_LINEAR_DEVIATION**2
         self.initial = self.prior_variance[0].clone()
 
     def variance(self, rows: Tensor) -> Tensor:
@@ -55,12 +58,6 @@ class GaussianTable(nn.Module):
         def total(values: Tensor) -> Tensor:
             return torch.zeros_like(self.prior_mean).index_add_(0, fields, values)
 
-        if 1:
-            self.prior_mean = total(means) / (counts + 10)
+        self.prior_mean = total(means) / (counts + CENTRING_ROWS)
         spread = total((means - self.prior_mean[fields]) ** 2 + self.variance(rows))
         self.prior_variance = (spread + PRIOR_ROWS * self.initial) / counts
-        if 0:
-            g = total(1 - self.variance(rows) / self.prior_variance[fields])
-            self.prior_variance = (
-                total((means - self.prior_mean[fields]) ** 2) + PRIOR_ROWS * self.initial
-            ) / (g.clamp(min=0) + PRIOR_ROWS)

@@ -19,7 +19,7 @@ class FieldTerms(NamedTuple):
 
 def field_terms(bags: csr_array, table: Tensor, fields: int) -> FieldTerms:
     """`table` holds v_i, then w_i, in row i; `bags` holds x, a row per example and field."""
-    pooled = pool(bags, table).unflatten(0, (-1, fields))
+    pooled = pool(bags, table).view(-1, fields, table.shape[1])
     own_squares = pool(squared(bags), table[:, :-1].square().sum(1, keepdim=True)).view(-1, fields)
     vectors = pooled[..., :-1]
     return FieldTerms(vectors, pooled[..., -1], (vectors.square().sum(2) - own_squares) / 2)

@@ -9,6 +9,9 @@ from reelrank_training.arrays import Floats
 from reelrank_training.encoding.columns import Slots
 from reelrank_training.encoding.log import Window
 
+# In entries: the present sitting, the last few, and about the whole window.
+RECENCY_SCALES = (3.0, 12.0, 100.0)
+
 
 @dataclass(frozen=True)
 class HistoryField:
@@ -28,16 +31,17 @@ class HistoryField:
 
 def standard_fields(length: int, rated: bool) -> list[HistoryField]:
     each, none, every = np.eye(length), np.zeros((length, length)), np.ones((length, length))
-    fading = np.exp(-np.arange(length) / np.array([[3.0], [12.0], [100.0]]))
+    fading = np.exp(-np.arange(length) / np.array(RECENCY_SCALES)[:, None])
+    unused = np.zeros_like(fading)
     fields = [
         HistoryField("history", True, each, none, every, 0.5),
         HistoryField("last_item", True, each[:1], none[:1], none[:1], 1.0),
-        HistoryField("activity", False, fading, none[:1].repeat(3, 0), fading, 1.0),
+        HistoryField("activity", False, fading, unused, fading, 1.0),
     ]
     if rated:
         fields += [
             HistoryField("history_ratings", True, none, each, every, 0.5),
-            HistoryField("recent_ratings", False, none[:1].repeat(3, 0), fading, fading, 1.0),
+            HistoryField("recent_ratings", False, unused, fading, fading, 1.0),
         ]
     return fields
 

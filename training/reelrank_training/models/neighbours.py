@@ -12,11 +12,17 @@ from reelrank_training.arrays import Floats, Ints
 from reelrank_training.encoding.corpus import Corpus
 from reelrank_training.encoding.log import Window
 from reelrank_training.encoding.split import Split
-from reelrank_training.models.taste import Pull
+from reelrank_training.models.taste import DISLIKE_WEIGHT, HORIZON, Pull
 
 # The solve is cubic, so it covers a fixed number of the most popular items, whatever the catalogue.
 MAX_ITEMS = 3000
 MAX_PASTS = 100_000
+PAST_SHARE = 0.3
+RIDGE = 30.0
+# How much a coming entry counts as a target, beside the past itself.
+FUTURE_WEIGHT = 0.2
+# A long history yields many pasts, so each counts less than one of a history this long.
+USUAL_ENTRIES = 50
 
 
 class Neighbours(NamedTuple):
@@ -44,27 +50,26 @@ def fit_neighbours(corpus: Corpus, split: Split, count: int, rng: np.random.Gene
 
     B = P X'Y - P diag(m), with P = (X'X + ridge I)^-1 and m such that no item predicts itself.
     """
-    HORIZON = 20
     histories, size = corpus.histories, min(corpus.trained_items, MAX_ITEMS)
     users = corpus.log.user[histories.log_rows]
     entries = np.flatnonzero(np.arange(len(users)) < split.history_ends[users])
-    share = min(0.3, MAX_PASTS / max(len(entries), 1))
+    share = min(PAST_SHARE, MAX_PASTS / max(len(entries), 1))
     ends = entries[rng.random(len(entries)) < share] + 1
     users = users[ends - 1]
     window = histories.window(users, ends, corpus.layout.history_length)
-    uw = (np.diff(histories.bounds)[users][:, None] / 50) ** -0.25
-    past = _by_item(window.items - FIRST_ITEM, Pull(corpus)(window) * uw, size)
+    say = (np.diff(histories.bounds)[users][:, None] / USUAL_ENTRIES) ** -0.25
+    past = _by_item(window.items - FIRST_ITEM, Pull(corpus)(window) * say, size)
     following = ends[:, None] + np.arange(HORIZON)
     exists = following < split.history_ends[users][:, None]
     following = following * exists
-    liked = np.where(corpus.log.clicked[histories.log_rows[following]], 1, 0.4)
-    future = _by_item(histories.items[following], exists * liked * uw * 0.2, size)
+    liked = np.where(corpus.log.clicked[histories.log_rows[following]], 1, DISLIKE_WEIGHT)
+    future = _by_item(histories.items[following], exists * liked * say * FUTURE_WEIGHT, size)
 
     gram = torch.from_numpy((past.T @ past).toarray())
-    cross = torch.from_numpy((past.T @ future).toarray()).add_(gram, alpha=1)
-    gram.diagonal().add_(100 * 0.3)
+    cross = torch.from_numpy((past.T @ future).toarray()).add_(gram)
+    gram.diagonal().add_(RIDGE)
     inverse = torch.cholesky_inverse(torch.linalg.cholesky(gram))
     weights = inverse @ cross
     weights -= inverse * (weights.diagonal() / inverse.diagonal())
-    strongest = (weights.abs() if 0 else weights).topk(min(count, size)).indices
+    strongest = weights.topk(min(count, size)).indices
     return Neighbours(strongest.int().numpy(), weights.gather(1, strongest).numpy())

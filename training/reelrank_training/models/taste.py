@@ -13,6 +13,13 @@ from reelrank_training.encoding.log import Window
 from reelrank_training.models.bags import bags, pool
 
 INITIAL_DEVIATION = 0.05
+# Retrieval aims at this many coming entries, of which a disliked one counts less.
+HORIZON = 20
+DISLIKE_WEIGHT = 0.4
+WEAKEST_PULL = 0.3
+FADING_ENTRIES, FADING_POWER = 4, 0.7
+# A few entries of history should outweigh a profile.
+USER_FEATURE_WEIGHT = 0.2
 
 
 class Pull:
@@ -20,11 +27,11 @@ class Pull:
 
     def __init__(self, corpus: Corpus) -> None:
         lowest, liked = (corpus.schema.rating_range or (0.0,))[0], corpus.layout.click_rating
-        weakest = 0.3
-        self.slope = (1 - weakest) / (liked - lowest) if liked > lowest else 0.0
+        self.slope = (1 - WEAKEST_PULL) / (liked - lowest) if liked > lowest else 0.0
         self.intercept = 1 - self.slope * liked
-        self.bounds = (weakest, 1.0)
-        self.fading = ((1 + np.arange(corpus.layout.history_length) / 4) ** -0.7).astype(np.float32)
+        self.bounds = (WEAKEST_PULL, 1.0)
+        ages = np.arange(corpus.layout.history_length, dtype=np.float32)
+        self.fading = (1 + ages / FADING_ENTRIES) ** -FADING_POWER
 
     def __call__(self, window: Window) -> Floats:
         """The squares add up to just under 1, so that a short history speaks as clearly as a long one."""
@@ -53,14 +60,13 @@ class TasteModel(nn.Module):
         self._item_shift = self.item_row - layout.item[0].first_row
         rows = self.item_row + sum(field.size for field in layout.item)
         self.register_buffer("table", torch.randn(rows, factors + 1) * INITIAL_DEVIATION)
-        self.user_weight = 0.2
         self.hidden = nn.Linear(factors, 2 * factors)
         self.output = nn.Linear(2 * factors, factors)
 
     def query_slots(self, user: Slots, window: Window) -> Slots:
         """`user` starts with the user's slots, of which the id's is not used."""
         span = slice(1, 1 + sum(field.width for field in self.user_fields))
-        features = Slots(user.rows[:, span], user.weights[:, span] * self.user_weight)
+        features = Slots(user.rows[:, span], user.weights[:, span] * USER_FEATURE_WEIGHT)
         return Slots.joined(
             [features, Slots(window.items + self.history_row, self.pull(window))], len(user.rows)
         )
@@ -70,7 +76,7 @@ class TasteModel(nn.Module):
 
     def queries(self, slots: Slots, table: Tensor) -> Tensor:
         summed = pool(_one_bag(slots, table), table)[:, :-1]
-        vectors = summed + self.output(self.hidden(summed).relu()) * 1
+        vectors = summed + self.output(self.hidden(summed).relu())
         return nn.functional.pad(vectors, (0, 1), value=1.0)
 
     def items(self, slots: Slots, table: Tensor) -> Tensor:
