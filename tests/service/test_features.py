@@ -1,11 +1,10 @@
-import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from reelrank.errors import InputError
 from reelrank.features.encoder import Field, encode
-from reelrank.features.history import History, window
+from reelrank.features.history import History
 from reelrank.features.schema import Feature
 
 entries = st.lists(
@@ -24,10 +23,10 @@ def test_a_row_sees_nothing_of_its_own_instant():
 
 
 def test_the_window_is_newest_first_and_padded():
-    items, ratings = window(np.array([7, 8, 9]), [1.0, None, 3.0], 2, click_rating=4)
-    assert (items.tolist(), ratings.tolist()) == ([9, 8], [3, 4])
-    items, ratings = window(np.array([7]), [1.0], 3, click_rating=4)
-    assert (items.tolist(), ratings.tolist()) == ([7, 0, 0], [1, 0, 0])
+    history = History([1, 2, 3], ["unlisted", "untrained", "trained"], [1.0, None, 3.0])
+    positions = {"trained": 7, "untrained": 8}
+    assert history.window(2, positions, 8, click_rating=4) == ([9, 1], [3, 4])
+    assert history.window(4, positions, 8, click_rating=4) == ([9, 1, 1, 0], [3, 4, 1, 0])
 
 
 @pytest.mark.parametrize(

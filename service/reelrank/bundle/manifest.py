@@ -8,10 +8,10 @@ With N rows, S slots (the widths of a side's fields), H = `history_length` and F
                 -> vector[N,D], hidden[N,W], terms[N,F,k+2]
     pair.onnx   query_vector[Q,D], query_hidden[Q,W], item_vectors[T,D], item_hidden[T,W],
                 positions int64[N]   (each query takes the next N / Q positions)
-                -> raw[N], deep[N], taste[N]
+                -> raw[N], deep[N]
 
 The dot product of the two vectors' first `fm_width` columns is the FM's output, and that of the
-other columns is `taste`, the retrieval score. `hidden` is a side's share of the MLP's first layer.
+other columns is the retrieval score, called taste. `hidden` is a side's share of the MLP's first layer.
 `raw` is the FM's output plus `deep`. `pull` weighs each history entry's neighbours.
 `terms` holds, per field, its pooled embedding (k), its linear term, and the sum of the pairs inside
 it, so that `raw` = `bias` + the last two columns + the dot products of all pairs of fields + `deep`.

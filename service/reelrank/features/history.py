@@ -8,9 +8,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Mapping
 from itertools import repeat
 
-import numpy as np
 from msgspec import Struct, field
-from numpy.typing import NDArray
 
 Entry = tuple[float, str, float | None]
 
@@ -48,28 +46,16 @@ class History(Struct, array_like=True, gc=False):
         tail = other if len(head) == len(self) else History.of(self.entries(len(head)) + other.entries())
         return History(head.times + tail.times, head.items + tail.items, head.ratings + tail.ratings)
 
-    def positions(self, catalogue: Mapping[str, int]) -> NDArray[np.int64]:
-        """Each entry's catalogue position, or -1."""
-        return np.fromiter(map(catalogue.get, self.items, repeat(-1)), np.int64, len(self.items))
+    def window(
+        self, length: int, positions: Mapping[str, int], trained_items: int, click_rating: float
+    ) -> tuple[list[int], list[float]]:
+        """Item numbers and ratings of the newest `length` entries, newest first, padded with NO_ITEM and 0.
 
-
-def item_numbers(positions: NDArray[np.int64], trained_items: int) -> NDArray[np.int64]:
-    """Trained items come first in the catalogue; every other one is the unknown item."""
-    return np.where((positions >= 0) & (positions < trained_items), positions + FIRST_ITEM, UNKNOWN_ITEM)
-
-
-def window(
-    numbers: NDArray[np.int64], ratings: list[float | None], length: int, click_rating: float
-) -> tuple[NDArray[np.int64], NDArray[np.float32]]:
-    """The newest `length` entries, newest first, padded with NO_ITEM and 0.
-
-    A click counts as `click_rating`.
-    """
-    count = min(length, len(numbers))
-    items = np.zeros(length, np.int64)
-    values = np.zeros(length, np.float32)
-    if count:
-        items[:count] = numbers[::-1][:count]
-        recent = ratings[: -count - 1 : -1]
-        values[:count] = [click_rating if r is None else r for r in recent] if None in recent else recent
-    return items, values
+        Trained items come first in the catalogue; any other is the unknown item. A click is `click_rating`.
+        """
+        newest = slice(None, -length - 1, -1)
+        found = map(positions.get, self.items[newest], repeat(trained_items))
+        numbers = [at + FIRST_ITEM if at < trained_items else UNKNOWN_ITEM for at in found]
+        ratings = [click_rating if rating is None else rating for rating in self.ratings[newest]]
+        spare = length - len(numbers)
+        return numbers + [NO_ITEM] * spare, ratings + [0.0] * spare

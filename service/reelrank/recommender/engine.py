@@ -12,7 +12,7 @@ from reelrank.bundle import files
 from reelrank.bundle.tables import Tables, UserRecord
 from reelrank.errors import BundleError
 from reelrank.features.encoder import Encoded, Vocabulary, encode, tokens
-from reelrank.features.history import History, item_numbers, window
+from reelrank.features.history import History
 from reelrank.features.schema import Value
 from reelrank.recommender.catalogue import Catalogue
 from reelrank.recommender.situation import Overrides, Situation, situation
@@ -86,14 +86,14 @@ class Engine:
         return needed
 
     def query(self, situation: Situation, vocabulary: Vocabulary | None = None) -> Query:
-        layout, history = self.layout, situation.history
+        layout, trained = self.layout, self.manifest.trained_items
         if vocabulary is None:
             vocabulary = self.tables.rows(tokens(layout.query, situation.values))
-        positions = self.catalogue.locate(history.items[max(0, len(history) - layout.history_length) :])
-        numbers = item_numbers(positions, self.manifest.trained_items)
         return Query(
             encode(layout.query, situation.values, vocabulary),
-            *window(numbers, history.ratings, layout.history_length, layout.click_rating),
+            *situation.history.window(
+                layout.history_length, self.catalogue.positions, trained, layout.click_rating
+            ),
         )
 
     def encode_item(self, instance: Instance, vocabulary: Vocabulary | None = None) -> Encoded:
@@ -121,7 +121,7 @@ class Engine:
     def _predict(self, instances: Sequence[Instance], vocabulary: Vocabulary) -> list[Prediction]:
         model, catalogue = self.model, self.catalogue
         queries = [self.query(instance.situation, vocabulary) for instance in instances]
-        vector, hidden = model.query_shares(["vector", "hidden"], queries)
+        vector, hidden = model.query_graph.run(["vector", "hidden"], model.query_feed(queries))
         positions = catalogue.locate([instance.item_id for instance in instances])
         (raw,) = catalogue.shares.score(model.pair_graph, ["raw"], vector, hidden, positions)
         unknown = [catalogue.unknown([position]) for position in positions.tolist()]

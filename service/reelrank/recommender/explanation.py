@@ -29,7 +29,9 @@ def explain(engine: Engine, instance: Instance, vocabulary: Vocabulary | None = 
     """Contributions are each field's linear term, each pair of fields, and the deep part, largest first."""
     model, graphs, calibration = engine.model, engine.manifest.graphs, engine.manifest.calibration
     query, item = engine.query(instance.situation, vocabulary), engine.encode_item(instance)
-    vector, hidden, query_terms = model.query_shares(["vector", "hidden", "terms"], [query])
+    vector, hidden, query_terms = model.query_graph.run(
+        ["vector", "hidden", "terms"], model.query_feed([query])
+    )
     item_vector, item_hidden, item_terms = model.item_graph.run(["vector", "hidden", "terms"], slots([item]))
     (deep,) = ItemTables(item_vector, item_hidden).score(
         model.pair_graph, ["deep"], vector, hidden, np.zeros(1, np.int64)

@@ -45,8 +45,8 @@ def reasons(
         return engine.query(situation._replace(history=history), vocabulary)
 
     scorer = Scorer(engine, [query_without(item_id) for item_id, _, _ in suspects])
-    without = scorer.contenders([positions] * len(suspects), [len(positions)] * len(suspects))
-    lifts = scores - np.array([scored.scores for scored in without])
+    rows, lines = np.arange(len(suspects)), np.tile(positions, (len(suspects), 1))
+    lifts = scores - scorer.blended(scorer.choice(rows, lines), scorer.logits(rows, lines))
     found: list[Reason | None] = []
     for strongest, lift in zip(lifts.argmax(axis=0).tolist(), lifts.max(axis=0).tolist(), strict=True):
         item_id, at, rating = suspects[strongest]

@@ -6,7 +6,7 @@ from msgspec import Struct
 from reelrank.errors import NotFoundError
 from reelrank.features.history import History
 from reelrank.recommender.engine import Engine
-from reelrank.recommender.scores import Scorer, best
+from reelrank.recommender.scores import Scorer
 from reelrank.scoring.graphs import Floats, Positions
 
 _POOL = 1000
@@ -30,22 +30,19 @@ def diversity_pool(k: int) -> int:
     return max(100, 3 * k)
 
 
-def diversified(engine: Engine, positions: Positions, scores: Floats, k: int, diversity: float) -> Positions:
-    """Indices of the k to show, by maximal marginal relevance (Carbonell and Goldstein, 1998)."""
-    if not diversity:
-        return best(scores, k)
-    pool = best(scores, diversity_pool(k))
-    spread = max(float(scores[pool[0]] - scores[pool[-1]]), 1e-9)
-    relevance = (1 - diversity) * (scores[pool] - scores[pool[-1]]) / spread
-    directions = _directions(engine, positions[pool])
-    closeness = np.zeros(len(pool), np.float32)
+def diversified(engine: Engine, positions: Positions, scores: Floats, k: int, diversity: float) -> list[int]:
+    """Pick k of these, given best first, by maximal marginal relevance (Carbonell and Goldstein, 1998)."""
+    gains = scores[: len(positions)] - scores[len(positions) - 1]
+    relevance = (1 - diversity) * gains / max(float(gains[0]), 1e-9)
+    directions = _directions(engine, positions)
+    closeness = np.zeros(len(positions), np.float32)
     picked: list[int] = []
-    for _ in range(min(k, len(pool))):
+    for _ in range(min(k, len(positions))):
         pick = int(np.argmax(relevance - diversity * closeness))
         picked.append(pick)
         relevance[pick] = -np.inf
         closeness = np.maximum(closeness, directions @ directions[pick])
-    return pool[picked]
+    return picked
 
 
 def similar(engine: Engine, item_id: str, k: int) -> list[SimilarItem]:
@@ -63,14 +60,14 @@ def similar(engine: Engine, item_id: str, k: int) -> list[SimilarItem]:
         pool = np.flatnonzero(allowed)
     else:
         found = index.search(scorer.vectors[0], engine.manifest.blend, _POOL + k, allowed)
-        pool = np.unique(np.concatenate([found, scorer.votes[0][0], changed]))
+        pool = np.unique(np.concatenate([found, scorer.votes.positions[0], changed]))
         pool = pool[allowed[pool]]
     if not len(pool):
         return []
     directions = _directions(engine, np.append(pool, position))
-    votes = engine.model.neighbours.sums(scorer.votes[0], pool, catalogue.size)
+    (votes,) = engine.model.neighbours.sums(scorer.votes, np.arange(1), pool[None], catalogue.size)
     scores = directions[:-1] @ directions[-1] + votes / max(float(np.abs(votes).max()), 1e-9)
-    top = best(scores, k)
+    top = (-scores).argsort(kind="stable")[:k]
     return [
         SimilarItem(catalogue.ids[at], catalogue.titles[at], score)
         for at, score in zip(pool[top].tolist(), scores[top].tolist(), strict=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from reelrank.bundle import files
 from reelrank.bundle.manifest import Manifest
 from reelrank.features.encoder import Encoded
-from reelrank.scoring.graphs import CPU, Floats, Graph, Positions, Provider, open_pair_graph, slots
+from reelrank.scoring.graphs import CPU, Floats, Graph, Provider, open_pair_graph, slots
 from reelrank.scoring.index import Index
 from reelrank.scoring.neighbours import Neighbours
 
@@ -19,26 +19,27 @@ class Query(NamedTuple):
     """The model's input for a user in a context."""
 
     encoded: Encoded
-    history: Positions
-    ratings: Floats
+    history: list[int]
+    ratings: list[float]
 
 
 class Model:
     def __init__(self, directory: Path, manifest: Manifest, provider: Provider, threads: int) -> None:
         self.pair_graph = open_pair_graph(directory, provider, threads)
         self.item_graph = Graph(directory / files.ITEM_GRAPH, CPU, 1)
-        self._query_graph = Graph(directory / files.QUERY_GRAPH, CPU, 1)
+        self.query_graph = Graph(directory / files.QUERY_GRAPH, CPU, 1)
         self.neighbours = Neighbours(directory)
         self.index = Index(directory, manifest) if (directory / files.INDEX).exists() else None
         self._calibration = manifest.calibration
         self._raw_knots = np.array(manifest.calibration.raw_knots)
         self._rating_knots = np.array(manifest.calibration.rating_knots)
 
-    def query_shares(self, outputs: Sequence[str], queries: Sequence[Query]) -> list[Floats]:
+    @staticmethod
+    def query_feed(queries: Sequence[Query]) -> dict[str, NDArray[Any]]:
         feed = slots([query.encoded for query in queries])
-        feed["history"] = np.array([query.history for query in queries])
-        feed["ratings"] = np.array([query.ratings for query in queries])
-        return self._query_graph.run(outputs, feed)
+        feed["history"] = np.array([query.history for query in queries], np.int64)
+        feed["ratings"] = np.array([query.ratings for query in queries], np.float32)
+        return feed
 
     def logits(self, raw: Floats) -> Floats:
         return raw * np.float32(self._calibration.slope) + np.float32(self._calibration.intercept)

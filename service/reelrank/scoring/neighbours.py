@@ -2,6 +2,7 @@
 
 import threading
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,27 +11,36 @@ from reelrank.features.history import FIRST_ITEM
 from reelrank.scoring.graphs import Floats, Positions
 
 
+class Votes(NamedTuple):
+    """A line per history: catalogue positions, with repeats, and the weight given to each."""
+
+    positions: Positions
+    weights: Floats
+
+
 class Neighbours:
     def __init__(self, directory: Path) -> None:
-        self._positions = files.read_array(directory, files.NEIGHBOURS)
-        self._weights = files.read_array(directory, files.NEIGHBOUR_WEIGHTS)
+        # Indexed by item number, with a last row of zeros for the items that have no neighbours.
+        margins = ((FIRST_ITEM, 1), (0, 0))
+        self._positions = np.pad(files.read_array(directory, files.NEIGHBOURS), margins)
+        self._weights = np.pad(files.read_array(directory, files.NEIGHBOUR_WEIGHTS), margins)
         self._scratch = threading.local()
 
-    def votes(self, history: Positions, pull: Floats) -> tuple[Positions, Floats]:
-        """Catalogue positions, with repeats, and the weight given to each."""
-        sources = history - FIRST_ITEM
-        listed = (sources >= 0) & (sources < len(self._positions))
-        sources = sources[listed]
-        weights = self._weights.take(sources, axis=0)
-        weights *= pull[listed, None]
-        return self._positions.take(sources, axis=0).ravel().astype(np.int64), weights.ravel()
+    def votes(self, histories: Positions, pull: Floats) -> Votes:
+        positions = self._positions.take(histories, axis=0, mode="clip")
+        weights = self._weights.take(histories, axis=0, mode="clip")
+        weights *= pull[:, :, None]
+        return Votes(positions.reshape(len(pull), -1), weights.reshape(len(pull), -1))
 
-    def sums(self, votes: tuple[Positions, Floats], positions: Positions, catalogue_size: int) -> Floats:
-        """The votes for each of `positions`, at a cost that does not grow with the catalogue."""
+    def sums(self, votes: Votes, rows: Positions, positions: Positions, catalogue_size: int) -> Floats:
+        """Each row's votes for its line of `positions`, at a cost that does not grow with the catalogue."""
         totals: Floats | None = getattr(self._scratch, "totals", None)
         if totals is None or len(totals) < catalogue_size:
             totals = self._scratch.totals = np.zeros(2 * catalogue_size, np.float32)
-        np.add.at(totals, *votes)
-        sums = totals[positions]
-        totals[votes[0]] = 0
+        sums = np.empty(positions.shape, np.float32)
+        for row, wanted, line in zip(rows.tolist(), positions, sums, strict=True):
+            voted = votes.positions[row]
+            np.add.at(totals, voted, votes.weights[row])
+            line[:] = totals.take(wanted)
+            totals[voted if catalogue_size > 8 * len(voted) else slice(catalogue_size)] = 0
         return sums

@@ -104,23 +104,17 @@ ITEM_SLOTS_AND_TASTE = """
 """
 
 # The items form one matrix per query.
-PAIR_PRODUCTS = """
-    vectors = Gather(item_vectors, positions)
+PAIR_FM_AND_FIRST_LAYER = """
     queries = Shape<end = 1>(query_vector)
-    grouping = Concat<axis = 0>(queries, any_by_width)
     queries_by_any = Concat<axis = 0>(queries, flat)
-    grouped = Reshape(vectors, grouping)
-    column = Unsqueeze(query_vector, axis_2)
-    columns = Mul(column, fm_and_taste)
-    products = MatMul(grouped, columns)
-    fm_by_query = Gather<axis = 2>(products, fm_column)
-    taste_by_query = Gather<axis = 2>(products, taste_column)
-    fm = Reshape(fm_by_query, flat)
-    taste = Reshape(taste_by_query, flat)
-"""
-
-PAIR_FIRST_LAYER = """
     by_query = Reshape(positions, queries_by_any)
+
+    vectors = Gather(item_vectors, by_query)
+    fm_share = Mul(query_vector, is_fm)
+    column = Unsqueeze(fm_share, axis_2)
+    products = MatMul(vectors, column)
+    fm = Reshape(products, flat)
+
     item_share = Gather(item_hidden, by_query)
     query_share = Unsqueeze(query_hidden, axis_1)
     sums_by_query = Add(item_share, query_share)
@@ -224,16 +218,9 @@ def _write_item(path: Path, layout: Layout, models: Models, outputs: str) -> Non
 
 
 def _write_pair(path: Path, click: ClickModel, fm_width: int, width: int, hidden: int) -> None:
-    is_fm = np.arange(width) < fm_width
-    constants: Constants = AXES | {
-        "any_by_width": [-1, width],
-        "fm_and_taste": np.column_stack([is_fm, ~is_fm]),
-        "fm_column": 0,
-        "taste_column": 1,
-        "flat": [-1],
-    }
+    constants: Constants = AXES | {"is_fm": np.arange(width) < fm_width, "flat": [-1]}
     # Without an MLP the first layer is one unit that is always 0, and so is `deep`.
-    body, later = PAIR_PRODUCTS + PAIR_FIRST_LAYER, click.layers[1:]
+    body, later = PAIR_FM_AND_FIRST_LAYER, click.layers[1:]
     for number, layer in enumerate(later):
         body += PAIR_LAYER.format(n=number, next=number + 1)
         constants[f"layer_{number + 1}"] = layer.get_parameter("weight").T
@@ -242,7 +229,7 @@ def _write_pair(path: Path, click: ClickModel, fm_width: int, width: int, hidden
     signature = (
         f"(float[Q, {width}] query_vector, float[Q, {hidden}] query_hidden, float[T, {width}] item_vectors,"
         f" float[T, {hidden}] item_hidden, int64[N] positions)"
-        " => (float[N] raw, float[N] deep, float[N] taste)"
+        " => (float[N] raw, float[N] deep)"
     )
     write_graph(path, signature, body, constants)
 

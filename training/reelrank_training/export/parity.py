@@ -23,36 +23,38 @@ def _by_torch(models: Models, examples: Examples) -> dict[str, Floats]:
     return {"probability": expit(raw), "raw": raw, "taste": taste, "pull": models.taste.pull(examples.window)}
 
 
-def _by_onnx(graphs: list[Graph], examples: Examples, queries: int) -> dict[str, Floats]:
+def _by_onnx(graphs: list[Graph], examples: Examples, run: int, fm_width: int) -> dict[str, Floats]:
+    """Each `run` of examples has one query."""
     query_graph, item_graph, pair_graph = graphs
-    query, window, _ = examples.take(slice(queries))
+    query, window, _ = examples.take(slice(None, None, run))
     feed = {"rows": query.rows.astype(np.int64), "weights": query.weights}
     feed |= {"history": window.items.astype(np.int64), "ratings": window.ratings}
     vector, hidden, pull = query_graph.run(["vector", "hidden", "pull"], feed)
     feed = {"rows": examples.item.rows.astype(np.int64), "weights": examples.item.weights}
     items = ItemTables(*item_graph.run(["vector", "hidden"], feed))
-    raw, taste = items.score(pair_graph, ["raw", "taste"], vector, hidden, np.arange(len(items.vectors)))
-    pull = np.broadcast_to(pull, examples.window.items.shape)
-    return {"probability": expit(raw), "raw": raw, "taste": taste, "pull": pull}
+    (raw,) = items.score(pair_graph, ["raw"], vector, hidden, np.arange(len(items.vectors)))
+    taste = (vector.repeat(run, 0) * items.vectors)[:, fm_width:].sum(1)
+    return {"probability": expit(raw), "raw": raw, "taste": taste, "pull": pull.repeat(run, 0)}
 
 
 def check_parity(directory: Path, models: Models, examples: Examples) -> float:
-    """Return the largest difference, for a query per item and for one query with many items.
+    """Return the largest difference, for a query per item, per ten items, and for all items.
 
     Probabilities are compared as they are, and scores relative to the largest, where that is above 1.
     """
     graphs = [
         Graph(directory / name, CPU, 1) for name in (files.QUERY_GRAPH, files.ITEM_GRAPH, files.PAIR_GRAPH)
     ]
-    first = np.zeros(len(examples.item.rows), int)
-    one_query = Examples(examples.query.take(first), examples.window.take(first), examples.item)
+    fm_width, count = models.click.table.mean.shape[1] + 1, max(BATCH_SIZES)
     largest = 0.0
-    for inputs in (examples, one_query):
+    for run in (1, 10, count):
+        askers = np.arange(count) // run * run
+        inputs = Examples(
+            examples.query.take(askers), examples.window.take(askers), examples.item.take(slice(count))
+        )
         expected = _by_torch(models, inputs)
         for size in BATCH_SIZES:
-            for name, found in _by_onnx(
-                graphs, inputs.take(slice(size)), 1 if inputs is one_query else size
-            ).items():
+            for name, found in _by_onnx(graphs, inputs.take(slice(size)), min(run, size), fm_width).items():
                 wanted, scale = expected[name][:size], max(1.0, float(np.abs(expected[name]).max()))
                 difference = (
                     float(np.abs(found - wanted).max()) / scale if found.shape == wanted.shape else np.inf
