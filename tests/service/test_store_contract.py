@@ -8,6 +8,7 @@ from reelrank.store.base import CLICK, IMPRESSION, OTHER, Write
 from reelrank.store.lease import Lease
 from reelrank.store.opening import open_store
 from reelrank.store.records import Event, ItemState, LiveUser, Profile, decode_live, digest
+from tests.topologies import TOPOLOGIES, Standalone
 
 pytestmark = pytest.mark.anyio
 
@@ -17,9 +18,21 @@ def anyio_backend():
     return "asyncio"
 
 
-@pytest.fixture(params=["embedded", "redis"])
-def store_url(request):
-    return None if request.param == "embedded" else request.getfixturevalue("redis_server").url
+@pytest.fixture(scope="module", params=["embedded", "redis", *TOPOLOGIES])
+def deployment(request, tmp_path_factory):
+    if request.param == "embedded":
+        yield None
+        return
+    kind, tls = TOPOLOGIES.get(request.param, (Standalone, False))
+    with kind(tmp_path_factory.mktemp("redis"), tls) as running:
+        yield running
+
+
+@pytest.fixture
+def store_url(deployment):
+    if deployment:
+        deployment.flush()
+    return deployment and deployment.url
 
 
 @pytest.fixture

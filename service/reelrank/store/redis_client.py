@@ -1,13 +1,15 @@
 """Turn a URL into a client for a single Redis, a Sentinel group or a Cluster."""
 
+from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit, urlunsplit
 
-from redis.asyncio import Redis, RedisCluster, Sentinel
+from redis.asyncio import Redis, RedisCluster, Sentinel, SentinelConnectionPool
 from redis.asyncio.cluster import ClusterNode
 from redis.asyncio.connection import parse_url
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
+from redis.exceptions import RedisError
 
 from reelrank.errors import ConfigError
 
@@ -15,7 +17,7 @@ SOCKET_SECONDS = 2.0
 _FORMS = (
     "--redis-url must be redis://[:password@]host:port[/db], redis+cluster://[:password@]host:port[,host:port]"
     " or redis+sentinel://[:password@]host:port[,host:port]/master[/db]; rediss in place of redis means TLS."
-    " Percent-encode the password."
+    " Percent-encode the password. Options after ? are redis-py's, such as ssl_ca_certs."
 )
 
 
@@ -29,7 +31,7 @@ def _address(host: str) -> tuple[str, int]:
 def connect(url: str) -> Redis | RedisCluster:
     try:
         return _connect(url)
-    except (ValueError, TypeError):
+    except (ValueError, TypeError, RedisError):
         # The cause would quote part of the URL, which may hold a password.
         raise ConfigError(_FORMS) from None
 
@@ -45,7 +47,10 @@ def _connect(url: str) -> Redis | RedisCluster:
     parts = urlsplit(url)
     scheme, _, mode = parts.scheme.partition("+")
     if not mode:
-        return Redis.from_url(url, **common)
+        single = Redis.from_url(url, **common)
+        # An unknown option would otherwise fail only at the first command.
+        single.connection_pool.make_connection()  # type: ignore[no-untyped-call]
+        return single
 
     credentials, at, hosts = parts.netloc.rpartition("@")
     addresses = [_address(host) for host in hosts.split(",")]
@@ -66,6 +71,14 @@ def _connect(url: str) -> Redis | RedisCluster:
         master, db=int(database or 0), **options
     )
     return client
+
+
+async def follow_master(client: Redis | RedisCluster) -> None:
+    """Leave a master that Sentinel has replaced. For some seconds it still takes writes, and loses them."""
+    if isinstance(client, Redis) and isinstance(client.connection_pool, SentinelConnectionPool):
+        # While no sentinel answers, the known master will do.
+        with suppress(RedisError, OSError):
+            await client.connection_pool.get_master_address()  # type: ignore[no-untyped-call]
 
 
 async def disconnect(client: Redis | RedisCluster) -> None:
