@@ -14,6 +14,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import fsspec
 import msgspec
@@ -55,6 +56,12 @@ def _sync(path: Path) -> None:
         os.close(descriptor)
 
 
+def _limit_waiting(s3: Any) -> None:
+    """s3fs and botocore each try five times, so a silent server would be reported after six minutes."""
+    s3.retries, s3.read_timeout = 2, 5
+    s3.config_kwargs.setdefault("retries", {"total_max_attempts": 2, "mode": "standard"})
+
+
 class Registry:
     def __init__(self, url: str) -> None:
         try:
@@ -63,6 +70,9 @@ class Registry:
             raise ConfigError(f"--models: {error}. For s3://, install the `s3` extra.") from None
         self._root: str = root.rstrip("/")
         self._local = isinstance(self._fs, LocalFileSystem)
+        self._place = self._root if self._local else self._fs.unstrip_protocol(self._root)
+        if "s3" in self._fs.protocol:
+            _limit_waiting(self._fs)
 
     @classmethod
     def at(cls, home: Path, models: str | None = None) -> "Registry":
@@ -76,7 +86,9 @@ class Registry:
             raise
         # Each fsspec back end raises its own client's errors.
         except Exception as error:
-            raise RegistryError(f"cannot {action} in the registry at {self._root}: {error}") from error
+            refused = isinstance(error, PermissionError) and not self._local
+            cause = f"{error}. Check the credentials and what they may do." if refused else error
+            raise RegistryError(f"cannot {action} in the registry at {self._place}: {cause}") from error
 
     def read(self, name: str) -> bytes | None:
         with self._reaching(f"read {name}"), suppress(FileNotFoundError):
@@ -203,10 +215,15 @@ class Registry:
             raise RegistryError(f"state.json has format {state.format_version}. Upgrade reelrank.")
         return state
 
+    def check_present(self) -> None:
+        """An unmounted folder or a missing bucket reads as empty, which must not pass for the truth."""
+        if self.state().active is None:
+            raise RegistryError(f"the registry at {self._place} is gone: it has no state.json")
+
     def active(self) -> str:
         version = self.state().active
         if version is None:
-            raise NotFoundError(f"no active model in {self._root}. Fit one: reelrank-train fit DATA")
+            raise NotFoundError(f"no active model in {self._place}. Fit one: reelrank-train fit DATA")
         return version
 
     def _save(self, state: State) -> State:

@@ -11,6 +11,7 @@ Erasures = dict[str, float]
 
 
 def record_erasure(registry: Registry, user: str, erased_at: float) -> None:
+    registry.check_present()
     registry.write(f"{_FOLDER}/{_FORMAT}-{user}-{erased_at!r}", b"")
 
 

@@ -119,6 +119,7 @@ async def archive_log(store: Store, registry: Registry) -> int:
     """
     started, moved = time.time(), 0
     while logged := await store.oldest_logged(_FILE_ENTRIES):
+        await asyncio.to_thread(registry.check_present)
         erasures = await asyncio.to_thread(read_erasures, registry)
         entries = [entry for _, entry in logged if not is_erased(entry, erasures)]
         await asyncio.to_thread(_write, registry, f"{time.time_ns()}.parquet", entries)

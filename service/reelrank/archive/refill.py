@@ -28,6 +28,7 @@ def _parts(registry: Registry, erasures: Erasures) -> Iterator[_Part]:
 
 async def refill(store: Store, registry: Registry) -> None:
     """Safe beside live writes, and safe to repeat."""
+    await asyncio.to_thread(registry.check_present)
     await store.begin_refill()
     erasures = await asyncio.to_thread(read_erasures, registry)
     parts = _parts(registry, erasures)
@@ -37,4 +38,5 @@ async def refill(store: Store, registry: Registry) -> None:
     # Someone erased in the meantime may just have been restored.
     for user, time in (await asyncio.to_thread(read_erasures, registry)).items() - erasures.items():
         await store.erase(user, time)
+    await asyncio.to_thread(registry.check_present)
     await store.finish_refill()
