@@ -13,7 +13,7 @@ missing() {
         have "${pair%%:*}" || printf '%s ' "${pair##*:}"
     done
 }
-missing_from_system() { missing redis-server chromium openssl git; }
+missing_from_system() { missing redis-server chromium openssl git curl; }
 missing_from_conda() { missing docker-compose kustomize minio:minio-server; }
 
 # Never asks for a password.

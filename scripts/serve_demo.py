@@ -38,7 +38,7 @@ def main(port: int) -> None:
     try:
         socket.create_server((HOST, port)).close()
     except OSError as error:
-        sys.exit(f"error: cannot listen on port {port} ({error.strerror}). Choose another: make demo PORT=N")
+        sys.exit(f"error: {error.strerror}. Choose another port: make demo PORT=N")
     os.environ.setdefault("REELRANK_DRAIN_SECONDS", "0")
     # The console polls, which would scroll the invitation away.
     os.environ.setdefault("REELRANK_ACCESS_LOG", "false")
