@@ -11,6 +11,11 @@ spec:
     spec:
       backoffLimit: 1
       activeDeadlineSeconds: 21600
+      # 3 is the gate's rejection, and 4 another run's precedence. Trying again would change neither.
+      podFailurePolicy:
+        rules:
+          - action: FailJob
+            onExitCodes: {containerName: retrain, operator: In, values: [3, 4]}
       template:
         metadata:
           labels: {app.kubernetes.io/component: training}

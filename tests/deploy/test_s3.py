@@ -1,0 +1,126 @@
+"""The registry on S3-compatible storage: a local MinIO."""
+
+import os
+import signal
+from contextlib import suppress
+
+import httpx
+import pytest
+
+from reelrank.bundle import files
+from reelrank.errors import BundleError, NotFoundError
+from reelrank.registry import Registry
+from tests.deploy.tools import tool
+from tests.faults.load import RANK, Load
+from tests.harness import Process, Server, event, free_port, publish_variant, run, wait_until
+
+USER, PASSWORD = "tester", "s3cret-password"
+MODELS = "s3://bucket/site"
+
+
+class Minio(Process):
+    def __init__(self, folder):
+        self.folder, self.address = folder, f"127.0.0.1:{free_port()}"
+        (folder / "data/bucket").mkdir(parents=True)
+        self.start()
+
+    def start(self):
+        settings = {"ROOT_USER": USER, "ROOT_PASSWORD": PASSWORD, "UPDATE": "off", "BROWSER": "off"}
+        env = {"HOME": self.folder} | {f"MINIO_{name}": value for name, value in settings.items()}
+        command = [tool("minio"), "server", "--address", self.address, self.folder / "data"]
+        self.launch(command, self.folder / "minio.log", env)
+        self.wait_ready(self._answers)
+
+    def _answers(self):
+        with suppress(httpx.TransportError):
+            return httpx.get(f"http://{self.address}/minio/health/cluster", trust_env=False).is_success
+        return False
+
+
+@pytest.fixture(scope="module")
+def minio(tmp_path_factory):
+    with Minio(tmp_path_factory.mktemp("minio")) as running, pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith(("AWS_", "FSSPEC_"))]:
+            patch.delenv(name)
+        patch.setenv("AWS_ENDPOINT_URL", f"http://{running.address}")
+        patch.setenv("AWS_ACCESS_KEY_ID", USER)
+        patch.setenv("AWS_SECRET_ACCESS_KEY", PASSWORD)
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        patch.setenv("no_proxy", "127.0.0.1")
+        yield running
+
+
+@pytest.fixture
+def registry(minio, home):
+    """Holds the session's model, and nothing else."""
+    local, remote = Registry.at(home), Registry(MODELS)
+    remote.remove("")
+    with local.fetched(local.active()) as directory:
+        remote.promote(remote.publish(directory))
+    return remote
+
+
+@pytest.fixture
+def server(registry, redis_server, tmp_path):
+    with Server(tmp_path / "empty", models=MODELS, redis_url=redis_server.url) as running:
+        yield running
+
+
+def test_a_server_follows_promotion_and_rollback_and_pruning_spares_it(registry, server):
+    first, second = registry.active(), publish_variant(registry, 1)
+    run("reelrank", "models", "promote", second, models=MODELS)
+    server.wait_for_version(second)
+    assert server.http.get(f"/models/{second}/report").is_success
+    registry.rollback()
+    server.wait_for_version(first)
+    assert registry.prune(keep=0) == [second]
+    assert registry.names("versions") == [first]
+    assert not server.home.exists()
+
+
+def test_the_archive_and_the_erasures_refill_redis(server, redis_server):
+    server.send(event("1", "20", rating=1), event("2", "20"))
+    server.call("DELETE", "/users/2")
+    expected = server.rank(**RANK)["items"]
+    run("reelrank", "archive", models=MODELS, redis_url=redis_server.url)
+    redis_server.command("FLUSHALL")
+    reply = wait_until(lambda: not (reply := server.rank(**RANK))["degraded"] and reply)
+    assert reply["items"] == expected
+    assert server.http.get("/users/2").status_code == 404
+
+
+def test_a_damaged_or_half_uploaded_bundle_is_refused(registry):
+    version = publish_variant(registry)
+    registry.write(f"versions/{version}/{files.ITEM_VECTORS}", b"short")
+    with pytest.raises(BundleError, match=files.ITEM_VECTORS):
+        registry.promote(version)
+    registry.write(f"versions/half/{files.MANIFEST}", b"{}")
+    assert "half" not in registry.versions()
+    with pytest.raises(NotFoundError):
+        registry.promote("absent")
+
+
+def test_a_wrong_secret_is_named_and_not_shown(registry, monkeypatch):
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "s3cret-wrong")
+    refused = run("reelrank", "models", "rollback", check=False, models=MODELS)
+    assert f"{MODELS}: Forbidden. Check the credentials" in refused.stderr
+    assert "s3cret" not in refused.stderr
+    assert "Traceback" not in refused.stderr
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"), [(signal.SIGKILL, "connect"), (signal.SIGSTOP, "timeout")], ids=["killed", "frozen"]
+)
+def test_the_active_version_serves_while_the_registry_is_unreachable(server, minio, fault, cause):
+    with Load(server.url) as load:
+        load.wait_until_healthy()
+        minio.signal(fault)
+        try:
+            wait_until(lambda: cause in (server.get("/model")["error"] or "").lower())
+            assert "state.json" in server.get("/model")["error"]
+            load.next()
+        finally:
+            minio.kill()
+            minio.start()
+        wait_until(lambda: not server.get("/model")["error"])
+    assert [one for one in load.exchanges if not one.healthy] == []
