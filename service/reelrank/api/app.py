@@ -7,6 +7,7 @@ import os
 import sys
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import cache, partial
 from importlib.metadata import version
 from typing import Any
 
@@ -61,5 +62,6 @@ def create_app() -> Gateway:
     for module in (scoring, users, items, operations, console):
         app.include_router(module.router)
     console.mount_assets(app)
-    app.openapi_schema = openapi_schema(app)
+    # FastAPI would replace a schema that was only assigned to `openapi_schema`.
+    app.openapi = cache(partial(openapi_schema, app))  # type: ignore[method-assign]
     return Gateway(app, [route for route in scoring.router.routes if isinstance(route, BodyRoute)], settings)
