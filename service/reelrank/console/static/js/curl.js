@@ -11,10 +11,13 @@ const visible = (json) =>
   json.replace(/[\p{C}\p{Zl}\p{Zp}]/gu, (found) =>
     found.split("").map((unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`).join(""));
 
+// A space after each comma and colon lets a long body wrap between its values.
+const spaced = (body) => JSON.stringify(body, null, 1).replace(/(,?)\n */g, (_, comma) => comma && ", ");
+
 function command({ path, body, scope = "read" }) {
   const lines = [`curl ${quoted(address(path))}`];
   if (hasKeys()) lines.push(`-H "Authorization: Bearer $${scope.toUpperCase()}_KEY"`);
-  if (body) lines.push("-H 'Content-Type: application/json'", `-d ${quoted(visible(JSON.stringify(body)))}`);
+  if (body) lines.push("-H 'Content-Type: application/json'", `-d ${quoted(visible(spaced(body)))}`);
   return lines.join(" \\\n  ");
 }
 

@@ -21,6 +21,8 @@ for (const [method, operation] of Object.values(spec.paths).flatMap(Object.entri
 }
 spec.servers = [{ url: address(".").slice(0, -1) }];
 
+document.documentElement.classList.toggle("dark-mode", matchMedia("(prefers-color-scheme: dark)").matches);
+
 SwaggerUIBundle({
   spec,
   dom_id: "#swagger",

@@ -2,7 +2,7 @@
 
 import { svg } from "../dom.js";
 
-const KEPT = 60;
+const KEPT = 30;
 
 export const total = (routes, name) => routes.reduce((sum, route) => sum + route[name], 0);
 

@@ -20,7 +20,7 @@ function clickRate(live, scale) {
 }
 
 function gate(verdict) {
-  if (!verdict) return h("p.muted", "Not gated: no earlier version was compared with it.");
+  if (!verdict) return h("p.muted", "None. Only retrained versions go through the gate.");
   return [
     h("p", verdict.reason),
     h("p.muted", `Compared with ${verdict.compared_with} on ${counted(verdict.rows, "row")}.`),

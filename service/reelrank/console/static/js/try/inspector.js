@@ -6,13 +6,13 @@ import { h, newId } from "../dom.js";
 import { percent, titleOf } from "../format.js";
 import { Panel } from "../panel.js";
 import { empty } from "../parts.js";
-import { describe, featuresOn, itemList } from "./items.js";
+import { chanceName, describe, featuresOn, itemList } from "./items.js";
 import { waterfall } from "./waterfall.js";
 
 const SIMILAR = 7;
 
-const explanation = (reply) => [
-  h("p.headline", h("strong", percent(reply.probability)), " click chance for this visitor"),
+const explanation = (reply, model) => [
+  h("p.headline", h("strong", percent(reply.probability)), ` ${chanceName(model)}, for this visitor`),
   waterfall(reply),
   h("p.muted.footnote", "These are the model's own terms, and they add up exactly. A × B is how two fields fit together. ",
     reply.unknown.length > 0 && `Unknown to the model: ${reply.unknown.join(", ")}.`),
@@ -41,7 +41,7 @@ export function inspector(stage) {
   function explain() {
     const call = { path: "explain", body: { ...stage.trial.visit(), item_id: itemId } };
     curl.show(call, similarCall());
-    why.load((signal) => send(call, signal), (reply) => why.show(explanation(reply)));
+    why.load((signal) => send(call, signal), (reply) => why.show(explanation(reply, stage.model)));
   }
 
   function open(item) {

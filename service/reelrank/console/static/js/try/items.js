@@ -7,7 +7,13 @@ import { feedbackControl } from "./feedback.js";
 export const featuresOn = (model, side) => model.features.filter((feature) => feature.side === side);
 
 export const describe = (record, features) =>
-  featureValues(record, features).map(([name, value]) => `${words(name)}: ${value}`).join(" · ");
+  featureValues(record, features).map(([name, value]) => `${words(name)}:\u00a0${value}`).join(" · ");
+
+/** What the model's probability stands for. A log of clicks alone gives no true click rate. */
+export function chanceName({ feedback, click_threshold }) {
+  if (feedback === "rating") return `chance of rating ${click_threshold}+`;
+  return feedback === "click" ? "click chance" : "relative click chance";
+}
 
 export const titleButton = (stage, item, place) =>
   h("button.title", { "aria-haspopup": "dialog", "data-focus": `${place}-title`, onclick: () => stage.inspect(item) },

@@ -30,7 +30,7 @@ function group(model, { key, side, title, field }) {
 /** `onChange` gets the options as /rank takes them, without those left at their defaults. */
 export function optionsForm(model, onChange) {
   const groups = GROUPS.map((shape) => group(model, shape));
-  const order = h("select", h("option", { value: "" }, "Best match"), h("option", { value: "probability" }, "Click chance"));
+  const order = h("select", h("option", { value: "" }, "Best match"), h("option", { value: "probability" }, "Highest chance"));
   const diversity = h("input", { type: "range", min: 0, max: 1, step: 0.1, value: 0 });
   const amount = h("span.amount", { "aria-hidden": "true" }, "0.0");
   const reset = h("button.quiet", { type: "reset" }, "Reset");

@@ -3,38 +3,41 @@
 import { send } from "../api.js";
 import { curlBox } from "../curl.js";
 import { h } from "../dom.js";
-import { percent, titleOf } from "../format.js";
+import { percent, titleOf, words } from "../format.js";
 import { Panel } from "../panel.js";
 import { card, empty, meter } from "../parts.js";
 import { feedbackControl } from "./feedback.js";
-import { titleButton } from "./items.js";
+import { chanceName, titleButton } from "./items.js";
 import { changeSummary, movementBadge, slide } from "./movement.js";
 import { optionsForm } from "./options.js";
 
 const SHOWN = 10;
 
-function reason({ because }) {
+function reason({ because }, { rating_range }) {
   if (!because) return null;
   const rated = because.rating !== null;
   return h("p.muted", rated ? "Because you rated " : "Because you clicked ",
-    h("bdi.cause", titleOf(because)), rated && ` a\u00a0${because.rating}`);
+    h("bdi.cause", titleOf(because)), rated && ` ${because.rating}/${rating_range?.[1] ?? 5}`);
 }
 
 const row = (stage, item, at, before) =>
   h("li",
-    h("span.place", { "aria-hidden": "true" }, at + 1),
-    h("div.what", titleButton(stage, item, `ranked-${at}`), movementBadge(before, item, at), reason(item)),
-    h("span.chance", h("span", percent(item.probability), h("span.unseen", " click chance")), meter(item.probability)),
+    h("span.place", h("span", { "aria-hidden": "true" }, at + 1), movementBadge(before, item, at)),
+    h("div.what", titleButton(stage, item, `ranked-${at}`), reason(item, stage.model)),
+    h("span.chance",
+      h("span", percent(item.probability), h("span.unseen", ` ${chanceName(stage.model)}`)),
+      meter(item.probability)),
     feedbackControl(stage, item, `ranked-${at}`));
 
+const legend = (model) =>
+  h("p.legend.muted", h("span", "Select a title to see why"), h("span", { "aria-hidden": "true" }, words(chanceName(model))));
+
 function footnotes({ degraded, unknown, model_version }, model) {
-  const meaning = model.feedback === "positive"
-    ? "Percentages compare items; a log of clicks alone gives no true click rate."
-    : `Percentages are the chance of ${model.rating_range ? `a rating of ${model.click_threshold} or more` : "a click"}.`;
   return [
     degraded && h("p.notice.warn", "The store is down or refilling, so this ranking may miss recent history."),
     h("p.muted.footnote",
-      `${meaning} Best match also weighs how likely an item is to be chosen at all. Select an item to see why. `,
+      "Best match weighs the chance with how likely an item is to be chosen at all. ",
+      model.feedback === "positive" && "A log of clicks alone gives no true click rate. ",
       unknown.length > 0 && `Unknown to the model: ${unknown.join(", ")}. `,
       h("span.whole", `Version ${model_version}.`)),
   ];
@@ -52,7 +55,9 @@ export function rankingCard(stage, onChange) {
   function draw(reply) {
     const { items } = reply;
     const list = h("ol.ranking", items.map((item, at) => row(stage, item, at, before)));
-    panel.show(items.length ? list : empty("Nothing to rank", "No unseen item passes these filters."), footnotes(reply, model));
+    panel.show(
+      items.length ? [legend(model), list] : empty("Nothing to rank", "No unseen item passes these filters."),
+      footnotes(reply, model));
     if (before) {
       slide(list, before, items);
       status.textContent = changeSummary(before, items);

@@ -1,11 +1,14 @@
 // An explanation as a waterfall: each bar starts where the one above ends, and the last is their sum.
 
 import { h } from "../dom.js";
-import { counted, percent, signed } from "../format.js";
+import { counted, percent, signed, words } from "../format.js";
 
 const NAMED = 8;
 
-const termName = (name) => (name === "deep" ? "deep part" : name.replace(" x ", " × "));
+const PLAIN = new Map([["deep", "deep part"], ["user_id", "this user"], ["item_id", "this item"]]);
+
+const termName = (name) =>
+  words(name.split(" x ").map((field) => PLAIN.get(field) ?? field.replace(".", " ")).join(" × "));
 
 function steps({ base, contributions }) {
   const rest = contributions.slice(NAMED);

@@ -33,7 +33,7 @@ export function whoCard({ model, trial }) {
     const { userId } = trial;
     if (userId === null) {
       panel.cancel();
-      panel.show(h("p.muted", "A new visitor, with no history."));
+      panel.show(h("p.muted", "A new visitor. Or load a user from your data: the demo's are 1, 2, 3 and so on."));
       return;
     }
     panel.load(

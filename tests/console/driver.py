@@ -1,0 +1,79 @@
+"""The console as a person finds their way in it: by roles and labels."""
+
+import json
+import os
+import subprocess
+
+from playwright.sync_api import expect
+
+READ_KEY, WRITE_KEY = "test-read-key", "test-write-key"
+
+
+class Console:
+    def __init__(self, context, url):
+        self.url, self.requests = url, []
+        # Chromium logs every failed request. A test that causes one names it here.
+        self.tolerated = []
+        self._messages = []
+        context.on("console", lambda message: message.type == "error" and self._messages.append(message.text))
+        context.on("weberror", lambda failure: self._messages.append(str(failure.error)))
+        context.on(
+            "dialog", lambda dialog: (self._messages.append("a script opened a dialog"), dialog.dismiss())
+        )
+        context.on("request", lambda request: self.requests.append((request.method, request.url)))
+        self.page = context.new_page()
+        self.ranking = self.card("Recommended")
+        self.titles = self.ranking.locator("li .title")
+        self.dialog = self.page.get_by_role("dialog")
+
+    @property
+    def errors(self):
+        return [text for text in self._messages if not any(part in text for part in self.tolerated)]
+
+    def card(self, name):
+        return self.page.get_by_role("region", name=name)
+
+    def press(self, name, within=None):
+        (within or self.page).get_by_role("button", name=name, exact=True).click()
+
+    def become(self, user_id):
+        self.page.get_by_label("User id").fill(user_id)
+        self.press("Load")
+
+    def search(self, words):
+        self.page.get_by_role("searchbox").fill(words)
+
+    def rate(self, title, stars):
+        self.search(title)
+        self.press(f"{stars} of 5", self.card("Rate a few").get_by_role("toolbar", name=title))
+
+    def enter_key(self, scope, key):
+        self.page.get_by_role("dialog", name=f"Enter a {scope} key").get_by_label("API key").fill(key)
+        self.page.keyboard.press("Enter")
+
+    def expect_ranking(self, reply):
+        expect(self.titles).to_have_text([item["title"] for item in reply["items"]])
+
+
+def paste(within):
+    """Run the curl commands that a part of the page shows, and return their replies."""
+    command = within.locator(".curl code").text_content()
+    variables = {"PATH": os.environ["PATH"], "READ_KEY": READ_KEY, "WRITE_KEY": WRITE_KEY}
+    output = subprocess.run(["sh"], input=command, env=variables, capture_output=True, text=True, check=True)
+    replies, rest = [], output.stdout
+    while rest:
+        reply, end = json.JSONDecoder().raw_decode(rest)
+        replies.append(reply)
+        rest = rest[end:]
+    return replies
+
+
+def try_example(page, method, path):
+    """Execute an operation in Swagger UI as it is filled in, and return the reply's status."""
+    block = page.locator(f".opblock-{method.lower()}", has=page.locator(f'[data-path="{path}"]'))
+    block.locator(".opblock-summary-control").click()
+    block.get_by_role("button", name="Execute").click()
+    status = int(block.locator(".live-responses-table tbody .response-col_status").text_content()[:3])
+    # An open block slows every later step.
+    block.locator(".opblock-summary-control").click()
+    return status

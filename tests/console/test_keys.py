@@ -1,0 +1,56 @@
+from playwright.sync_api import expect
+
+from tests.console.driver import READ_KEY, WRITE_KEY, paste, try_example
+
+
+def test_each_key_is_asked_for_when_needed_and_never_shown(visit, locked_server):
+    console = visit(locked_server)
+    console.tolerated += ["401", "403"]
+    console.press("Cancel")
+    console.press("Enter key")
+    console.enter_key("read", WRITE_KEY)
+    expect(console.dialog).to_contain_text("That key was refused")
+    console.enter_key("read", READ_KEY)
+    ranked = locked_server.rank()
+    console.expect_ranking(ranked)
+    assert paste(console.ranking)[0]["request_id"]
+
+    console.become("1")
+    console.rate(ranked["items"][0]["title"], 2)
+    stored = locked_server.get("/users/1")["history"]
+    console.press("Save to history")
+    console.press("Cancel")
+    expect(console.card("Your ratings")).to_contain_text("needs a write key")
+    assert locked_server.get("/users/1")["history"] == stored
+    console.press("Save to history")
+    console.enter_key("write", WRITE_KEY)
+    expect(console.card("Your ratings")).to_contain_text("Saved 1 rating")
+    assert len(locked_server.get("/users/1")["history"]) == len(stored) + 1
+    exposed = console.page.content() + str(console.requests)
+    assert READ_KEY not in exposed and WRITE_KEY not in exposed
+
+    console.page.reload()
+    expect(console.titles).to_have_count(10)
+    console.press("Forget keys")
+    expect(console.dialog).to_have_accessible_name("Enter a read key")
+
+
+def test_the_report_opens_with_the_key_of_the_console(visit, locked_server):
+    console = visit(locked_server, "/#models")
+    console.tolerated.append("401")
+    console.enter_key("read", READ_KEY)
+    with console.page.expect_popup() as opened:
+        console.page.get_by_role("link", name="training report").click()
+    report = opened.value.frame_locator("iframe")
+    expect(report.get_by_role("heading", level=1)).to_have_text(locked_server.get("/model")["model_version"])
+    expect(report.locator("main")).to_have_css("display", "grid")
+
+
+def test_the_api_docs_take_a_key(visit, locked_server):
+    console = visit(locked_server, "/docs")
+    console.tolerated.append("401")
+    console.press("Authorize")
+    console.page.locator(".modal-ux input").fill(READ_KEY)
+    console.press("Apply credentials")
+    console.press("Close", console.page.locator(".auth-btn-wrapper"))
+    assert try_example(console.page, "POST", "/rank") == 200

@@ -1,0 +1,142 @@
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.console.driver import paste, try_example
+from tests.harness import Server, run, wait_until
+from tests.synthetic import write_csv, write_movies
+
+
+def test_rating_changes_the_ranking_and_stores_nothing_until_saved(console, server):
+    stored, backlog = server.get("/users/2"), server.get("/model")["store"]["backlog"]
+    liked = server.rank(user_id="2")["items"][0]
+    console.become("2")
+    console.expect_ranking(server.rank(user_id="2"))
+    console.rate(liked["title"], 5)
+
+    after = server.rank(user_id="2", history=[{"item_id": liked["item_id"], "rating": 5}], explain=True)
+    console.expect_ranking(after)
+    expect(console.ranking.get_by_role("status")).to_contain_text("new")
+    first = console.ranking.get_by_role("listitem").first
+    expect(first).to_contain_text(f"Because you rated {after['items'][0]['because']['title']}")
+    expect(first).to_contain_text(f"{after['items'][0]['probability']:.0%}")
+    expect(first).to_contain_text("chance of rating 4+")
+    assert paste(console.ranking)[0]["items"] == after["items"]
+    assert {url for method, url in console.requests if method != "GET"} == {f"{server.url}/rank"}
+    assert (server.get("/users/2"), server.get("/model")["store"]["backlog"]) == (stored, backlog)
+
+    console.press("Save to history")
+    expect(console.card("Your ratings")).to_contain_text("Saved 1 rating for user 2")
+    *earlier, newest = server.get("/users/2")["history"]
+    assert (earlier, newest["item_id"], newest["rating"]) == (stored["history"], liked["item_id"], 5)
+
+
+def test_options_reach_the_ranking(console, server):
+    page = console.page
+    for group in ("Filters", "Context", "User features"):
+        page.locator("summary", has_text=group).click()
+    page.get_by_label("Drama").check()
+    page.get_by_label("Year from").fill("1980")
+    page.get_by_label("Device").select_option("tv")
+    page.get_by_label("Age", exact=True).fill("30")
+    page.get_by_label("Diversity").fill("0.5")
+    page.get_by_label("Order").select_option("Highest chance")
+    expected = server.rank(
+        filter={"genres": ["Drama"], "year": {"min": 1980}},
+        context={"device": "tv"},
+        user={"age": 30},
+        diversity=0.5,
+        order_by="probability",
+    )
+    console.expect_ranking(expected)
+    assert paste(console.ranking)[0]["items"] == expected["items"]
+
+    page.get_by_label("Year from").fill("3000")
+    expect(console.ranking).to_contain_text("Nothing to rank")
+    console.press("Reset")
+    console.expect_ranking(server.rank())
+
+
+def test_an_item_opens_into_terms_that_add_up_and_similar_items(console, server):
+    item_id = server.top()[0]
+    console.titles.first.click()
+    similar = server.get(f"/items/{item_id}/similar?k=7")["items"]
+    expect(console.dialog.locator(".title")).to_have_text([item["title"] for item in similar])
+    expect(console.dialog).to_contain_text("Logit")
+    shown = console.dialog.locator("td:last-child").all_text_contents()
+    *terms, logit = (float(text.replace("\N{MINUS SIGN}", "-")) for text in shown)
+    explained, alike = paste(console.dialog)
+    assert logit == pytest.approx(explained["logit"], abs=1e-3)
+    assert sum(terms) == pytest.approx(logit, abs=0.01)
+    assert alike["items"] == similar
+
+
+def test_the_keyboard_alone_rates_and_inspects(console, server):
+    page, focused = console.page, console.page.locator(":focus")
+    first = server.rank()["items"][0]
+    expect(console.titles).to_have_count(10)
+    page.get_by_role("button", name="Reset").focus()
+    for key in ["Tab"] * 5 + ["ArrowRight"] * 3 + ["Enter"]:
+        page.keyboard.press(key)
+    after = server.rank(history=[{"item_id": first["item_id"], "rating": 4}])
+    console.expect_ranking(after)
+    expect(focused).to_have_accessible_name("4 of 5")
+
+    page.keyboard.press("Shift+Tab")
+    page.keyboard.press("Enter")
+    expect(console.dialog).to_have_accessible_name(after["items"][0]["title"])
+    page.keyboard.press("Escape")
+    expect(console.titles.first).to_be_focused()
+
+
+def test_a_slow_reply_never_replaces_a_newer_one(console, server):
+    held = []
+    console.expect_ranking(server.rank())
+    # Without cancelling, which the page may not rely on: a reply can already be on its way.
+    console.page.evaluate(
+        "() => { const real = fetch; fetch = (url, init) => real(url, {...init, signal: null}) }"
+    )
+    console.page.route("**/rank", lambda route: held.append(route), times=1)
+    console.become("3")
+    wait_until(lambda: console.page.title() and held)
+    console.become("4")
+    console.expect_ranking(server.rank(user_id="4"))
+    with console.page.expect_event("requestfinished", lambda request: request == held[0].request):
+        held[0].continue_()
+    console.search("no such title")
+    expect(console.card("Rate a few")).to_contain_text("Nothing found")
+    console.expect_ranking(server.rank(user_id="4"))
+
+
+def test_a_failure_is_shown_and_can_be_retried(console, server):
+    console.tolerated.append("ERR_FAILED")
+    console.expect_ranking(server.rank())
+    console.page.route("**/rank", lambda route: route.abort(), times=1)
+    console.become("5")
+    expect(console.ranking.get_by_role("alert")).to_contain_text("does not answer")
+    console.press("Try again")
+    console.expect_ranking(server.rank(user_id="5"))
+
+
+def test_a_click_log_without_titles_or_features(visit, tmp_path):
+    rows = write_movies(tmp_path, users=30, items=40, per_user=12, feedback="click").ratings.read_text()
+    cells = (line.split(",") for line in rows.splitlines()[1:])
+    log = [{"user_id": f"c{row[0]}", "item_id": f"sku/{row[1]}", "clicked": row[3]} for row in cells]
+    run("reelrank-train", "fit", write_csv(tmp_path / "shop.csv", log), home=tmp_path / "home")
+    with Server(tmp_path / "home") as shop:
+        console = visit(shop)
+        console.become("c1")
+        item_id = shop.top(user_id="c1")[0]
+        console.search(item_id)
+        console.press(f"Click {item_id}", console.card("Click a few"))
+        console.expect_ranking(shop.rank(user_id="c1", history=[{"item_id": item_id}]))
+        expect(console.page.locator("main")).not_to_contain_text(re.compile("rating|rated|Filters|null"))
+        console.press("Save to history")
+        expect(console.card("Your clicks")).to_contain_text("Saved 1 click")
+        assert shop.get("/users/c1")["history"][-1]["item_id"] == item_id
+        console.titles.first.click()
+        expect(console.dialog.locator(".title")).to_have_count(7)
+
+        console.page.goto(f"{shop.url}/docs")
+        assert try_example(console.page, "GET", "/items/{item_id}/similar") == 200

@@ -1,0 +1,82 @@
+import re
+
+import httpx
+import msgspec
+import pytest
+from playwright.sync_api import expect
+
+from reelrank.bundle import files
+from reelrank.bundle.verdict import Verdict
+from reelrank.registry import Registry
+from tests.console.driver import READ_KEY, paste, try_example
+from tests.harness import Server, event, publish_variant, wait_until
+
+
+def test_models_shows_roles_verdicts_click_rates_and_the_report(visit, home):
+    registry = Registry.at(home)
+    active, canary = registry.active(), publish_variant(registry)
+    verdict = Verdict(False, "AUC fell <b>beyond</b> noise.", active, 1200, {"candidate": {"auc": 0.512}})
+    registry.write(f"versions/{canary}/{files.VERDICT}", msgspec.json.encode(verdict))
+    registry.promote(canary, 10)
+    with Server(home) as server:
+        shown = {"request_id": f"{active}.1"}
+        server.send(*(event("1", item, "impression", **shown) for item in "1234"), event("1", "1", **shown))
+        console = visit(server, "/#models")
+        newer, older = (console.page.locator(".version").nth(at) for at in range(2))
+        for text in (canary, "canary · 10% of users", "rejected", verdict.reason, "0.512"):
+            expect(newer).to_contain_text(text)
+        ndcg = registry.manifest(active).metrics["most_liked"]["ndcg@10"]
+        for text in ("active · 90% of users", "25.0% 1 click on 4 shown", f"{ndcg:.3f}"):
+            expect(older).to_contain_text(text)
+        assert paste(console.page) == [server.get("/models")]
+        with console.page.expect_popup() as opened:
+            older.get_by_role("link", name="training report").click()
+        expect(opened.value.get_by_role("heading", level=1)).to_have_text(active)
+
+
+def test_health_follows_the_traffic(visit, server):
+    page = visit(server, "/#health").page
+    expect(page.locator(".tile", has_text="Store")).to_contain_text("OK")
+    server.call("POST", "/predict/batch", {"instances": [{"item_id": "1", "context": {"device": "fridge"}}]})
+    expect(page.get_by_role("row", name="/predict/batch").get_by_role("cell").first).to_have_text("1")
+    expect(page.get_by_role("region", name="Unknown values")).to_contain_text("device")
+    traffic, model = paste(page)
+    assert traffic["scored"] and model["store"]["condition"] == "ok"
+
+
+def test_traffic_is_summed_over_the_workers(locked_server):
+    headers = {"X-API-Key": READ_KEY, "Connection": "close"}
+    with httpx.Client(base_url=locked_server.url, headers=headers, trust_env=False, timeout=60) as client:
+        for body in [{"item_id": "1"}] * 20 + [{}]:
+            client.post("/predict", json=body)
+        # A worker counts a request just after it has answered.
+        row = wait_until(
+            lambda: [one for one in client.get("/traffic").json()["routes"] if one["requests"] == 21]
+        )[0]
+    assert (row["route"], row["refused"], row["failed"]) == ("/predict", 1, 0)
+    assert 0 < row["p50"] <= row["p99"]
+
+
+@pytest.mark.parametrize(
+    ("view", "landmark"), [("try", ".ranking"), ("models", "table"), ("health", ".tiles")]
+)
+def test_views_fit_a_small_phone_in_the_dark(visit, server, view, landmark):
+    phone = {"viewport": {"width": 320, "height": 640}, "has_touch": True, "color_scheme": "dark"}
+    page = visit(server, f"/#{view}", **phone).page
+    expect(page.locator(landmark)).to_be_visible()
+    assert page.evaluate("() => document.documentElement.scrollWidth") <= 320
+    expect(page.locator("html")).to_have_css("background-color", "rgb(17, 20, 23)")
+
+
+def test_the_api_docs_describe_every_shape_that_they_name(server):
+    reply = server.http.get("/openapi.json")
+    named = set(re.findall(r"#/components/schemas/(\w+)", reply.text))
+    assert {"RankReply", "Problem"} <= named <= set(reply.json()["components"]["schemas"])
+
+
+def test_every_example_in_the_api_docs_works_in_order(visit, server):
+    page = visit(server, "/docs").page
+    paths = server.get("/openapi.json")["paths"]
+    operations = [(method, path) for path, methods in paths.items() for method in methods]
+    expect(page.locator(".opblock-summary-path")).to_have_text([path for _, path in operations])
+    assert {one: try_example(page, *one) for one in operations} == dict.fromkeys(operations, 200)
