@@ -25,6 +25,7 @@ _FOLDER = "archive"
 _FORMAT = {b"reelrank.format": b"1"}
 _PURGED = "purged.json"
 _FILE_ENTRIES = 100_000
+_BATCH_ENTRIES = 1000
 COLUMNS = {
     "kind": "string",
     "received_at": "float64",
@@ -71,16 +72,21 @@ def _table(registry: Registry, name: str) -> "pa.Table":
     return table
 
 
-def _read(registry: Registry, name: str) -> list[LogEntry]:
+def _entries(batch: "pa.RecordBatch") -> list[LogEntry]:
     rows = [
         {
             key: msgspec.json.decode(value) if key in _NESTED else value
             for key, value in row.items()
             if value is not None
         }
-        for row in _table(registry, name).to_pylist()
+        for row in batch.to_pylist()
     ]
     return msgspec.convert(rows, list[LogEntry])
+
+
+def _read(registry: Registry, name: str) -> list[LogEntry]:
+    # In batches: a conversion holds the GIL, and a worker that refills has requests to answer.
+    return [entry for batch in _table(registry, name).to_batches(_BATCH_ENTRIES) for entry in _entries(batch)]
 
 
 def _files(registry: Registry) -> list[str]:

@@ -8,22 +8,29 @@ from reelrank.archive.erasures import Erasures, read_erasures
 from reelrank.archive.log import archived
 from reelrank.registry import Registry
 from reelrank.store.base import Store
-from reelrank.store.records import ItemState, LiveUser, digest
+from reelrank.store.records import ItemState, LiveUser, LogEntry, digest
 
 _Part = tuple[list[tuple[str, bytes]], list[ItemState]]
+# More objects at once would make the garbage collector pause the worker's requests.
+_PART_ENTRIES = 25_000
+
+
+def _part(entries: list[LogEntry]) -> _Part:
+    changes: dict[str, list[LiveUser]] = defaultdict(list)
+    items = []
+    for entry in entries:
+        if isinstance(entry, ItemState):
+            items.append(entry)
+        elif change := LiveUser.of(entry):
+            changes[entry.user_id].append(change)
+    return [(digest(user_id), LiveUser.union(parts).frame()) for user_id, parts in changes.items()], items
 
 
 def _parts(registry: Registry, erasures: Erasures) -> Iterator[_Part]:
     yield [(user, LiveUser(erased_at=time).frame()) for user, time in erasures.items()], []
     for entries in archived(registry, erasures):
-        changes: dict[str, list[LiveUser]] = defaultdict(list)
-        items = []
-        for entry in entries:
-            if isinstance(entry, ItemState):
-                items.append(entry)
-            elif change := LiveUser.of(entry):
-                changes[entry.user_id].append(change)
-        yield [(digest(user_id), LiveUser.union(parts).frame()) for user_id, parts in changes.items()], items
+        for start in range(0, len(entries), _PART_ENTRIES):
+            yield _part(entries[start : start + _PART_ENTRIES])
 
 
 async def refill(store: Store, registry: Registry) -> None:
