@@ -121,11 +121,12 @@ def test_a_missing_registry_does_not_pass_for_an_empty_archive(home, redis_serve
     assert_right_or_degraded(load)
 
 
-def test_a_full_redis_refuses_writes_and_goes_on_reading(home, redis_server):
+def test_a_full_redis_refuses_writes_and_can_be_read_and_archived(home, redis_server):
     with Server(home, redis_url=redis_server.url) as server, Load(server.url) as load:
         load.wait_until_healthy()
         redis_server.command("CONFIG", "SET", "maxmemory", 1)
         during = load.next(10)
+        assert "Archived 0 " not in run("reelrank", "archive", home=home, redis_url=redis_server.url).stdout
         redis_server.command("CONFIG", "SET", "maxmemory", 0)
         load.wait_until_healthy()
         assert load.acknowledged() <= set(stored(server))

@@ -60,6 +60,18 @@ def test_a_wrong_password_or_certificate_is_named(home, tmp_path, kind):
         assert "certificate" in refusal(home, redis.url.replace(quote(str(redis.certificate)), str(stranger)))
 
 
+@pytest.mark.parametrize("kind", [Standalone, SentinelGroup, Cluster])
+def test_a_user_name_and_a_client_certificate_are_sent(home, tmp_path, kind):
+    with kind(tmp_path, tls=True) as redis:
+        for master in redis.masters:
+            master.command("ACL", "SETUSER", "app", "on", ">own", "~reelrank:*", "+@all")
+            master.command("CONFIG", "SET", "tls-auth-clients", "yes")
+        url = redis.url.replace(f":{quote(PASSWORD, safe='')}@", "app:own@")
+        assert "Redis failed" in refusal(home, url)
+        url += f"&ssl_certfile={redis.certificate}&ssl_keyfile={redis.certificate.with_suffix('.key')}"
+        assert "Archived 0 " in run("reelrank", "archive", home=home, redis_url=url).stdout
+
+
 def test_mistakes_in_a_sentinel_url_are_named(home, tmp_path):
     with SentinelGroup(tmp_path, tls=False) as group:
         assert "'typo'" in refusal(home, group.url.replace(f"/{MASTER}?", "/typo?"))
