@@ -9,26 +9,19 @@ from rich.console import Console
 
 from reelrank.bundle import files
 from reelrank.bundle.verdict import Verdict
-from reelrank.errors import BundleError
 from reelrank.recommender.engine import Engine
 from reelrank.registry import Registry
 from reelrank_training.arrays import Flags
 from reelrank_training.data.table import counted
 from reelrank_training.pipeline import build_bundle
 from reelrank_training.recipe import Recipe
+from reelrank_training.report.page import write_report
 from reelrank_training.retraining.gate.contest import CaughtUp, contest
 from reelrank_training.retraining.gate.holdout import held_out
 from reelrank_training.retraining.gate.verdicts import judge, judge_untested
 from reelrank_training.retraining.intake import Intake
 from reelrank_training.retraining.material import Material
 from reelrank_training.terminal import metrics_table, progress_bars
-
-
-def _write(path: Path, content: object) -> None:
-    try:
-        path.write_bytes(msgspec.json.encode(content))
-    except OSError as error:
-        raise BundleError(f"cannot write {path}: {error.strerror or error}") from error
 
 
 @dataclass(frozen=True)
@@ -60,7 +53,9 @@ class Challenge:
             shutil.rmtree(directory)
             directory.mkdir()
             self._fit(self.material, self.intake, directory)
-        _write(directory / files.VERDICT, verdict)
+        with files.writing(directory):
+            (directory / files.VERDICT).write_bytes(msgspec.json.encode(verdict))
+            write_report(directory)
         return verdict
 
     def _trial(self, new: Flags, held: Flags, directory: Path) -> Verdict:
@@ -79,5 +74,6 @@ class Challenge:
     def _fit(self, material: Material, intake: Intake, directory: Path) -> None:
         with progress_bars(self.console) as on_round:
             build_bundle(material.dataset, self.recipe, directory, self.as_of, on_round)
-        _write(directory / files.WITHDRAWN, material.withdrawn)
+        with files.writing(directory):
+            (directory / files.WITHDRAWN).write_bytes(msgspec.json.encode(material.withdrawn))
         intake.write(directory)

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from reelrank.bundle import files
 from reelrank.errors import BundleError
 from reelrank.registry import Registry
 from reelrank_training.arrays import Flags
@@ -59,12 +60,10 @@ class Intake:
             return cls(str(stored["fingerprint"]), int(stored["source_rows"]), stored["keys"])
 
     def write(self, directory: Path) -> None:
-        try:
+        with files.writing(directory):
             np.savez(
                 directory / INTAKE, fingerprint=self.fingerprint, source_rows=self.source_rows, keys=self.keys
             )
-        except OSError as error:
-            raise BundleError(f"cannot write the bundle to {directory}: {error.strerror or error}") from error
 
     def absent_from(self, earlier: "Intake") -> Flags:
         return ~np.isin(self.keys, earlier.keys)

@@ -1,5 +1,6 @@
 """Figures with standard errors that allow for one user's rows being alike."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -46,3 +47,7 @@ class Estimate:
     def exceeds(self, tolerance: float = 0) -> bool:
         """Whether it is above 0 beyond noise, and by more than is worth caring about."""
         return self.value > max(BEYOND_NOISE * self.error, tolerance)
+
+    def exceeds_chance(self, between_fits: float) -> bool:
+        """Two fits of the same data differ by up to `between_fits`, whichever rows they are judged on."""
+        return self.value > math.hypot(BEYOND_NOISE * self.error, between_fits)

@@ -15,6 +15,7 @@ from scipy.special import expit, logit
 from sklearn.metrics import roc_auc_score
 
 from reelrank_training.arrays import Floats, Ints
+from reelrank_training.evaluation.metrics import RowOutcomes
 from reelrank_training.retraining.gate.contest import Contest
 from reelrank_training.retraining.gate.estimates import BEYOND_NOISE, Estimate
 from reelrank_training.retraining.ignored import Period
@@ -27,6 +28,7 @@ LEARNED = 0.2
 # The worst stretch is picked from very many, so it must stand out further.
 STRETCH_BEYOND_NOISE, MIN_STRETCH = 4.0, 100
 MIN_PER_CLASS = 5
+CHANCE = 0.5
 
 
 @dataclass(frozen=True)
@@ -37,16 +39,23 @@ class Shortfall:
     candidate: Estimate
 
     @property
+    def _to_beat(self) -> Estimate:
+        """At least chance: on inverted labels, a candidate that merely shrugs beats the active version."""
+        if self.active.value >= CHANCE:
+            return self.active
+        return Estimate(CHANCE, np.zeros(len(self.rows)), self.active.users)
+
+    @property
     def _needed(self) -> float:
-        return LEARNED * (self.promised - self.active.value)
+        return LEARNED * (self.promised - self._to_beat.value)
 
     @property
     def learned(self) -> bool:
-        return (self.candidate - self.active).exceeds(self._needed)
+        return (self.candidate - self._to_beat).exceeds(self._needed)
 
     @property
     def surely_not_learned(self) -> bool:
-        gain = self.candidate - self.active
+        gain = self.candidate - self._to_beat
         return gain.value + gain.error < self._needed
 
 
@@ -64,13 +73,14 @@ def find_noise(contest: Contest, arrivals: Floats) -> Noise | None:
         rows = by_arrival[contest.familiar[by_arrival] == familiar]
         if not _has_both_classes(contest, rows):
             continue
-        stretch = _worst_stretch(contest, rows)
         whole = _shortfall(contest, rows, kept, BEYOND_NOISE)
+        drifted = whole is not None and whole.learned
+        # Amid real drift the active version is wrong everywhere, so only the candidate can place a burst.
+        stretch = _worst_stretch(contest.candidate if drifted else contest.active, rows)
         part = (
             _shortfall(contest, stretch, kept, STRETCH_BEYOND_NOISE) if len(stretch) >= MIN_STRETCH else None
         )
         # Amid real drift, a few rows may fail to show the candidate's gain.
-        drifted = whole is not None and whole.learned
         if part and (part.surely_not_learned if drifted else not part.learned):
             return Noise(part, _period(contest.received_at[stretch], contest.received_at[rows], arrivals))
         if whole and not drifted:
@@ -82,16 +92,16 @@ def _has_both_classes(contest: Contest, rows: Ints) -> bool:
     return bool(MIN_PER_CLASS <= contest.active.clicked[rows].sum() <= len(rows) - MIN_PER_CLASS)
 
 
-def _expected(contest: Contest, rows: Ints) -> Floats:
-    """The active version's probabilities, shifted to these rows' click rate, which is free to change."""
-    logits = logit(np.clip(contest.active.probability[rows], 1e-6, 1 - 1e-6))
-    rate = contest.active.clicked[rows].mean()
+def _expected(model: RowOutcomes, rows: Ints) -> Floats:
+    """The model's probabilities, shifted to these rows' click rate, which is free to change."""
+    logits = logit(np.clip(model.probability[rows], 1e-6, 1 - 1e-6))
+    rate = model.clicked[rows].mean()
     return np.asarray(expit(logits + brentq(lambda shift: expit(logits + shift).mean() - rate, -40, 40)))
 
 
-def _worst_stretch(contest: Contest, rows: Ints) -> Ints:
-    """The run of rows that a constant click rate explains best, relative to the active version."""
-    clicked, expected = contest.active.clicked[rows], _expected(contest, rows)
+def _worst_stretch(model: RowOutcomes, rows: Ints) -> Ints:
+    """The run of rows that a constant click rate explains best, relative to the model."""
+    clicked, expected = model.clicked[rows], _expected(model, rows)
     ratios = np.where(clicked, clicked.mean() / expected, (1 - clicked.mean()) / (1 - expected))
     evidence = np.append(0, np.log(ratios).cumsum())
     end = int((evidence - np.minimum.accumulate(evidence)).argmax())
@@ -101,14 +111,15 @@ def _worst_stretch(contest: Contest, rows: Ints) -> Ints:
 def _shortfall(contest: Contest, rows: Ints, kept: float, errors: float) -> Shortfall | None:
     if not _has_both_classes(contest, rows):
         return None
-    clicked, users, expected = contest.active.clicked[rows], contest.users[rows], _expected(contest, rows)
+    clicked, users = contest.active.clicked[rows], contest.users[rows]
+    expected = _expected(contest.active, rows)
     promised = roc_auc_score(
         np.repeat([True, False], len(rows)), np.tile(expected, 2), sample_weight=[*expected, *(1 - expected)]
     )
     active, candidate = (
         Estimate.auc(clicked, one.probability[rows], users) for one in (contest.active, contest.candidate)
     )
-    if active.value + errors * active.error >= 0.5 + kept * (promised - 0.5):
+    if active.value + errors * active.error >= CHANCE + kept * (promised - CHANCE):
         return None
     return Shortfall(rows, float(promised), active, candidate)
 

@@ -11,7 +11,7 @@ from reelrank_training.retraining.gate.contest import Contest
 from reelrank_training.retraining.gate.estimates import Estimate
 from reelrank_training.retraining.gate.noise import MIN_PER_CLASS, Noise, find_noise
 
-# Two fits of the same data differ by chance too, which no number of held-out rows averages away.
+# How far two fits of the same data differ by chance: in AUC itself, and as a share of the other two.
 AUC_TOLERANCE = 0.005
 LOG_LOSS_TOLERANCE, NDCG_TOLERANCE = 0.01, 0.05
 MIN_RANKED_USERS = 20
@@ -53,11 +53,11 @@ def _describe(noise: Noise) -> str:
 def _click_faults(contest: Contest) -> Iterator[str]:
     pair, users, clicked = (contest.candidate, contest.active), contest.users, contest.active.clicked
     ours, theirs = (Estimate.mean(one.log_losses(), users) for one in pair)
-    if (ours - theirs).exceeds(LOG_LOSS_TOLERANCE * theirs.value):
+    if (ours - theirs).exceeds_chance(LOG_LOSS_TOLERANCE * theirs.value):
         yield f"Log loss is {ours.value:.3f}, against the active version's {theirs.value:.3f}."
     if min(clicked.sum(), (~clicked).sum()) >= MIN_PER_CLASS:
         ours, theirs = (Estimate.auc(clicked, one.probability, users) for one in pair)
-        if (theirs - ours).exceeds(AUC_TOLERANCE):
+        if (theirs - ours).exceeds_chance(AUC_TOLERANCE):
             yield f"AUC is {ours.value:.3f}, against the active version's {theirs.value:.3f}."
 
 
@@ -68,8 +68,8 @@ def _ranking_faults(contest: Contest) -> Iterator[str]:
     ours, theirs, popular = (
         Estimate.mean(contest.rankings[name].ndcg, users) for name in ("candidate", "active", "most_liked")
     )
-    if (theirs - ours).exceeds(NDCG_TOLERANCE * theirs.value):
+    if (theirs - ours).exceeds_chance(NDCG_TOLERANCE * theirs.value):
         yield f"NDCG@10 is {ours.value:.3f}, against the active version's {theirs.value:.3f}."
     # Rejecting a clear improvement would keep a version that trails most-liked by even more.
-    if (popular - ours).exceeds(NDCG_TOLERANCE * popular.value) and not (ours - theirs).exceeds():
+    if (popular - ours).exceeds_chance(NDCG_TOLERANCE * popular.value) and not (ours - theirs).exceeds():
         yield f"NDCG@10 is {ours.value:.3f}, against most-liked's {popular.value:.3f}."
