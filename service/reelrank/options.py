@@ -27,6 +27,8 @@ RedisUrl = Annotated[
 
 def run(app: typer.Typer) -> None:
     """Run a script, printing the errors that a user can act on without a traceback."""
+    # A title that the terminal cannot show must not end a fit.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app()
     except ReelrankError as error:

@@ -1,9 +1,11 @@
 """Swaps, rollbacks and canaries on a running server."""
 
 import threading
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from reelrank.registry import Registry
@@ -32,8 +34,12 @@ def test_twenty_swaps_under_load_fail_no_request_and_mix_no_versions(home, redis
             done.set()
         replies = [reply for client in clients for reply in client.result()]
     assert not any(reply["degraded"] for reply in replies)
-    answers = {(reply["model_version"], str(reply["items"])) for reply in replies}
-    assert len(answers) == len(dict(answers)) == len({items for _, items in answers}) >= 3
+    answers = defaultdict(list)
+    for reply in replies:
+        answers[reply["model_version"]].append([item["probability"] for item in reply["items"]])
+    # Requests that share a batch differ in the last bits; versions differ by far more.
+    assert all(np.ptp(own, axis=0).max() < 1e-5 for own in answers.values())
+    assert len({round(own[0][0], 3) for own in answers.values()}) == len(answers) >= 3
 
 
 def test_old_versions_leave_the_process_and_redis(home, redis_server):

@@ -12,7 +12,7 @@ from reelrank.scoring.assemble import assemble
 from reelrank_training.data.dataset import Dataset
 from reelrank_training.encoding.corpus import Corpus, encode_dataset
 from reelrank_training.export.graphs import write_graphs
-from reelrank_training.export.parity import BATCH_SIZES, check_parity
+from reelrank_training.export.parity import BATCH_SIZES, check_parity, query_feed
 from reelrank_training.export.records import item_records, user_records
 from reelrank_training.fitting.click_batches import Roughener, labelled
 from reelrank_training.fitting.fit import Fitted, fit_models
@@ -59,7 +59,8 @@ def build_bundle(
             metrics=findings.outcomes.metrics(),
             recipe=msgspec.json.decode(msgspec.json.encode(recipe)),
         )
-        difference = check_parity(directory, models, Roughener(corpus, rng)(sample))
+        requests = Roughener(corpus, rng)(sample)
+        difference = check_parity(directory, models, requests)
         assemble(
             directory,
             manifest,
@@ -67,6 +68,7 @@ def build_bundle(
             item_records(corpus),
             user_records(corpus),
             models.neighbours,
+            query_feed(requests),
         )
         summary = TrainingSummary(
             data=_data_summary(corpus, fitted.validation_rows, dataset.notes),

@@ -18,7 +18,7 @@ ITEM_VECTORS, ITEM_HIDDEN = "item_vectors.npy", "item_hidden.npy"
 ITEM_LIKES, ITEM_NUMBERS = "item_likes.npy", "item_numbers.npy"
 NEIGHBOURS, NEIGHBOUR_WEIGHTS = "neighbours.npy", "neighbour_weights.npy"
 # Only where the catalogue is too large to score whole.
-INDEX = "index.faiss"
+INDEX, INDEX_PROBES = "index.faiss", "index_probes.npy"
 # Optional: a JSON list of the ids withdrawn when the version was fitted.
 WITHDRAWN = "withdrawn.json"
 # Optional: the gate's `Verdict`, and the training report.

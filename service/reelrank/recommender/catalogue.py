@@ -129,12 +129,21 @@ class Catalogue:
         return found[:count]
 
     def apply(self, states: Sequence[ItemState]) -> None:
-        described = [state for state in states if state.title is not None]
+        described = [state for state in states if self._is_news(state)]
         if described:
             self._describe(described)
         for state in states:
             if (position := self.positions.get(state.item_id)) is not None:
                 self.withdrawn[position] = state.withdrawn
+
+    def _is_news(self, state: ItemState) -> bool:
+        """A change that this version was fitted with must not keep its item outside the indexes."""
+        position = self.positions.get(state.item_id)
+        return state.title is not None and (
+            position is None
+            or state.title != self.titles[position]
+            or self._manifest.schema.salvage("item", state.features) != self.features(position)
+        )
 
     def _describe(self, states: Sequence[ItemState]) -> None:
         schema, fields = self._manifest.schema, self._manifest.layout.item

@@ -6,15 +6,14 @@ from typing import Literal, NamedTuple
 import numpy as np
 from msgspec import Struct, field
 
-from reelrank.bundle.manifest import Blend
 from reelrank.recommender.engine import Engine
 from reelrank.recommender.filters import matching
 from reelrank.recommender.scores import Scorer
 from reelrank.scoring.graphs import Positions
 from reelrank.scoring.index import EXHAUSTIVE_ITEMS
 
-_SHORTLIST = 300
-_CLICK_ONLY = Blend(click=1, taste=0, neighbours=0, popularity=0)
+_SHORTLIST = 50
+_MOST_OVERFETCHED = 500
 
 
 class RankOptions(Struct, gc=False):
@@ -29,6 +28,11 @@ class RankOptions(Struct, gc=False):
     explain: bool = False
     # Take no short cut: the yardstick for the index's recall.
     exhaustive: bool = False
+
+    @property
+    def depth(self) -> int:
+        """How many of the best items the cut to k looks at."""
+        return max(100, 3 * self.k) if self.diversity else self.k
 
 
 class Pool(NamedTuple):
@@ -64,28 +68,38 @@ def _from_candidates(
 def _from_catalogue(
     engine: Engine, scorer: Scorer, row: int, options: RankOptions, excluded: Sequence[str]
 ) -> Positions:
-    catalogue, index = engine.catalogue, engine.model.index
-    barred, changed = catalogue.locate(excluded), catalogue.changed
-    size = catalogue.size
-    blend = _CLICK_ONLY if options.order_by == "probability" else engine.manifest.blend
-    wanted = _SHORTLIST + 5 * options.k
+    catalogue, index = engine.catalogue, None if options.exhaustive else engine.model.index
+    barred, changed = np.append(catalogue.locate(excluded), catalogue.stranger), catalogue.changed
+    size, by_click = catalogue.size, options.order_by == "probability"
+    # The index knows the retrieval score exactly and the click model roughly.
+    blend = engine.manifest.blend
+    is_rough = by_click or blend.click > 4 * blend.taste
+    wanted = (8 if is_rough else 1) * _SHORTLIST + 3 * options.depth
 
     def shortlist(found: Positions) -> Positions:
         # Besides the index's finds: what the history points at, and what the index has not seen.
-        return np.unique(np.concatenate([found, scorer.votes.positions[row], changed]))
+        return _difference(np.concatenate([found, scorer.votes.positions[row], changed]), barred)
 
-    if index and not options.exhaustive and not options.filter:
+    if index and not options.filter and len(barred) < _MOST_OVERFETCHED:
         # No mask, since making one costs as much as the catalogue is large.
-        positions = shortlist(index.search(scorer.vectors[row], blend, wanted + len(barred), None))
-        positions = positions[~(catalogue.withdrawn[positions] | np.isin(positions, barred))]
-        if len(positions) >= wanted // 2:
-            return positions
+        found = index.search(scorer.vectors[row], by_click, wanted + len(barred))
+        if 4 * np.count_nonzero(catalogue.withdrawn.take(found)) < wanted:
+            positions = shortlist(found)
+            return positions.compress(~catalogue.withdrawn.take(positions))
 
     allowed = ~catalogue.withdrawn[:size]
     if options.filter:
         allowed &= matching(catalogue, engine.schema, options.filter, size)
-    allowed[barred] = allowed[catalogue.stranger] = False
-    if index is None or options.exhaustive or np.count_nonzero(allowed) <= EXHAUSTIVE_ITEMS:
+    allowed[barred] = False
+    if index is None or np.count_nonzero(allowed) <= EXHAUSTIVE_ITEMS:
         return allowed.nonzero()[0]
-    positions = shortlist(index.search(scorer.vectors[row], blend, wanted, allowed))
+    positions = shortlist(index.search(scorer.vectors[row], by_click, wanted, allowed))
     return positions[allowed[positions]]
+
+
+def _difference(positions: Positions, barred: Positions) -> Positions:
+    """`np.setdiff1d` by one sort: a barred position comes just before its twins, which then look repeated."""
+    marked = np.concatenate([[-2], 2 * barred, 2 * positions + 1], dtype=np.int32)
+    marked.sort()
+    is_first = (marked[1:] & 1) * (marked[1:] - marked[:-1]) > 1
+    return np.asarray(marked[1:].compress(is_first) >> 1, np.int64)

@@ -12,7 +12,7 @@ from reelrank.recommender.engine import Engine
 from reelrank.recommender.pools import Pool, RankOptions, pool_of
 from reelrank.recommender.reasons import Reason, reasons
 from reelrank.recommender.scores import Scorer
-from reelrank.recommender.similarity import diversified, diversity_pool
+from reelrank.recommender.similarity import diversified
 from reelrank.recommender.situation import Situation
 from reelrank.scoring.model import probabilities
 
@@ -42,9 +42,8 @@ class _Shape(NamedTuple):
 
     @classmethod
     def of(cls, options: RankOptions, pool: Pool) -> "_Shape":
-        depth = diversity_pool(options.k) if options.diversity else options.k
         size_class = len(pool.positions).bit_length() // 2
-        return cls(depth, options.order_by == "probability", not options.exhaustive, size_class)
+        return cls(options.depth, options.order_by == "probability", not options.exhaustive, size_class)
 
 
 def rank(

@@ -26,10 +26,6 @@ def _directions(engine: Engine, positions: Positions) -> Floats:
     return unit
 
 
-def diversity_pool(k: int) -> int:
-    return max(100, 3 * k)
-
-
 def diversified(engine: Engine, positions: Positions, scores: Floats, k: int, diversity: float) -> list[int]:
     """Pick k of these, given best first, by maximal marginal relevance (Carbonell and Goldstein, 1998)."""
     gains = scores[: len(positions)] - scores[len(positions) - 1]
@@ -59,7 +55,7 @@ def similar(engine: Engine, item_id: str, k: int) -> list[SimilarItem]:
     if index is None:
         pool = np.flatnonzero(allowed)
     else:
-        found = index.search(scorer.vectors[0], engine.manifest.blend, _POOL + k, allowed)
+        found = index.search(scorer.vectors[0], False, _POOL + k, allowed)
         pool = np.unique(np.concatenate([found, scorer.votes.positions[0], changed]))
         pool = pool[allowed[pool]]
     if not len(pool):

@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,11 +26,13 @@ def assemble(
     items: Sequence[ItemRecord],
     users: Iterable[tuple[str, UserRecord]],
     neighbours: tuple[NDArray[np.int32], Floats],
+    queries: dict[str, Any],
 ) -> None:
     """Write everything but the graphs and the checksums.
 
     `items` is the catalogue: trained items first, the most popular first. `neighbours` holds
     catalogue positions and weights, both [P, M], for the first P items; pad with weight 0.
+    `queries` is a sample feed of the query graph, to which the index is fitted.
     """
     graph = Graph(directory / files.ITEM_GRAPH, CPU, threads=1)
     # The last row is the item of which nothing is known.
@@ -61,7 +64,7 @@ def assemble(
             np.save(directory / name, np.ascontiguousarray(array), allow_pickle=False)
         write_tables(directory, vocabulary, items, unknown[:-1], users)
         if len(items) > index.EXHAUSTIVE_ITEMS:
-            index.build(directory, manifest, tables, likes[:-1])
+            index.build(directory, manifest, tables, likes[:-1], queries)
         files.write_manifest(directory, manifest)
     except (OSError, sqlite3.OperationalError) as error:
         raise BundleError(f"cannot write bundle {manifest.version}: {error}") from error

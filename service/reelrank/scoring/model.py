@@ -29,7 +29,7 @@ class Model:
         self.item_graph = Graph(directory / files.ITEM_GRAPH, CPU, 1)
         self.query_graph = Graph(directory / files.QUERY_GRAPH, CPU, 1)
         self.neighbours = Neighbours(directory)
-        self.index = Index(directory, manifest) if (directory / files.INDEX).exists() else None
+        self.index = Index(directory) if (directory / files.INDEX).exists() else None
         self._calibration = manifest.calibration
         self._raw_knots = np.array(manifest.calibration.raw_knots)
         self._rating_knots = np.array(manifest.calibration.rating_knots)

@@ -8,7 +8,7 @@ from scipy.special import expit
 from reelrank.bundle import files
 from reelrank.errors import BundleError
 from reelrank.scoring.graphs import CPU, Graph, ItemTables
-from reelrank_training.arrays import Floats
+from reelrank_training.arrays import Floats, Ints
 from reelrank_training.encoding.examples import Examples
 from reelrank_training.models.ensemble import Models
 
@@ -23,12 +23,20 @@ def _by_torch(models: Models, examples: Examples) -> dict[str, Floats]:
     return {"probability": expit(raw), "raw": raw, "taste": taste, "pull": models.taste.pull(examples.window)}
 
 
+def query_feed(examples: Examples) -> dict[str, Ints | Floats]:
+    query, window, _ = examples
+    return {
+        "rows": query.rows.astype(np.int64),
+        "weights": query.weights,
+        "history": window.items.astype(np.int64),
+        "ratings": window.ratings,
+    }
+
+
 def _by_onnx(graphs: list[Graph], examples: Examples, run: int, fm_width: int) -> dict[str, Floats]:
     """Each `run` of examples has one query."""
     query_graph, item_graph, pair_graph = graphs
-    query, window, _ = examples.take(slice(None, None, run))
-    feed = {"rows": query.rows.astype(np.int64), "weights": query.weights}
-    feed |= {"history": window.items.astype(np.int64), "ratings": window.ratings}
+    feed = query_feed(examples.take(slice(None, None, run)))
     vector, hidden, pull = query_graph.run(["vector", "hidden", "pull"], feed)
     feed = {"rows": examples.item.rows.astype(np.int64), "weights": examples.item.weights}
     items = ItemTables(*item_graph.run(["vector", "hidden"], feed))
