@@ -112,9 +112,12 @@ def test_a_slow_reply_never_replaces_a_newer_one(console, server):
 def test_a_failure_is_shown_and_can_be_retried(console, server):
     console.tolerated.append("ERR_FAILED")
     console.expect_ranking(server.rank())
+    console.become("6")
+    expect(console.ranking.get_by_role("status")).to_contain_text("new")
     console.page.route("**/rank", lambda route: route.abort(), times=1)
     console.become("5")
     expect(console.ranking.get_by_role("alert")).to_contain_text("does not answer")
+    expect(console.ranking.locator(".changes")).to_be_empty()
     console.press("Try again")
     console.expect_ranking(server.rank(user_id="5"))
 
@@ -123,7 +126,9 @@ def test_a_click_log_without_titles_or_features(visit, tmp_path):
     rows = write_movies(tmp_path, users=30, items=40, per_user=12, feedback="click").ratings.read_text()
     cells = (line.split(",") for line in rows.splitlines()[1:])
     log = [{"user_id": f"c{row[0]}", "item_id": f"sku/{row[1]}", "clicked": row[3]} for row in cells]
-    run("reelrank-train", "fit", write_csv(tmp_path / "shop.csv", log), home=tmp_path / "home")
+    config = tmp_path / "quick.toml"
+    config.write_text("[model]\nepochs = 2\n")
+    run("reelrank-train", "fit", write_csv(tmp_path / "shop.csv", log), config=config, home=tmp_path / "home")
     with Server(tmp_path / "home") as shop:
         console = visit(shop)
         console.become("c1")

@@ -28,6 +28,9 @@ def test_models_shows_roles_verdicts_click_rates_and_the_report(visit, home):
         ndcg = registry.manifest(active).metrics["most_liked"]["ndcg@10"]
         for text in ("active · 90% of users", "25.0% 1 click on 4 shown", f"{ndcg:.3f}"):
             expect(older).to_contain_text(text)
+        expect(console.card("Canary against active").locator(".contender")).to_contain_text(
+            [f"{canary}None yet", f"{active}25.0%"]
+        )
         assert paste(console.page) == [server.get("/models")]
         with console.page.expect_popup() as opened:
             older.get_by_role("link", name="training report").click()

@@ -12,14 +12,14 @@ const tile = (title, figure, note, chart) =>
 
 function latency(recent, overall) {
   if (recent) return [milliseconds(recent), `${milliseconds(overall)} since the start`];
-  return overall ? [milliseconds(overall), "Since the start; idle now"] : ["–", "No requests yet"];
+  return overall ? [milliseconds(overall), "Since the start"] : ["–", "No requests yet"];
 }
 
 export function tiles({ routes }, { store }, { points }) {
   const [requests, failed] = [total(routes, "requests"), total(routes, "failed")];
   const latest = points.at(-1);
   return h("div.tiles",
-    tile("Requests per second", latest ? latest.rate.toFixed(1) : "…", `${count(requests)} since the start`,
+    tile("Requests / s", latest ? latest.rate.toFixed(1) : "…", `${count(requests)} since the start`,
       sparkline(points.map((point) => point.rate))),
     tile("Mean latency", ...latency(latest?.latency, total(routes, "seconds") / requests),
       sparkline(points.map((point) => point.latency))),

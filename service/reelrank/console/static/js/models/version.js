@@ -2,28 +2,18 @@
 
 import { address, path } from "../api.js";
 import { h } from "../dom.js";
-import { count, counted, moment, percent } from "../format.js";
+import { counted, moment } from "../format.js";
 import { hasKeys } from "../keys.js";
+import { clickRate } from "./click-rates.js";
 import { decimal, metricsTable } from "./metrics.js";
 
 const section = (title, ...children) => h("div.stack", h("h3.label", title), children);
-
-/** `scale` is the rate at the right edge, the same for all versions so that intervals can be compared. */
-function clickRate(live, scale) {
-  if (!live) return h("p.muted", "None yet. Send impressions and clicks to /events with their ranking's request_id.");
-  const { rate, low, high, clicks, shown } = live;
-  return [
-    h("p.headline", h("strong", percent(rate, 1)), ` ${counted(clicks, "click")} on ${count(shown)} shown`),
-    h("div.interval", { "aria-hidden": "true", "--from": low / scale, "--to": high / scale, "--at": rate / scale }),
-    h("p.muted", `95% interval: ${percent(low, 1)} to ${percent(high, 1)}`),
-  ];
-}
 
 function gate(verdict) {
   if (!verdict) return h("p.muted", "None. Only retrained versions go through the gate.");
   return [
     h("p", verdict.reason),
-    h("p.muted", `Compared with ${verdict.compared_with} on ${counted(verdict.rows, "row")}.`),
+    verdict.rows > 0 && h("p.muted", `Compared with ${verdict.compared_with} on ${counted(verdict.rows, "row")}.`),
     Object.keys(verdict.figures).length > 0 && metricsTable("The gate's figures", verdict.figures),
   ];
 }

@@ -5,6 +5,7 @@ import { curlBox } from "../curl.js";
 import { h } from "../dom.js";
 import { Panel } from "../panel.js";
 import { empty, intro } from "../parts.js";
+import { canaryCard, clickScale } from "./click-rates.js";
 import { versionCard } from "./version.js";
 
 const CALL = { path: "models" };
@@ -14,11 +15,11 @@ export function modelsView() {
   const curl = curlBox();
 
   function draw({ versions }) {
-    const clickScale = Math.min(1, 1.2 * Math.max(0, ...versions.map((one) => one.click_rate?.high ?? 0)));
+    const scale = clickScale(versions);
     curl.show(CALL);
     panel.show(
       versions.length
-        ? h("div.stack", versions.toReversed().map((summary) => versionCard(summary, clickScale)))
+        ? h("div.stack", canaryCard(versions, scale), versions.toReversed().map((one) => versionCard(one, scale)))
         : empty("No versions", "The registry is empty. Fit one with reelrank-train fit."),
       curl.element);
   }

@@ -66,10 +66,11 @@ export function rankingCard(stage, onChange) {
     before = items.map((item) => item.item_id);
   }
 
-  function rank() {
+  async function rank() {
     const call = { path: "rank", body: { ...trial.visit(), ...options, k: SHOWN, explain: true } };
     curl.show(call);
-    panel.load((signal) => send(call, signal), draw);
+    const error = await panel.load((signal) => send(call, signal), draw);
+    if (error) status.textContent = "";
   }
 
   const form = optionsForm(model, ({ user, context, ...others }) => {

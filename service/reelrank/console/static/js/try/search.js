@@ -21,17 +21,18 @@ export function searchCard(stage) {
   const draw = () =>
     results.show(found.length ? itemList(stage, found, "found") : empty("Nothing found", "Try fewer words."));
 
-  function search() {
+  async function search() {
     const query = input.value.trim();
     const call = { path: path`items?query=${query}&k=${SHOWN}` };
     found = null;
     curl.show(call);
-    results.load((signal) => send(call, signal), ({ items }) => {
+    const error = await results.load((signal) => send(call, signal), ({ items }) => {
       found = items;
       const matches = items.length < SHOWN ? counted(items.length, "result") : "Best results";
       status.textContent = query ? matches : "Most popular";
       draw();
     });
+    if (error) status.textContent = "";
   }
 
   input.addEventListener("input", debounced(search));
