@@ -46,8 +46,11 @@ def test_equally_good_candidates_are_seldom_rejected():
     assert sum(World(seed).verdict().passed for seed in range(40)) >= 38
 
 
-def test_a_flood_is_rejected_although_the_candidate_has_the_better_log_loss():
-    verdict = World().flood(slice(None)).verdict()
+@pytest.mark.parametrize("familiar", [True, False])
+def test_a_flood_is_rejected_although_the_candidate_has_the_better_log_loss(familiar):
+    world = World().flood(slice(None))
+    world.familiar = familiar
+    verdict = world.verdict()
     assert verdict.figures["candidate"]["log_loss"] < verdict.figures["active"]["log_loss"]
     assert not verdict.passed
     assert "noise" in verdict.reason
