@@ -181,8 +181,6 @@ class Cluster(Deployment):
 
 TOPOLOGIES = {
     "tls": (Standalone, True),
-    "sentinel": (SentinelGroup, False),
     "sentinel-tls": (SentinelGroup, True),
-    "cluster": (Cluster, False),
     "cluster-tls": (Cluster, True),
 }

@@ -46,6 +46,7 @@ def minio(tmp_path_factory):
         patch.setenv("AWS_ACCESS_KEY_ID", USER)
         patch.setenv("AWS_SECRET_ACCESS_KEY", PASSWORD)
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        patch.setenv("FSSPEC_S3", '{"config_kwargs": {"read_timeout": 2}}')
         patch.setenv("no_proxy", "127.0.0.1")
         yield running
 
@@ -108,16 +109,18 @@ def test_a_wrong_secret_is_named_and_not_shown(registry, monkeypatch):
     assert "Traceback" not in refused.stderr
 
 
-@pytest.mark.parametrize(
-    ("fault", "cause"), [(signal.SIGKILL, "connect"), (signal.SIGSTOP, "timeout")], ids=["killed", "frozen"]
-)
-def test_the_active_version_serves_while_the_registry_is_unreachable(server, minio, fault, cause):
+def test_the_active_version_serves_while_the_registry_is_unreachable(server, minio):
+    def complains_of(cause):
+        error = server.get("/model")["error"] or ""
+        return "state.json" in error and cause in error.lower()
+
     with Load(server.url) as load:
         load.wait_until_healthy()
-        minio.signal(fault)
         try:
-            wait_until(lambda: cause in (server.get("/model")["error"] or "").lower())
-            assert "state.json" in server.get("/model")["error"]
+            minio.signal(signal.SIGSTOP)
+            wait_until(lambda: complains_of("timeout"))
+            minio.kill()
+            wait_until(lambda: complains_of("could not connect"))
             load.next()
         finally:
             minio.kill()

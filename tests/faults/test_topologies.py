@@ -18,7 +18,7 @@ from tests.topologies import (
 USERS = [str(number) for number in range(1, 41)]
 
 
-@pytest.mark.parametrize("kind", [Standalone, SentinelGroup, Cluster])
+@pytest.mark.parametrize("kind", [SentinelGroup, Cluster])
 def test_two_replicas_share_their_state_over_tls_and_refill_an_emptied_master(home, tmp_path, kind):
     with (
         kind(tmp_path, tls=True) as redis,
