@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from reelrank.errors import InputError
 from reelrank.features.encoder import Field, encode
 from reelrank.features.history import History
-from reelrank.features.schema import Feature
+from reelrank.features.schema import Feature, Schema
 
 entries = st.lists(
     st.tuples(st.integers(0, 5).map(float), st.sampled_from("abc"), st.sampled_from([None, 1.0, 5.0]))
@@ -44,6 +44,14 @@ def test_the_window_is_newest_first_and_padded():
 )
 def test_values_have_one_spelling(kind, raw, value):
     assert Feature("f", "item", kind).parse(raw) == value
+
+
+def test_a_name_in_another_letter_case_is_the_same_feature():
+    schema = Schema(
+        tuple(Feature(name, "item", "categorical") for name in ("Brand", "size", "SIZE")), "click", True
+    )
+    given, expected = {"brand": "a", "SIZE": "b", "size": "c"}, {"Brand": "a", "SIZE": "b", "size": "c"}
+    assert schema.parse("item", given) == schema.salvage("item", given | {"gone": 1}) == expected
 
 
 @pytest.mark.parametrize("raw", ["nan", "1e999", "many", True, [1]])

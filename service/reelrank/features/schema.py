@@ -70,22 +70,26 @@ class Schema(Struct, frozen=True):
         return [feature for feature in self.features if feature.side == side]
 
     def feature(self, side: Side, name: str) -> Feature:
-        for feature in self.features:
-            if feature.name == name and feature.side == side:
-                return feature
+        """Letter case does not matter, since a name is spelt as some file's header happened to be."""
+        for spelling in (str, str.casefold):
+            for feature in self.features:
+                if feature.side == side and spelling(feature.name) == spelling(name):
+                    return feature
         valid = ", ".join(feature.name for feature in self.on(side)) or "none"
         raise InputError(f"{side}.{name[:64]}", f"no such feature; valid {side} features: {valid}")
 
     def parse(self, side: Side, raw: Mapping[str, object]) -> dict[str, Value | None]:
         """Check a request's values. None stands for "missing", which can override a stored value."""
-        return {name: self.feature(side, name).parse(value) for name, value in raw.items()}
+        named = ((self.feature(side, name), value) for name, value in raw.items())
+        return {feature.name: feature.parse(value) for feature, value in named}
 
     def salvage(self, side: Side, stored: Mapping[str, object]) -> Values:
         """Keep the stored values that fit this schema; they may have been written under another."""
         values: Values = {}
-        for feature in self.on(side):
+        for name, raw in stored.items():
             try:
-                value = feature.parse(stored.get(feature.name))
+                feature = self.feature(side, name)
+                value = feature.parse(raw)
             except InputError:
                 continue
             if value is not None:
