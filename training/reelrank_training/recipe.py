@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import msgspec
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Struct, field, inspect
 
 from reelrank.bundle.manifest import Manifest
 from reelrank.errors import BundleError, ConfigError
@@ -26,12 +26,27 @@ class ModelOptions(Struct, frozen=True, forbid_unknown_fields=True):
     learning_rate: Positive | None = None
     epochs: Count | None = None
     batch_size: Count | None = None
-    prior_weight: Positive = 0.5
+    prior_weight: Positive | None = None
     history_length: Count = 64
     taste_factors: Count = 63
     neighbours: Count = 64
     validation_share: Annotated[float, Meta(gt=0, le=0.5)] = 0.12
     device: Literal["auto", "cpu", "cuda"] = "auto"
+
+
+def _check_names(value: object, expected: inspect.Type, where: str) -> None:
+    """msgspec would refuse the same keys and choices, but without listing the valid ones."""
+    if isinstance(expected, inspect.LiteralType) and value not in expected.values:
+        raise ValueError(
+            f"{value!r} is not a valid {where}; choose from {', '.join(map(repr, expected.values))}"
+        )
+    if isinstance(expected, inspect.StructType) and isinstance(value, dict):
+        valid = {one.name: one.type for one in expected.fields}
+        for key, inner in value.items():
+            if key not in valid:
+                place = f"in [{where}]" if where else "at the top level"
+                raise ValueError(f"unknown key {key!r} {place}; valid keys: {', '.join(valid)}")
+            _check_names(inner, valid[key], key)
 
 
 class Config(Struct, frozen=True, forbid_unknown_fields=True):
@@ -41,7 +56,9 @@ class Config(Struct, frozen=True, forbid_unknown_fields=True):
     @classmethod
     def read(cls, path: Path) -> "Config":
         try:
-            return msgspec.convert(tomllib.loads(path.read_text(encoding="utf-8-sig")), cls)
+            document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+            _check_names(document, inspect.type_info(cls), "")
+            return msgspec.convert(document, cls)
         except (OSError, ValueError) as error:
             raise ConfigError(f"{path}: {error}") from error
 

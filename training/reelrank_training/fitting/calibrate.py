@@ -11,6 +11,7 @@ from reelrank_training.models.ordinal import OrdinalLoss
 # The precision of a prior at "already calibrated", which a handful of rows cannot overrule.
 PRIOR_PRECISION = 20.0
 MIN_SLOPE = 0.1
+MAX_STRETCH = 2.0
 LOGIT_KNOTS = np.linspace(-12, 12, 97)
 
 
@@ -32,6 +33,19 @@ def calibrate(raw: Floats, clicked: Flags, ordinal: OrdinalLoss | None) -> Calib
         return Calibration(slope, intercept)
     raw_knots = tuple(((LOGIT_KNOTS - intercept) / slope).tolist())
     return Calibration(slope, intercept, raw_knots, tuple(ordinal.expected_rating(LOGIT_KNOTS).tolist()))
+
+
+def carried_over(calibration: Calibration, before: Floats, after: Floats) -> Calibration:
+    """For a model that has trained on, given its raw scores for the same rows before and after.
+
+    Training on spreads the scores and shifts them, and no rows are left to measure that on. So the new
+    logits get the mean and the spread of the old.
+    """
+    stretch = float(np.clip((after.std() + 1e-6) / (before.std() + 1e-6), 1, MAX_STRETCH))
+    shift = float(after.mean() - stretch * before.mean())
+    slope = calibration.slope / stretch
+    knots = tuple(stretch * knot + shift for knot in calibration.raw_knots)
+    return Calibration(slope, calibration.intercept - slope * shift, knots, calibration.rating_knots)
 
 
 def calibrated(calibration: Calibration, raw: Floats) -> Floats:

@@ -7,12 +7,15 @@ from reelrank_training.arrays import Floats, Ints
 from reelrank_training.encoding.corpus import Corpus
 from reelrank_training.encoding.examples import examples, stale_examples
 from reelrank_training.encoding.split import Split
+from reelrank_training.fitting.calibrate import calibrate, calibrated
 from reelrank_training.fitting.click_batches import Roughener, labelled
 from reelrank_training.fitting.optimizer import Optimizer
+from reelrank_training.fitting.plan import dense_decay, prior_deviation
 from reelrank_training.fitting.team import Team
 from reelrank_training.models.bags import bags, sparse_product, squared
 from reelrank_training.models.click import ClickModel
 from reelrank_training.models.fm import FieldTerms, field_terms
+from reelrank_training.models.traits import Traits
 from reelrank_training.recipe import ModelOptions
 
 # The Fisher information is averaged over about this many epochs.
@@ -24,10 +27,14 @@ class ClickLearner:
         self, corpus: Corpus, split: Split, options: ModelOptions, rng: np.random.Generator, team: Team
     ) -> None:
         self.corpus, self.split, self.rng, self.team = corpus, split, rng, team
-        self.model = ClickModel(corpus, options).to(team.device)
+        traits = Traits.of(corpus, split.train)
+        self._basis = traits.basis
+        self.model = ClickModel(corpus, options, traits, prior_deviation(len(split.train))).to(team.device)
         self.held_out = labelled(corpus, split.validation, rng)
-        table = self.model.table.mean
-        self._optimizer = Optimizer(options.optimizer, table, self.model.parameters())
+        table = self.model.table.own
+        self._optimizer = Optimizer(
+            options.optimizer, table, self.model.parameters(), dense_decay(len(split.train))
+        )
         self._roughen = Roughener(corpus, rng)
         self._noise = torch.Generator(team.device).manual_seed(int(rng.integers(2**31)) + team.rank)
         # Time is counted in epochs. A row that no batch has touched was last touched at 0.
@@ -37,6 +44,11 @@ class ClickLearner:
         rows, items = self.held_out.rows, self.held_out.items
         self.fresh_examples = examples(corpus, rows, items, corpus.histories.fresh_end[rows])
         self.stale_examples = stale_examples(corpus, rows, items, split.history_ends)
+
+    def widen(self, split: Split) -> None:
+        """Go on with more training rows."""
+        self.split = split
+        self.model.table.traits = self.model.traits_by_row(Traits.of(self.corpus, split.train, self._basis))
 
     def step(self, batch: Ints, rate: float) -> float:
         model, table = self.model, self.model.table
@@ -49,7 +61,7 @@ class ClickLearner:
         squares = squared(matrix)
 
         # A sum of Gaussians is Gaussian, so noise is drawn per field and not per row (Kingma et al., 2015).
-        means = table.mean.index_select(0, rows).requires_grad_()
+        means = table.means(rows).requires_grad_()
         terms = field_terms(matrix, means, len(model.widths))
         noise = (
             sparse_product(squares, table.variance(rows)).sqrt_().view(-1, len(model.widths), means.shape[1])
@@ -61,6 +73,7 @@ class ClickLearner:
         )
         losses = model.loss(raw, labels.ratings[part], labels.clicked[part])
         gradient = self._optimizer.gradients(losses.sum() / len(batch), means, self.team)
+        table.pass_to_loadings(rows, gradient)
 
         assert noise.grad is not None
         information = sparse_product(squares.T, (noise.grad.flatten(0, 1) * len(batch)).square_())
@@ -81,9 +94,10 @@ class ClickLearner:
         self._round_began = self._clock
         touched = self._touched_at > 0
         table.estimate_priors(touched.nonzero()[:, 0])
+        table.own[~touched] = table.prior_mean[table.field[~touched]]
+        table.mean = table.means(torch.arange(len(touched), device=touched.device))
         # A value that only held-out rows have must be scored as serving would score it: as unknown.
         layout = self.corpus.layout
-        table.mean[~touched] = table.prior_mean[table.field[~touched]]
         for field in layout.query + layout.item:
             span = slice(field.first_row, field.first_row + field.size)
             table.mean[span][~touched[span]] = table.mean[field.first_row].clone()
@@ -93,6 +107,14 @@ class ClickLearner:
         return np.stack([self.model.predict(self.fresh_examples), self.model.predict(self.stale_examples)])
 
     @torch.no_grad()
-    def validation_loss(self) -> float:
-        raw = torch.from_numpy(self.held_out_raw()).to(self.team.device)
-        return float(self.model.loss(raw, self.held_out.ratings, self.held_out.clicked).mean())
+    def validation_losses(self) -> Floats:
+        """Per row. After calibration, since a model that is only too sure of itself is none the worse."""
+        raw, held_out = self.held_out_raw(), self.held_out
+        logits = torch.from_numpy(calibrated(calibrate(raw, held_out.clicked, None), raw))
+        losses: Floats = (
+            self.model.loss(logits.to(self.team.device), held_out.ratings, held_out.clicked)
+            .mean(0)
+            .cpu()
+            .numpy()
+        )
+        return losses

@@ -1,20 +1,30 @@
 """Fit on the earlier rows, make every choice on the latest, then learn from those too."""
 
+import copy
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
+from reelrank_training.arrays import Floats
 from reelrank_training.encoding.corpus import Corpus
+from reelrank_training.encoding.examples import stale_examples
 from reelrank_training.encoding.split import Split
+from reelrank_training.fitting.calibrate import carried_over
+from reelrank_training.fitting.click_batches import labelled
 from reelrank_training.fitting.click_learner import ClickLearner
 from reelrank_training.fitting.findings import Findings, validate
+from reelrank_training.fitting.plan import LAST_CYCLE_SHARE, click_pace, prior_weights, taste_pace
 from reelrank_training.fitting.schedule import CurvePoint, OnRound, Schedule
 from reelrank_training.fitting.taste_learner import TasteLearner
 from reelrank_training.fitting.team import Team
 from reelrank_training.models.ensemble import Models
 from reelrank_training.models.neighbours import fit_neighbours
 from reelrank_training.recipe import ModelOptions
+
+ANCHOR_ROWS = 8192
+# In standard errors. A tie goes to the stronger prior.
+CLEAR_GAIN = 1.5
 
 
 class Fitted(NamedTuple):
@@ -24,34 +34,56 @@ class Fitted(NamedTuple):
     validation_rows: int
 
 
-def _clamp(value: float, lowest: float, highest: float) -> float:
-    return min(max(value, lowest), highest)
+def _is_clear(gains: Floats) -> bool:
+    return bool(gains.mean() > CLEAR_GAIN * gains.std() / np.sqrt(len(gains)))
+
+
+def fit_click_model(learner: ClickLearner, schedule: Schedule, epochs: float, options: ModelOptions) -> None:
+    """Weaken the prior, a cycle at a time, for as long as validation clearly gains. Keep the best model."""
+    model, weights = learner.model, prior_weights(epochs, options)
+    best_losses, best_state = None, {}
+    for weight in weights:
+        model.table.prior_weight.fill_(weight)
+        losses = schedule.cycle(
+            learner, learner.split.train, epochs / len(weights), f", prior weight {weight:g}"
+        )
+        if best_losses is not None and not schedule.team.agree(_is_clear(best_losses - losses)):
+            model.load_state_dict(best_state)
+            return
+        if weight != weights[-1]:
+            best_losses, best_state = losses, copy.deepcopy(model.state_dict())
 
 
 def fit_models(corpus: Corpus, options: ModelOptions, seed: int, team: Team, on_round: OnRound) -> Fitted:
     rng = np.random.default_rng(seed)
     torch.manual_seed(seed)
     split = Split.latest(corpus, options.validation_share, rng)
-    rows = len(split.train)
     click = ClickLearner(corpus, split, options, rng, team)
     taste = TasteLearner(corpus, split, options, rng, team)
     entries = taste.entries(split.train)
-    epochs = options.epochs or round(_clamp(1.5e7 / rows, 2, 20))
-    batch = options.batch_size or int(_clamp(rows / 20, 256, 1024))
-    click_schedule = Schedule(
-        "click model", epochs, batch, options.learning_rate or 0.01, rng, team, on_round
-    )
-    taste_schedule = Schedule("retrieval model", _clamp(2e6 / rows, 0.2, 4), 256, 0.01, rng, team, on_round)
+    click_epochs, batch_size, rate = click_pace(len(split.train), options)
+    clicking = Schedule("click model", batch_size, rate, rng, team, on_round)
+    taste_epochs, batch_size, rate = taste_pace(len(entries), options)
+    choosing = Schedule("retrieval model", batch_size, rate, rng, team, on_round)
 
-    curves = {
-        "click": click_schedule.fit(click, split.train),
-        "retrieval": taste_schedule.fit(taste, entries),
-    }
+    fit_click_model(click, clicking, click_epochs, options)
+    if len(entries):
+        choosing.cycle(taste, entries, taste_epochs)
     models = Models(click.model, taste.model, fit_neighbours(corpus, split, options.neighbours, rng))
     findings = validate(click, models, rng)
 
-    click.split = taste.split = everything = Split.everything(corpus)
-    click_schedule.refit(click, split.train, split.validation, curves["click"])
-    taste_schedule.refit(taste, entries, taste.entries(split.validation), curves["retrieval"])
-    models = models._replace(neighbours=fit_neighbours(corpus, everything, options.neighbours, rng))
-    return Fitted(models, findings, curves, len(split.validation))
+    sample = labelled(corpus, rng.choice(split.train, ANCHOR_ROWS), rng)
+    anchors = stale_examples(corpus, sample.rows, sample.items, split.history_ends)
+    before = click.model.predict(anchors)
+    taste.split = everything = Split.everything(corpus)
+    click.widen(everything)
+    clicking.last_cycle(click, split.train, split.validation, LAST_CYCLE_SHARE * click_epochs)
+    choosing.last_cycle(taste, entries, taste.entries(split.validation), LAST_CYCLE_SHARE * taste_epochs)
+    return Fitted(
+        models._replace(neighbours=fit_neighbours(corpus, everything, options.neighbours, rng)),
+        findings._replace(
+            calibration=carried_over(findings.calibration, before, click.model.predict(anchors))
+        ),
+        {"click": clicking.curve, "retrieval": choosing.curve},
+        len(split.validation),
+    )

@@ -10,7 +10,6 @@ from reelrank_training.fitting.team import Team
 
 BETAS = (0.9, 0.99)
 EPSILON = 1e-12
-DENSE_DECAY = 0.1
 # Every step moves the dense parameters, so they take smaller steps than the rows.
 DENSE_RATE_SHARE = 0.3
 
@@ -33,12 +32,14 @@ class RowAdam:
 
 
 class Optimizer:
-    def __init__(self, kind: Literal["adam", "sgd"], table: Tensor, dense: Iterable[nn.Parameter]) -> None:
+    def __init__(
+        self, kind: Literal["adam", "sgd"], table: Tensor, dense: Iterable[nn.Parameter], decay: float
+    ) -> None:
         self.table = table
         self.dense = [parameter for parameter in dense if parameter.numel()]
         self.rows = RowAdam(table) if kind == "adam" else None
         groups = [
-            {"params": [p for p in self.dense if p.ndim > 1], "weight_decay": DENSE_DECAY},
+            {"params": [p for p in self.dense if p.ndim > 1], "weight_decay": decay},
             {"params": [p for p in self.dense if p.ndim <= 1], "weight_decay": 0.0},
         ]
         self.optimizer = torch.optim.AdamW(groups, fused=True) if kind == "adam" else torch.optim.SGD(groups)

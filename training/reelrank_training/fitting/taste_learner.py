@@ -22,9 +22,10 @@ TARGETS = 6
 RANDOM_CANDIDATES = 512
 MASKED_ENTRIES = 256
 UNKNOWN_SHARE = 0.03
-ENTRY_DROPOUT = 0.3
+ENTRY_DROPOUT = 0.5
 PROFILE_DROPOUT = 0.2
-TABLE_DECAY = 0.1
+TABLE_DECAY = 0.5
+TOWER_DECAY = 0.1
 VALIDATION_USERS = 1024
 
 
@@ -47,7 +48,7 @@ class TasteLearner:
     ) -> None:
         self.corpus, self.split, self.rng, self.team = corpus, split, rng, team
         self.model = TasteModel(corpus, options.taste_factors).to(team.device)
-        self._optimizer = Optimizer(options.optimizer, self.model.table, self.model.parameters())
+        self._optimizer = Optimizer(options.optimizer, self.model.table, self.model.parameters(), TOWER_DECAY)
         self._renumber = Renumbering(len(self.model.table))
         self._columns = np.full(corpus.trained_items + FIRST_ITEM, -1)
         histories = corpus.histories
@@ -143,5 +144,5 @@ class TasteLearner:
         pass
 
     @torch.no_grad()
-    def validation_loss(self) -> float:
-        return self._loss(self._held_out, self.model.table, slice(None)).item()
+    def validation_losses(self) -> Floats:
+        return self._loss(self._held_out, self.model.table, slice(None))[None].cpu().numpy()

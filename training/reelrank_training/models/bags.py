@@ -57,7 +57,7 @@ def squared(matrix: csr_array) -> csr_array:
 
 
 class Renumbering:
-    """`np.unique(..., return_inverse=True)` in linear time, for numbers below `size`."""
+    """`np.unique(..., return_inverse=True)` for numbers below `size`, sorting only the distinct ones."""
 
     def __init__(self, size: int) -> None:
         self._places = np.zeros(size, np.int32)
@@ -66,6 +66,6 @@ class Renumbering:
         flat = numbers.ravel().astype(np.intp)
         order = np.arange(len(flat), dtype=np.int32)
         self._places[flat] = order
-        distinct = flat[self._places[flat] == order]
+        distinct = np.sort(flat[self._places[flat] == order])
         self._places[distinct] = order[: len(distinct)]
         return distinct, self._places[flat].reshape(numbers.shape)

@@ -17,6 +17,7 @@ from reelrank_training.models.embeddings import GaussianTable
 from reelrank_training.models.fm import FieldTerms, factorization_machine, field_terms
 from reelrank_training.models.history_fields import HistoryEncoder, standard_fields
 from reelrank_training.models.ordinal import OrdinalLoss
+from reelrank_training.models.traits import Traits, knot_traits
 from reelrank_training.recipe import ModelOptions
 
 PREDICTION_BATCH = 4096
@@ -32,7 +33,7 @@ class ClickModel(nn.Module):
     "fm" has no MLP, and "svd" reads only the two ids. Fields come in the order query, history, item.
     """
 
-    def __init__(self, corpus: Corpus, options: ModelOptions) -> None:
+    def __init__(self, corpus: Corpus, options: ModelOptions, traits: Traits, prior_deviation: float) -> None:
         super().__init__()
         layout, ids_only = corpus.layout, options.kind == "svd"
         self.query_fields = layout.query[:1] if ids_only else layout.query
@@ -51,13 +52,25 @@ class ClickModel(nn.Module):
         self.item_widths = [field.width for field in self.item_fields]
         self.widths = self.query_widths + self.history.widths + self.item_widths
 
-        self.table = GaussianTable(sizes + self.history.sizes, options.factors, options.prior_weight)
+        self.table = GaussianTable(
+            sizes + self.history.sizes, options.factors, self.traits_by_row(traits), prior_deviation
+        )
         self.renumber = Renumbering(len(self.table.mean))
         click_rate = 0.5 if corpus.schema.feedback == "positive" else corpus.log.clicked.mean()
         self.bias = nn.Parameter(torch.tensor(float(click_rate)).logit(1e-4))
         self.loss = OrdinalLoss(corpus.log.rating, corpus.schema.click_threshold)
         shape = [len(self.widths) * options.factors, *options.layers, 1] if options.kind == "deepfm" else []
         self.layers = nn.ModuleList(nn.Linear(inputs, outputs) for inputs, outputs in pairwise(shape))
+
+    def traits_by_row(self, traits: Traits) -> dict[int, Floats]:
+        """By the first row that they describe. A field's unknown row has none."""
+        numeric = [field for field in self.query_fields + self.item_fields if field.knots]
+        return {
+            self.query_fields[0].first_row + 1: traits.users,
+            self.item_fields[0].first_row + 1: traits.items,
+            **dict.fromkeys(self.history.item_rows, traits.items),
+            **{field.first_row + 1: knot_traits(len(field.knots)) for field in numeric},
+        }
 
     def slots(self, examples: Examples) -> Slots:
         query = examples.query.leading(sum(self.query_widths))

@@ -56,6 +56,8 @@ class HistoryEncoder:
         self.widths = [len(field.presence) for field in fields]
         self.sizes = [items + FIRST_ITEM if field.per_item else len(field.presence) for field in fields]
         starts = first_row + np.cumsum([0, *self.sizes])[:-1]
+        # The row of the first trained item, in each field that has a row per item.
+        self.item_rows = [int(at) + FIRST_ITEM for at, f in zip(starts, fields, strict=True) if f.per_item]
         places = np.array([place for width in self.widths for place in range(width)], np.int32)
 
         self.stride = np.repeat([field.per_item for field in fields], self.widths).astype(np.int32)

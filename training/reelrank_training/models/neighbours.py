@@ -17,8 +17,7 @@ from reelrank_training.models.taste import DISLIKE_WEIGHT, HORIZON, Pull
 # The solve is cubic, so it covers a fixed number of the most popular items, whatever the catalogue.
 MAX_ITEMS = 3000
 MAX_PASTS = 100_000
-PAST_SHARE = 0.3
-RIDGE = 30.0
+RIDGE = 40.0
 # How much a coming entry counts as a target, beside the past itself.
 FUTURE_WEIGHT = 0.2
 # A long history yields many pasts, so each counts less than one of a history this long.
@@ -53,8 +52,7 @@ def fit_neighbours(corpus: Corpus, split: Split, count: int, rng: np.random.Gene
     histories, size = corpus.histories, min(corpus.trained_items, MAX_ITEMS)
     users = corpus.log.user[histories.log_rows]
     entries = np.flatnonzero(np.arange(len(users)) < split.history_ends[users])
-    share = min(PAST_SHARE, MAX_PASTS / max(len(entries), 1))
-    ends = entries[rng.random(len(entries)) < share] + 1
+    ends = entries[rng.random(len(entries)) * len(entries) < MAX_PASTS] + 1
     users = users[ends - 1]
     window = histories.window(users, ends, corpus.layout.history_length)
     say = (np.diff(histories.bounds)[users][:, None] / USUAL_ENTRIES) ** -0.25
