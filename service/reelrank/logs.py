@@ -1,6 +1,8 @@
 """One JSON object per line on stderr. JSON escaping keeps users' text from forging a line."""
 
+import asyncio
 import logging
+import select
 import sys
 import time
 from contextlib import suppress
@@ -10,13 +12,35 @@ import msgspec
 _encode = msgspec.json.Encoder().encode
 
 
-def write(level: str, message: str, **fields: object) -> None:
-    """Also called directly for the access log, where `logging` would cost a tenth of a request."""
-    line = _encode({"time": round(time.time(), 3), "level": level, "message": message, **fields})
+def _line(level: str, message: str, fields: dict[str, object]) -> bytes:
+    return _encode({"time": round(time.time(), 3), "level": level, "message": message, **fields}) + b"\n"
+
+
+def _write(lines: bytes) -> None:
     # A full disk or a closed pipe must not fail the request that is being logged.
     with suppress(OSError):
-        sys.stderr.buffer.write(line + b"\n")
+        sys.stderr.buffer.write(lines)
         sys.stderr.buffer.flush()
+
+
+class AccessLog:
+    """Writes once per turn of the event loop. `logging` would cost a tenth of a request."""
+
+    def __init__(self) -> None:
+        self._lines = b""
+
+    def add(self, **fields: object) -> None:
+        line = _line("info", "request", fields)
+        # A longer write to a pipe could be interleaved with another worker's.
+        if len(self._lines) + len(line) > select.PIPE_BUF:
+            self._flush()
+        if not self._lines:
+            asyncio.get_running_loop().call_soon(self._flush)
+        self._lines += line
+
+    def _flush(self) -> None:
+        _write(self._lines)
+        self._lines = b""
 
 
 class JsonHandler(logging.Handler):
@@ -26,7 +50,7 @@ class JsonHandler(logging.Handler):
             fields["request_id"] = request_id
         if record.exc_info:
             fields["traceback"] = logging.Formatter().formatException(record.exc_info)
-        write(record.levelname.lower(), record.getMessage(), **fields)
+        _write(_line(record.levelname.lower(), record.getMessage(), fields))
 
 
 CONFIG = {

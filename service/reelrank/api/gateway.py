@@ -37,7 +37,8 @@ class Gateway:
         self._app = app
         self._direct = {route.path: (route, route.get_route_handler()) for route in direct}
         self._access = Access(settings)
-        self._max_body, self._access_log = settings.max_body_bytes, settings.access_log
+        self._max_body = settings.max_body_bytes
+        self._access_log = logs.AccessLog() if settings.access_log else None
         self._room = settings.max_in_flight
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -113,9 +114,7 @@ class Gateway:
         metrics.count_request(route, status, seconds)
         if self._access_log and route not in _PROBES:
             trace = headers.get(b"x-request-id")
-            logs.write(
-                "info",
-                "request",
+            self._access_log.add(
                 request_id=scope[REQUEST_ID],
                 caller_id=trace.decode() if trace and _TRACE_ID.fullmatch(trace) else None,
                 method=scope["method"],

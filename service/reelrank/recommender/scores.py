@@ -6,6 +6,7 @@ above 0. So it bounds the score, and the click model need only see the items tha
 Arrays have a line per query, since a NumPy call costs more than the arithmetic of one request.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -17,8 +18,6 @@ from reelrank.scoring.model import Query, log_sigmoid
 
 # Items per run of the pair graph, which bounds its working memory.
 _CHUNK = 4096
-# How many items beyond twice the depth the click model sees at the first try.
-_SPARE = 20
 
 
 class Scored(NamedTuple):
@@ -44,7 +43,7 @@ class Scorer:
         catalogue, blend, probes = self._engine.catalogue, self._blend, self._probes[rows]
         vectors, size = catalogue.shares.vectors, catalogue.size
         # For much of the catalogue, reading the table in place beats copying rows out of it.
-        if 3 * positions.size > size and 32 * positions.shape[1] > size:
+        if 5 * positions.shape[1] > size:
             scores = _along(probes @ vectors[:size].T, positions)
         else:
             scores = (vectors.take(positions, axis=0) @ probes[:, :, None])[..., 0]
@@ -73,8 +72,11 @@ class Scorer:
         choice = self.choice(rows, positions)
         if min(lengths) < max(lengths):
             choice[np.arange(max(lengths)) >= np.array(lengths)[:, None]] = -np.inf
+        tried = max(lengths)
         # A click weight below 0 would turn the bound around.
-        tried = 2 * depth + _SPARE if prune and not by_click and self._blend.click >= 0 else max(lengths)
+        if prune and not by_click and self._blend.click >= 0:
+            # Usually enough to spare a second try. The longer the list, the closer its best lie together.
+            tried = 2 * depth + math.isqrt(min(tried, 2500)) // 2
         found = self._best_among(rows, positions, choice, tried, depth, by_click)
         if tried < max(lengths):
             could_win = np.count_nonzero(choice >= found.scores[:, -1:], axis=1)

@@ -20,6 +20,7 @@ _DEADLINE_STEPS = 5
 class Link:
     def __init__(self, url: str, read_timeout: float) -> None:
         self._client = connect(url)
+        self.clustered = isinstance(self._client, RedisCluster)
         self._read_timeout = read_timeout
         self._slots = asyncio.Semaphore(_CONNECTIONS)
         self._tasks: set[asyncio.Task[Any]] = set()

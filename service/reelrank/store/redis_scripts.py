@@ -1,4 +1,4 @@
-"""The steps that must be atomic. Each touches one Cluster slot.
+"""The steps that run inside Redis. Each touches one Cluster slot.
 
 They are sent whole, with EVAL, because a restart or a failover empties the script cache.
 """
@@ -11,6 +11,16 @@ from reelrank.store.redis_link import Command
 def call(script: str, keys: Sequence[str], *arguments: str | bytes | int | float) -> Command:
     return ("EVAL", script, len(keys), *keys, *arguments)
 
+
+# For each user in ARGV[2..], the mark ARGV[1] and their field, from two hashes of KEYS. One command costs
+# the client far less than two per user. Only outside a Cluster may the keys lie in several slots.
+READ_USERS = """
+local found = {}
+for i, key in ipairs(KEYS) do
+  found[2 * i - 1], found[2 * i] = unpack(redis.call('HMGET', key, ARGV[1], ARGV[1 + math.ceil(i / 2)]))
+end
+return found
+"""
 
 _ADD_FRAMES = """
 local function add_frames(users, frames)

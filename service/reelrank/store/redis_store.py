@@ -80,21 +80,25 @@ class RedisStore(Store):
         self._link = link
 
     async def read(self, version: str, users: Sequence[str], tokens: Sequence[str]) -> Reading:
-        commands: list[Command] = []
-        for user in users:
-            commands.append(("HMGET", _key(user[0], "users"), COMPLETE, user))
-            commands.append(("HMGET", _key(user[0], f"trained:{version}"), COMPLETE, user))
+        hashes = ("users", f"trained:{version}")
+        commands = [
+            call(
+                scripts.READ_USERS, [_key(user[0], name) for user in part for name in hashes], COMPLETE, *part
+            )
+            for part in _chunks(users, 1 if self._link.clustered else _CHUNK)
+        ]
         if tokens:
             commands.append(("HMGET", _vocabulary_key(version), COMPLETE, *tokens))
         # A large read may take longer than the deadline without anything being wrong.
         small = len(users) <= 64 and len(tokens) <= 1000
         replies = await (self._link.read(commands) if small else self._link.send(commands))
         complete, *rows = replies.pop() if tokens else [None]
-        live, trained = replies[::2], replies[1::2]
+        found = list(chain.from_iterable(replies))
+        live_marks, live, trained_marks, trained = (found[at::4] for at in range(4))
         return Reading(
-            [packed for _, packed in live],
-            all(mark for mark, _ in live),
-            [packed for _, packed in trained] if all(mark for mark, _ in trained) else None,
+            live,
+            all(live_marks),
+            trained if all(trained_marks) else None,
             [None if row is None else int(row) for row in rows] if complete else None,
         )
 
