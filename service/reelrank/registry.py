@@ -1,4 +1,4 @@
-"""Where versions are kept, and which of them serve. Any fsspec file system will do.
+"""Where versions are kept, and which of them serve.
 
 versions/<version>/   bundles; one counts once its checksum file is there
 state.json            the active version, the canary, and the way back
@@ -6,32 +6,25 @@ archive/              logged events, as Parquet
 erased/               one small file per erased user
 """
 
-import os
 import re
-import shutil
 import tempfile
-import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
-import fsspec
 import msgspec
-from fsspec.implementations.local import LocalFileSystem
 from msgspec import Struct
 from msgspec.structs import replace
 
 from reelrank.bundle import checksums, files
 from reelrank.bundle.manifest import Manifest
 from reelrank.bundle.verdict import Verdict
-from reelrank.errors import ConfigError, NotFoundError, ReelrankError, RegistryError
+from reelrank.errors import ConfigError, NotFoundError, RegistryError
+from reelrank.storage import Storage
 
 STATE_FORMAT = 1
 _VERSION = re.compile(r"\w[\w.-]*", re.ASCII)
 _ROLLBACK_DEPTH = 20
-# No job writes for this long, so a staging folder of this age was left by a killed one.
-_ABANDONED_SECONDS = 24 * 3600
 
 
 class State(Struct, frozen=True):
@@ -48,91 +41,15 @@ class State(Struct, frozen=True):
         return [version for version in (self.active, self.canary) if version]
 
 
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+def check_share(share: float) -> None:
+    if not 0 < share <= 100:
+        raise ConfigError("--share must be above 0 and at most 100")
 
 
-def _limit_waiting(s3: Any) -> None:
-    """s3fs and botocore each try five times, so a silent server would be reported after six minutes."""
-    s3.retries, s3.read_timeout = 2, 5
-    s3.config_kwargs.setdefault("retries", {"total_max_attempts": 2, "mode": "standard"})
-
-
-class Registry:
-    def __init__(self, url: str) -> None:
-        try:
-            self._fs, root = fsspec.url_to_fs(url, use_listings_cache=False)
-        except (ImportError, ValueError) as error:
-            raise ConfigError(f"--models: {error}. For s3://, install the `s3` extra.") from None
-        self._root: str = root.rstrip("/")
-        self._local = isinstance(self._fs, LocalFileSystem)
-        self._place = self._root if self._local else self._fs.unstrip_protocol(self._root)
-        if "s3" in self._fs.protocol:
-            _limit_waiting(self._fs)
-
+class Registry(Storage):
     @classmethod
     def at(cls, home: Path, models: str | None = None) -> "Registry":
         return cls(models or str(home / "models"))
-
-    @contextmanager
-    def _reaching(self, action: str) -> Iterator[None]:
-        try:
-            yield
-        except ReelrankError:
-            raise
-        # Each fsspec back end raises its own client's errors.
-        except Exception as error:
-            refused = isinstance(error, PermissionError) and not self._local
-            cause = f"{error}. Check the credentials and what they may do." if refused else error
-            raise RegistryError(f"cannot {action} in the registry at {self._place}: {cause}") from error
-
-    def read(self, name: str) -> bytes | None:
-        with self._reaching(f"read {name}"), suppress(FileNotFoundError):
-            return bytes(self._fs.cat_file(f"{self._root}/{name}"))
-        return None
-
-    def write(self, name: str, content: bytes) -> None:
-        """All or nothing, and durable on return."""
-        with self._reaching(f"write {name}"):
-            if not self._local:
-                self._fs.pipe_file(f"{self._root}/{name}", content)
-                return
-            target = Path(self._root, name)
-            target.parent.mkdir(parents=True, exist_ok=True)
-            with self.staging() as folder:
-                (folder / "file").write_bytes(content)
-                _sync(folder / "file")
-                (folder / "file").replace(target)
-            _sync(target.parent)
-
-    def names(self, folder: str) -> list[str]:
-        with self._reaching(f"list {folder}"), suppress(FileNotFoundError):
-            paths = self._fs.ls(f"{self._root}/{folder}", detail=False)
-            return sorted(path.rstrip("/").rpartition("/")[2] for path in paths)
-        return []
-
-    def remove(self, name: str) -> None:
-        with self._reaching(f"remove {name}"), suppress(FileNotFoundError):
-            self._fs.rm(f"{self._root}/{name}", recursive=True)
-
-    @contextmanager
-    def staging(self) -> Iterator[Path]:
-        """An empty local folder, from which a local registry can rename. It is removed afterwards."""
-        parent = Path(self._root, "staging") if self._local else None
-        with self._reaching("make a staging folder"):
-            if parent:
-                parent.mkdir(parents=True, exist_ok=True)
-            folder = Path(tempfile.mkdtemp(dir=parent))
-        try:
-            # mkdtemp's mode would hide the bundle from a server that runs as another user.
-            folder.chmod(0o755)
-            yield folder
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
 
     def publish(self, directory: Path) -> str:
         """Seal a staged bundle and add it under its version's name. This does not make it serve."""
@@ -142,16 +59,7 @@ class Registry:
             if self._fs.exists(target):
                 raise RegistryError(f"version {version} exists already, and bundles are immutable")
             checksums.seal(directory)
-            paths = sorted(directory.iterdir(), key=lambda path: path.name == checksums.CHECKSUMS)
-            if self._local:
-                for path in [*paths, directory]:
-                    _sync(path)
-                Path(target).parent.mkdir(exist_ok=True)
-                directory.rename(target)
-                _sync(Path(target).parent)
-            else:
-                for path in paths:
-                    self._fs.put_file(str(path), f"{target}/{path.name}")
+            self._move_in(directory, target, last=checksums.CHECKSUMS)
         return version
 
     @contextmanager
@@ -161,8 +69,10 @@ class Registry:
         Weights are memory-mapped, so serving from the registry's own files would let damage to
         them, or a prune, kill the process.
         """
-        with tempfile.TemporaryDirectory(prefix="reelrank-") as folder:
-            copy = Path(folder, self._checked(version))
+        with self._reaching(f"find a temporary folder for {self._checked(version)}"):
+            scratch = tempfile.TemporaryDirectory(prefix="reelrank-")
+        with scratch as folder:
+            copy = Path(folder, version)
             with self._reaching(f"fetch {version}"):
                 copy.mkdir()
                 names = self.names(f"versions/{version}")
@@ -232,13 +142,18 @@ class Registry:
 
     def promote(self, version: str, share: float = 100) -> State:
         """Make a version active or, with a share under 100, the canary."""
-        if not 0 < share <= 100:
-            raise ConfigError("--share must be above 0 and at most 100")
+        check_share(share)
         with self.fetched(version):
             state = self.state()
         if share < 100:
-            if state.active in (None, version):
+            if state.active is None or state.active == version:
                 raise ConfigError("a canary needs another version to be active; promote without --share")
+            needed, offered = (self.manifest(name).schema.features for name in (state.active, version))
+            if lacking := [feature.key for feature in needed if feature not in offered]:
+                raise ConfigError(
+                    f"{version} cannot be a canary, as it would refuse requests that name "
+                    f"{', '.join(lacking)}; promote without --share"
+                )
             return self._save(replace(state, canary=version, share=share))
         previous = tuple(name for name in (*state.previous, state.active) if name and name != version)
         return self._save(State(active=version, previous=previous[-_ROLLBACK_DEPTH:]))
@@ -264,8 +179,5 @@ class Registry:
             # Without its checksums, a half-removed bundle no longer counts as a version.
             self.remove(f"versions/{version}/{checksums.CHECKSUMS}")
             self.remove(f"versions/{version}")
-        for folder in Path(self._root, "staging").glob("*") if self._local else ():
-            with suppress(FileNotFoundError):
-                if time.time() - folder.stat().st_mtime > _ABANDONED_SECONDS:
-                    shutil.rmtree(folder)
+        self._sweep_staging()
         return removed

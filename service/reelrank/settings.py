@@ -36,7 +36,7 @@ class Settings(Limits):
         0.15, gt=0, description="Seconds that a read waits for Redis before the reply is `degraded`."
     )
     max_in_flight: int = Field(128, ge=1, description="Requests that a worker holds before it answers 503.")
-    max_heavy: int = Field(8, ge=1, description="Large requests that a worker holds before it answers 503.")
+    max_heavy: int = Field(32, ge=1, description="Large requests that a worker holds before it answers 503.")
     drain_seconds: int = Field(2, ge=0, description="How long a stopping worker still takes new requests.")
     access_log: bool = Field(True, description="Write a JSON line per request.")
 

@@ -70,6 +70,9 @@ def test_an_event_sent_twice_has_one_effect(server, replica):
         ({"type": "like"}, "events.1.type"),
         ({"context": {"mood": "x"}}, "events.1.context.mood"),
         ({"timestamp": "yesterday"}, "events.1.timestamp"),
+        ({"timestamp": "0001-01-01T00:00:00+01:00"}, "events.1.timestamp"),
+        ({"timestamp": "9999-12-31T23:59:59-05:00"}, "events.1.timestamp"),
+        ({"timestamp": -1e13}, "events.1.timestamp"),
     ],
 )
 def test_one_bad_event_refuses_the_batch(server, bad, field):
@@ -162,3 +165,10 @@ def test_awkward_ids_stay_text(server, name):
     assert len(server.get(f"/items/{path}/similar")["items"]) == 10
     assert history(server, name) == [name]
     assert name not in server.top(user_id=name, k=1000)
+
+
+@pytest.mark.parametrize("path", ["/items?q=night", "/items/1/similar?limit=3"])
+def test_a_misspelt_parameter_is_refused(server, path):
+    reply = server.http.get(path)
+    assert reply.status_code == 422
+    assert "valid parameters" in reply.json()["detail"]

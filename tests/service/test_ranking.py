@@ -12,10 +12,11 @@ from reelrank.recommender.batching import Batcher
 from reelrank.recommender.engine import Instance
 from reelrank.recommender.ranking import RankOptions, rank, rank_all
 from reelrank.scoring.graphs import DeviceItemTables
+from reelrank.store.records import ItemState
 
 
 def mixed_jobs(engine):
-    rng, ids = random.Random(0), engine.catalogue.ids[:-1]
+    rng, ids = random.Random(0), list(engine.catalogue.positions)
     return [
         (
             engine.stored_situation(str(rng.randrange(1, 260))),
@@ -86,3 +87,14 @@ def test_one_bad_job_fails_alone_and_the_rest_share_batches():
     one, half, failure, quarter = asyncio.run(submit_all())
     assert (one, half, quarter, sizes[0]) == (1, 0.5, 0.25, 4)
     assert isinstance(failure, ZeroDivisionError)
+
+
+def test_a_withdrawn_id_that_this_version_lacks_is_no_candidate_until_it_is_put(engine):
+    def ranked():
+        options = RankOptions(candidates=["ghost", "1"])
+        return {item.item_id for item in rank(engine, engine.stored_situation(None), options).items}
+
+    engine.catalogue.apply([ItemState(1, "ghost", withdrawn=True)])
+    assert ranked() == {"1"}
+    engine.catalogue.apply([ItemState(2, "ghost", "Ghost")])
+    assert ranked() == {"1", "ghost"}

@@ -13,6 +13,7 @@ from reelrank.recommender import reading
 from reelrank.recommender.worker import running
 from reelrank.settings import Settings
 from reelrank.store.redis_link import Link
+from reelrank.store.redis_scripts import READ_USERS
 from tests.harness import Server
 
 pytestmark = pytest.mark.anyio
@@ -25,11 +26,11 @@ def anyio_backend():
 
 @pytest.fixture
 def round_trips(monkeypatch):
-    """The pipelines sent to the real Redis for requests; only those use HMGET."""
+    """The pipelines sent to the real Redis for requests."""
     sent, send = [], Link._pipeline
 
     async def watched(self, commands):
-        if commands[0][0] == "HMGET":
+        if commands[0][0] == "HMGET" or commands[0][1] == READ_USERS:
             sent.append(commands)
         return await send(self, commands)
 

@@ -1,6 +1,5 @@
 """The types that requests are made of, with the limits built in so that OpenAPI shows them."""
 
-from datetime import UTC, datetime
 from typing import Annotated, Any
 from urllib.parse import unquote
 
@@ -9,13 +8,11 @@ from pydantic_core import CoreSchema
 from pydantic_core import core_schema as cs
 
 from reelrank.errors import InputError
+from reelrank.features.times import LARGEST_SECONDS, SECONDS_AT_1900, iso_seconds
 from reelrank.settings import Limits, read
 
 LIMITS = read(Limits)
 MAX_LIST_VALUES, MAX_FEATURES, MAX_TITLE, MAX_SUPPOSED = 256, 1000, 1000, 200
-
-# In seconds this is the year 5138, and in milliseconds 1973.
-_FIRST_MILLISECONDS = 1e11
 
 
 def _one_of(message: str, *choices: CoreSchema) -> GetPydanticSchema:
@@ -26,13 +23,14 @@ def _one_of(message: str, *choices: CoreSchema) -> GetPydanticSchema:
     return GetPydanticSchema(lambda *_: schema)
 
 
-def _seconds(number: float) -> float:
-    return number / 1000 if abs(number) >= _FIRST_MILLISECONDS else number
-
-
-def _iso_seconds(text: str) -> float:
-    moment = datetime.fromisoformat(text)
-    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+def _seconds(given: float | str) -> float:
+    if isinstance(given, str):
+        seconds = iso_seconds(given)
+    else:
+        seconds = given / 1000 if given >= LARGEST_SECONDS else given
+    if not SECONDS_AT_1900 <= seconds <= LARGEST_SECONDS:
+        raise ValueError
+    return seconds
 
 
 def _short(number: int) -> str:
@@ -62,11 +60,12 @@ Ids = Annotated[list[Id], Field(max_length=LIMITS.max_batch, fail_fast=True)]
 Timestamp = Annotated[
     float,
     _one_of(
-        "must be Unix seconds or milliseconds, or an ISO 8601 time",
+        "must be Unix seconds or milliseconds, or an ISO 8601 time, from 1900 on",
         cs.no_info_after_validator_function(
-            _seconds, cs.float_schema(strict=True, ge=-1e14, le=1e14, allow_inf_nan=False)
+            _seconds,
+            cs.float_schema(strict=True, ge=SECONDS_AT_1900, le=1000 * LARGEST_SECONDS, allow_inf_nan=False),
         ),
-        cs.no_info_after_validator_function(_iso_seconds, cs.str_schema(max_length=64, strict=True)),
+        cs.no_info_after_validator_function(_seconds, cs.str_schema(max_length=64, strict=True)),
     ),
 ]
 FeatureValue = Annotated[Any, _one_of(f"must be {_VALUE}", *_scalars, _list, cs.none_schema())]

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from reelrank.archive.erasures import Erasures, is_erased, read_erasures
-from reelrank.errors import RegistryError
+from reelrank.errors import ConfigError, RegistryError
 from reelrank.registry import Registry
 from reelrank.store.base import Store
 from reelrank.store.records import LogEntry
@@ -118,12 +118,23 @@ def _purge(registry: Registry) -> None:
     registry.write(f"{_FOLDER}/{_PURGED}", stamp)
 
 
+def _check_owner(registry: Registry, served: Sequence[str]) -> None:
+    """Another deployment's --home would move the log to where its servers never look."""
+    registry.check_present()
+    if served and not {*registry.versions(), *registry.state().previous}.intersection(served):
+        raise ConfigError(
+            f"this Redis last served version {served[-1]}, which this registry does not know. Check --home, "
+            "--models and --redis-url; if they are right, start a server with them first"
+        )
+
+
 async def archive_log(store: Store, registry: Registry) -> int:
     """Archive at least all that was logged before the call. Return the number of entries moved.
 
     Two runs at once lose nothing; they only write some entries twice.
     """
     started, moved = time.time(), 0
+    await asyncio.to_thread(_check_owner, registry, await store.served_versions())
     while logged := await store.oldest_logged(_FILE_ENTRIES):
         await asyncio.to_thread(registry.check_present)
         erasures = await asyncio.to_thread(read_erasures, registry)

@@ -9,6 +9,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
+from reelrank.errors import StoreError
 from reelrank.options import DEFAULT_HOME, Home, Models, RedisUrl
 
 if TYPE_CHECKING:
@@ -54,8 +55,12 @@ def list_versions(
     from reelrank.store.opening import open_store
 
     async def outcomes() -> dict[str, dict[str, int]]:
-        async with open_store(home, redis_url) as store:
-            return await store.outcomes()
+        try:
+            async with open_store(home, redis_url) as store:
+                return await store.outcomes()
+        except StoreError as error:
+            typer.echo(f"warning: no click rates. {error}", err=True)
+            return {}
 
     registry = _registry(home, models)
     found = summaries(registry, asyncio.run(outcomes())) if registry.versions() else []
@@ -77,7 +82,8 @@ def list_versions(
 def promote(
     version: str,
     share: Annotated[
-        float, typer.Option(envvar="REELRANK_SHARE", help="Percentage of users; under 100 makes a canary.")
+        float,
+        typer.Option(envvar="REELRANK_PROMOTE_SHARE", help="Percentage of users; under 100 makes a canary."),
     ] = 100,
     home: Home = DEFAULT_HOME,
     models: Models = None,

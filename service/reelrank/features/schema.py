@@ -23,6 +23,9 @@ def category(raw: object) -> str:
     if isinstance(raw, float) and raw.is_integer():
         return str(int(raw))
     text = unicodedata.normalize("NFC", str(raw).strip())
+    # pandas writes whole numbers so, once a column has an empty cell.
+    if text.endswith(".0") and text[:-2].removeprefix("-").isdecimal():
+        return text[:-2]
     return text.lower() if text.lower() in ("true", "false") else text
 
 

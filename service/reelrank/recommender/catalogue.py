@@ -63,6 +63,8 @@ class Catalogue:
         self.popularity: Floats = np.log1p(files.read_array(directory, files.ITEM_LIKES))
         self.withdrawn: Mask = np.zeros(self.size, bool)
         self.withdrawn[self.known_positions(files.read_withdrawn(directory))] = True
+        # Withdrawn ids that only other versions list. A caller can still name them as candidates.
+        self.withdrawn_unlisted: frozenset[str] = frozenset()
         # Positions whose entry in the bundle's filter and search indexes is outdated or absent.
         self.changed: Positions = np.empty(0, np.int64)
         self._numbers = files.read_array(directory, files.ITEM_NUMBERS)
@@ -129,12 +131,18 @@ class Catalogue:
         return found[:count]
 
     def apply(self, states: Sequence[ItemState]) -> None:
+        if not states:
+            return
         described = [state for state in states if self._is_news(state)]
         if described:
             self._describe(described)
         for state in states:
             if (position := self.positions.get(state.item_id)) is not None:
                 self.withdrawn[position] = state.withdrawn
+        unlisted = {
+            state.item_id for state in states if state.withdrawn and state.item_id not in self.positions
+        }
+        self.withdrawn_unlisted = self.withdrawn_unlisted - {state.item_id for state in described} | unlisted
 
     def _is_news(self, state: ItemState) -> bool:
         """A change that this version was fitted with must not keep its item outside the indexes."""

@@ -17,7 +17,7 @@ from reelrank.features.schema import Value
 from reelrank.recommender.catalogue import Catalogue
 from reelrank.recommender.situation import Overrides, Situation, situation
 from reelrank.scoring.graphs import Floats, Provider
-from reelrank.scoring.items import item_shares
+from reelrank.scoring.items import item_shares, item_values
 from reelrank.scoring.model import Model, Query, probabilities
 
 # Rows per run of the graphs: it bounds their working memory, which onnxruntime never gives back.
@@ -74,7 +74,7 @@ class Engine:
     def _item_values(self, instance: Instance) -> list[Value | None]:
         position = self.catalogue.positions.get(instance.item_id, self.catalogue.stranger)
         features = {**self.catalogue.features(position), **(instance.item or {})}
-        return [position, *(features.get(field.name) for field in self.layout.item[1:])]
+        return item_values(self.layout.item, position, features)
 
     def tokens(self, instances: Iterable[Instance]) -> set[str]:
         """The vocabulary entries that predicting these will look up."""

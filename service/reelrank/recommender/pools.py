@@ -53,7 +53,9 @@ def _from_candidates(
     engine: Engine, options: RankOptions, ids: Sequence[str], excluded: Sequence[str]
 ) -> Pool:
     catalogue = engine.catalogue
-    if len(kept_ids := set(ids).difference(excluded) if excluded else set(ids)) < len(ids):
+    kept_ids = set(ids)
+    kept_ids.difference_update(excluded, kept_ids & catalogue.withdrawn_unlisted)
+    if len(kept_ids) < len(ids):
         ids = [item_id for item_id in dict.fromkeys(ids) if item_id in kept_ids]
     positions = catalogue.locate(ids)
     dropped = catalogue.withdrawn.take(positions)

@@ -28,6 +28,7 @@ T = TypeVar("T")
 
 # Work beyond these sizes takes milliseconds, so it leaves the event loop.
 _LIGHT_INSTANCES, _LIGHT_CANDIDATES, _LIGHT_K = 16, 4096, 100
+_LIGHT_CATALOGUE = 40_000
 _BATCH_PART = 1000
 
 
@@ -118,7 +119,7 @@ class Reader:
             options.explain
             or options.k > _LIGHT_K
             or len(options.candidates or ()) + len(options.exclude) > _LIGHT_CANDIDATES
-            or (bool(options.filter) and engine.catalogue.size > 10 * _LIGHT_CANDIDATES)
+            or (bool(options.filter) and engine.catalogue.size > _LIGHT_CATALOGUE)
         )
         if heavy:
             return (await self._together(RANK, [(engine, (ask, options))], heavy))[0]
@@ -129,12 +130,14 @@ class Reader:
 
     async def similar(self, item_id: str, k: int) -> Answer[list[SimilarItem]]:
         engine = self._versions.lineup.active
-        items = await self._run(True, lambda: similar(engine, item_id, k))
+        heavy = k > _LIGHT_K or engine.catalogue.size > _LIGHT_CATALOGUE
+        items = await self._run(heavy, lambda: similar(engine, item_id, k))
         return self._answer(items, engine, False, (0, 0))
 
     async def search(self, query: str, k: int) -> list[Item]:
         catalogue = self._versions.lineup.active.catalogue
-        return await self._run(True, lambda: list(map(catalogue.item, catalogue.search(query, k))))
+        heavy = k > _LIGHT_K or catalogue.size > _LIGHT_CATALOGUE
+        return await self._run(heavy, lambda: list(map(catalogue.item, catalogue.search(query, k))))
 
     async def item(self, item_id: str) -> Item:
         # Another worker may have changed it a moment ago. If the store is down, what is known will do.

@@ -76,7 +76,9 @@ class Upkeep:
                 continue
             async with Lease(self._store, f"copy:{engine.version}", _LEASE_SECONDS).tried() as ours:
                 if ours and (await self._store.status([engine.version])).missing:
-                    erased = await asyncio.to_thread(read_erasures, self._registry)
+                    erasures = await asyncio.to_thread(read_erasures, self._registry)
+                    # Of a user erased before the fit, the version holds only what they did afterwards.
+                    erased = {user for user, time in erasures.items() if time >= engine.manifest.as_of}
                     await self._store.load_version(engine.version, engine.tables, erased)
 
     async def tidy(self) -> None:

@@ -75,10 +75,12 @@ class Versions:
             self.state = state
             await self._adopt(state)
             self.error = None
-        except ReelrankError as error:
-            if str(error) != self.error:
-                log.error("still serving %s: %s", self.lineup.active.version, error)
-            self.error, self._retry_at = str(error), time.monotonic() + _RETRY_SECONDS
+        # A full temp folder or a lack of memory must be shown and tried again, like a bad bundle.
+        except Exception as error:
+            cause = str(error) if isinstance(error, ReelrankError) else f"{type(error).__name__}: {error}"
+            if cause != self.error:
+                log.error("still serving %s: %s", self.lineup.active.version, cause)
+            self.error, self._retry_at = cause, time.monotonic() + _RETRY_SECONDS
 
     async def _adopt(self, state: State) -> None:
         if state.active is None:

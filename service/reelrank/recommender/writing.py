@@ -99,6 +99,8 @@ class Writer:
         return features
 
     async def erase_user(self, user_id: str) -> None:
+        # With the store down, nothing is begun.
+        await self._store.status([])
         user, now = digest(user_id), self._now()
         # The registry first: its record is what holds if the store is lost.
         await asyncio.to_thread(record_erasure, self._registry, user, now)

@@ -1,6 +1,6 @@
 """Compute items' shares of the model: all of them at export, and single ones while serving."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,14 +10,16 @@ from reelrank.features.schema import Schema, Value, Values
 from reelrank.scoring.graphs import Graph, ItemTables, slots
 
 
-def item_values(fields: Sequence[Field], position: int, features: Values) -> list[Value | None]:
+def item_values(
+    fields: Sequence[Field], position: int, features: Mapping[str, Value | None]
+) -> list[Value | None]:
     return [position, *(features.get(field.name) for field in fields[1:])]
 
 
 def encode_items(
     fields: Sequence[Field], items: Iterable[tuple[int, Values]], vocabulary: Vocabulary
 ) -> list[Encoded]:
-    """Items are (catalogue position, features); the position is -1 for one outside the catalogue."""
+    """Items are (catalogue position, features)."""
     return [encode(fields, item_values(fields, *item), vocabulary) for item in items]
 
 

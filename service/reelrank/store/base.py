@@ -121,5 +121,9 @@ class Store(ABC):
     async def tidy(self, in_use: Sequence[str], wanted: Sequence[str]) -> None:
         """Drop what has expired, and the copies of versions that are not wanted and that no worker uses."""
 
+    async def served_versions(self) -> list[str]:
+        """The versions that last used a shared store."""
+        return []
+
     @abstractmethod
     async def close(self) -> None: ...

@@ -247,5 +247,8 @@ class RedisStore(Store):
             await self._link.send([("UNLINK", key) for key in _version_keys(version)])
             await self._link.send([("ZREM", _VERSIONS, version)])
 
+    async def served_versions(self) -> list[str]:
+        return [name.decode() for name in (await self._link.send([("ZRANGE", _VERSIONS, 0, -1)]))[0]]
+
     async def close(self) -> None:
         await self._link.close()

@@ -186,3 +186,18 @@ def test_the_file_or_the_config_settles_the_decimal_mark(read):
     assert read(log.format("2,5")).interactions["context.price"].to_pylist() == [1250]
     assert read(log.format("2.5")).interactions["context.price"].to_pylist() == [1.25]
     assert read(log.format("2"), decimal=",").interactions["context.price"].to_pylist() == [1250]
+
+
+def test_whole_numbers_that_pandas_wrote_with_a_point_are_whole(read):
+    dataset = read(
+        "user_id,item_id,brand_id\n1.0,1.0,3.0\n,2.5,\n20.0,2.5,4.0\n", context={"brand_id": "categorical"}
+    )
+    rows = dataset.interactions.select(["user_id", "item_id", "context.brand_id"]).to_pylist()
+    assert [list(row.values()) for row in rows] == [["1", "1.0", "3"], ["20", "2.5", "4"]]
+
+
+def test_a_cell_that_spells_a_column_name_is_no_header(read):
+    dataset = read(
+        ",user_id,item_id,kind\n0,u,a,video\n1,u,b,book\n", items=",item_id,type\n0,a,movie\n1,b,book\n"
+    )
+    assert dataset.interactions["item_id"].to_pylist() == dataset.items["item_id"].to_pylist() == ["a", "b"]

@@ -11,7 +11,8 @@ from typing import NamedTuple
 SEPARATORS = ",;\t|"
 HEAD_ROWS = 100
 
-IsHeader = Callable[[Sequence[str]], bool]
+# How many of the expected names a row holds.
+IsHeader = Callable[[Sequence[str]], int]
 
 
 class Header(NamedTuple):
@@ -32,7 +33,7 @@ def _head(path: Path, separator: str) -> list[list[str]]:
     return rows
 
 
-def _candidates(path: Path, is_header: IsHeader) -> Iterator[tuple[tuple[bool, int, int], Header]]:
+def _candidates(path: Path, is_header: IsHeader) -> Iterator[tuple[tuple[int, int, int], Header]]:
     for separator in SEPARATORS:
         rows = _head(path, separator)
         widths = Counter(len(row) for row in rows if any(row))
@@ -41,11 +42,11 @@ def _candidates(path: Path, is_header: IsHeader) -> Iterator[tuple[tuple[bool, i
                 known = is_header(row)
                 # With no known name in sight, the best guess still makes for a useful message.
                 usual = widths[len(row)] * (len(row) > 1)
-                rank = (known, sum(map(bool, row)) if known else usual, -index)
                 last_named = max(position for position, name in enumerate(row) if name)
+                rank = (known, last_named if known else usual, -index)
                 yield rank, Header(separator, row[: last_named + 1], index + 1, max(map(len, rows[index:])))
 
 
 def find_header(path: Path, is_header: IsHeader) -> Header | None:
-    """The fullest row that has the expected names; None for an empty file."""
+    """The first of the longest rows with most of the expected names; None for an empty file."""
     return max(_candidates(path, is_header), key=lambda ranked: ranked[0], default=(None, None))[1]

@@ -29,7 +29,7 @@ def _read(file: File, ids: Mapping[Role, Sequence[str]], notes: list[str]) -> Te
     if suffix in (".jsonl", ".ndjson", ".json"):
         return read_json_lines(file, notes)
     return read_native(file, notes) or read_delimited(
-        file, lambda row: any(find_name(names, row) for names in ids.values()), notes
+        file, lambda row: sum(bool(find_name(names, row)) for names in ids.values()), notes
     )
 
 
@@ -43,18 +43,28 @@ def required_name(table: TextTable, role: Role, names: Sequence[str], reason: st
     )
 
 
+def _whole_ids(table: TextTable, name: str, notes: list[str]) -> TextTable:
+    """pandas writes 7 as `7.0` once a column has an empty cell, and no request would name that id."""
+    cells = table.cells[name]
+    if not pc.all(pc.match_substring_regex(cells, r"^-?\d+\.0$")).as_py():
+        return table
+    notes.append(f"{table.column(name)}: every id ends in .0, which was removed")
+    return table.with_column(name, pc.utf8_slice_codeunits(cells, 0, -2))
+
+
 def read_table(
     file: File, ids: Mapping[Role, Sequence[str]], config: DataConfig, notes: list[str]
 ) -> TextTable:
     """`ids` holds the names that each of the table's id columns may go by."""
     table = _read(file, ids, notes)
-    for role, names in ids.items():
-        required_name(table, role, names)
+    id_names = [required_name(table, role, names) for role, names in ids.items()]
     name, count = Counter(table.names).most_common(1)[0]
     if count > 1:
         raise DataError(f"{file}: the header row has {count} columns named {name!r}; rename or remove one")
     if not len(table.cells):
         raise DataError(f"{file}: is empty, with no rows of data")
+    for name in id_names:
+        table = _whole_ids(table, name, notes)
     return replace(table, decimal=config.decimal or table.decimal)
 
 

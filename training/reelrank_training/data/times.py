@@ -5,15 +5,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reelrank.errors import DataError
+from reelrank.features.times import LARGEST_SECONDS, SECONDS_AT_1900
 from reelrank_training.data.numbers import numbers
 from reelrank_training.data.sources import DataConfig
 from reelrank_training.data.sql import computed
 from reelrank_training.data.table import Column
 
 PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
-# As seconds this is the year 5138, and as milliseconds 1973.
-LARGEST_SECONDS = 1e11
-SECONDS_AT_1900 = -2208988800.0
 SPREADSHEET_DAY_OF_1970 = 25569
 SPREADSHEET_DAY_OF_2100 = 73051
 SECONDS_A_DAY = 86400.0

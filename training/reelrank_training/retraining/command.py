@@ -10,7 +10,7 @@ from rich.console import Console
 
 from reelrank.errors import ConfigError
 from reelrank.options import DEFAULT_HOME, Home, Models, RedisUrl
-from reelrank.registry import Registry
+from reelrank.registry import Registry, check_share
 from reelrank_training.retraining import ignored
 from reelrank_training.retraining.settings import Settings
 
@@ -70,8 +70,7 @@ def retrain(
     from reelrank_training.retraining.job import run_once
     from reelrank_training.retraining.timetable import next_time, run_on_schedule
 
-    if not 0 < share <= 100:
-        raise ConfigError("--share must be above 0 and at most 100")
+    check_share(share)
     if not math.isfinite(impression_wait + click_window + lock_seconds):
         raise ConfigError("--impression-wait, --click-window and --lock-seconds must be finite")
     if schedule is not None:

@@ -11,15 +11,11 @@ import msgspec
 from msgspec import Struct
 
 from reelrank.errors import ConfigError, RegistryError
+from reelrank.features.times import iso_seconds
 from reelrank.registry import Registry
 
 _FILE = "retraining/ignored.json"
 NONE = "none"
-
-
-def _seconds(text: str) -> float:
-    moment = datetime.fromisoformat(text.strip())
-    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
 
 
 class Period(Struct, frozen=True, order=True):
@@ -31,7 +27,7 @@ class Period(Struct, frozen=True, order=True):
     @classmethod
     def parse(cls, text: str) -> "Period":
         try:
-            start, end = map(_seconds, text.split("/"))
+            start, end = (iso_seconds(part.strip()) for part in text.split("/"))
         except (ValueError, OverflowError):
             raise ConfigError(
                 f"--ignore takes two ISO 8601 times, as in 2026-03-01T14:00/2026-03-01T15:30, or {NONE}"

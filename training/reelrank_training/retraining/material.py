@@ -58,12 +58,19 @@ def gather(registry: Registry, active: Manifest, settings: Settings, as_of: floa
     events = event_rows(entries.events, schema, read_ignored(registry), settings, as_of)
     logged, count = events.interactions, len(sources.interactions)
     summary = f"{counted(count, 'row')} from the sources and {len(logged):,} from events"
+    items = updated_items(sources.items, entries.items, logged["item_id"], schema)
+    listed = updated_items(sources.items, entries.items, logged["item_id"][:0], schema)
+    notes = [*sources.notes, *events.notes, summary]
+    if unlisted := len(items) - len(listed):
+        notes.append(
+            f"only events name {counted(unlisted, 'item')}; they join the catalogue without features"
+        )
     dataset = Dataset(
         schema,
         pa.concat_tables([sources.interactions, logged], promote_options="default"),
-        updated_items(sources.items, entries.items, logged["item_id"], schema),
+        items,
         updated_users(sources.users, entries.profiles, logged["user_id"], schema),
-        (*sources.notes, *events.notes, summary),
+        tuple(notes),
     )
     return Material(
         dataset,

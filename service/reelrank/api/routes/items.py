@@ -8,12 +8,19 @@ from reelrank.api.replies import ItemReply, SearchReply, SimilarReply, Withdrawn
 from reelrank.api.requests import ItemBody
 from reelrank.api.routing import gives, new_router, worker_of
 from reelrank.api.values import LIMITS, path_id
+from reelrank.errors import InputError
 from reelrank.recommender.catalogue import Item
 
 router = new_router("items")
 KnownItem = Annotated[str, Path(examples=["1"])]
 NewItem = Annotated[str, Path(examples=["new-film"])]
 Count = Annotated[int, Query(ge=1, le=LIMITS.max_k)]
+
+
+def _only(request: Request, *valid: str) -> None:
+    """A misspelt `query` would otherwise list popular items as if they matched."""
+    for name in request.query_params.keys() - valid:
+        raise InputError(name[:64], f"no such parameter; valid parameters: {', '.join(valid)}")
 
 
 def _flat(item: Item) -> dict[str, Any]:
@@ -27,12 +34,14 @@ async def search_items(
     k: Count = 10,
 ) -> Response:
     """Titles that hold every word of the query, whatever the case and accents."""
+    _only(request, "query", "k")
     return json_reply({"items": list(map(_flat, await worker_of(request).reader.search(query, k)))})
 
 
 @router.get("/items/{item_id:path}/similar", responses=gives(SimilarReply))
 async def similar_items(request: Request, item_id: KnownItem, k: Count = 10) -> Response:
     """Items that the same people choose."""
+    _only(request, "k")
     answer = await worker_of(request).reader.similar(path_id("item_id", item_id), k)
     return json_reply(SimilarReply(answer.result, answer.version, answer.degraded))
 

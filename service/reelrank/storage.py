@@ -1,0 +1,120 @@
+"""Durable files under one root, on any fsspec file system."""
+
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import fsspec
+from fsspec.implementations.local import LocalFileSystem
+
+from reelrank.errors import ConfigError, ReelrankError, RegistryError
+
+# No job writes for this long, so a staging folder of this age was left by a killed one.
+_ABANDONED_SECONDS = 24 * 3600
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _limit_waiting(s3: Any) -> None:
+    """s3fs and botocore each try five times, so a silent server would be reported after six minutes."""
+    s3.retries, s3.read_timeout = 2, 5
+    s3.config_kwargs.setdefault("retries", {"total_max_attempts": 2, "mode": "standard"})
+
+
+class Storage:
+    def __init__(self, url: str) -> None:
+        try:
+            self._fs, root = fsspec.url_to_fs(url, use_listings_cache=False)
+        except (ImportError, ValueError) as error:
+            raise ConfigError(f"--models: {error}. For s3://, install the `s3` extra.") from None
+        self._root: str = root.rstrip("/")
+        self._local = isinstance(self._fs, LocalFileSystem)
+        self._place = self._root if self._local else self._fs.unstrip_protocol(self._root)
+        if "s3" in self._fs.protocol:
+            _limit_waiting(self._fs)
+
+    @contextmanager
+    def _reaching(self, action: str) -> Iterator[None]:
+        try:
+            yield
+        except ReelrankError:
+            raise
+        # Each fsspec back end raises its own client's errors.
+        except Exception as error:
+            refused = isinstance(error, PermissionError) and not self._local
+            cause = f"{error}. Check the credentials and what they may do." if refused else error
+            raise RegistryError(f"cannot {action} in the registry at {self._place}: {cause}") from error
+
+    def read(self, name: str) -> bytes | None:
+        with self._reaching(f"read {name}"), suppress(FileNotFoundError):
+            return bytes(self._fs.cat_file(f"{self._root}/{name}"))
+        return None
+
+    def write(self, name: str, content: bytes) -> None:
+        """All or nothing, and durable on return."""
+        with self._reaching(f"write {name}"):
+            if not self._local:
+                self._fs.pipe_file(f"{self._root}/{name}", content)
+                return
+            target = Path(self._root, name)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            with self.staging() as folder:
+                (folder / "file").write_bytes(content)
+                _sync(folder / "file")
+                (folder / "file").replace(target)
+            _sync(target.parent)
+
+    def names(self, folder: str) -> list[str]:
+        with self._reaching(f"list {folder}"), suppress(FileNotFoundError):
+            paths = self._fs.ls(f"{self._root}/{folder}", detail=False)
+            return sorted(path.rstrip("/").rpartition("/")[2] for path in paths)
+        return []
+
+    def remove(self, name: str) -> None:
+        with self._reaching(f"remove {name}"), suppress(FileNotFoundError):
+            self._fs.rm(f"{self._root}/{name}", recursive=True)
+
+    @contextmanager
+    def staging(self) -> Iterator[Path]:
+        """An empty local folder, from which a local registry can rename. It is removed afterwards."""
+        parent = Path(self._root, "staging") if self._local else None
+        with self._reaching("make a staging folder"):
+            if parent:
+                parent.mkdir(parents=True, exist_ok=True)
+            folder = Path(tempfile.mkdtemp(dir=parent))
+        try:
+            # mkdtemp's mode would hide the bundle from a server that runs as another user.
+            folder.chmod(0o755)
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def _move_in(self, directory: Path, target: str, last: str) -> None:
+        """Where a folder cannot appear in one step, the file `last` does so after all others."""
+        paths = sorted(directory.iterdir(), key=lambda path: path.name == last)
+        if self._local:
+            for path in [*paths, directory]:
+                _sync(path)
+            Path(target).parent.mkdir(exist_ok=True)
+            directory.rename(target)
+            _sync(Path(target).parent)
+        else:
+            for path in paths:
+                self._fs.put_file(str(path), f"{target}/{path.name}")
+
+    def _sweep_staging(self) -> None:
+        for folder in Path(self._root, "staging").glob("*") if self._local else ():
+            with suppress(FileNotFoundError):
+                if time.time() - folder.stat().st_mtime > _ABANDONED_SECONDS:
+                    shutil.rmtree(folder)
