@@ -47,6 +47,8 @@ def create_app() -> Gateway:
             sys.setswitchinterval(0.0005)
             # Keeps the collector from walking every imported module again and again.
             gc.freeze()
+            # One batch of requests holds more objects than the default threshold, and frees them all.
+            gc.set_threshold(10_000)
             yield {"worker": worker}
 
     app = FastAPI(

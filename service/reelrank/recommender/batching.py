@@ -8,10 +8,12 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 _LARGEST = 32
+# Turns of the event loop, each of microseconds, that a reply takes to leave and a request to get here.
+_QUIET_TURNS = 8
 
 
 class Batcher(Generic[Job, Result]):
-    """A batch is whatever has arrived by the time the last one is done, so nobody waits for one to fill."""
+    """A batch is whatever has arrived by the time the event loop falls quiet. Nobody waits on a timer."""
 
     def __init__(self, work: Callable[[Sequence[Job]], Awaitable[Sequence[Result]]]) -> None:
         self._work = work
@@ -29,10 +31,19 @@ class Batcher(Generic[Job, Result]):
         while self._waiting:
             batch, self._waiting = self._waiting[:_LARGEST], self._waiting[_LARGEST:]
             await self._settle(batch)
-            if self._waiting:
-                # The finished requests reply before the next batch takes the loop.
-                await asyncio.sleep(0)
+            if self._waiting or len(batch) > 1:
+                await self._until_quiet()
         self._pump = None
+
+    async def _until_quiet(self) -> None:
+        """Let the finished requests reply, and those already on their way in join the next batch."""
+        quiet = 0
+        while quiet < _QUIET_TURNS:
+            before = len(self._waiting)
+            await asyncio.sleep(0)
+            if len(self._waiting) >= _LARGEST:
+                return
+            quiet = 0 if len(self._waiting) > before else quiet + 1
 
     async def _settle(self, batch: list[tuple[Job, asyncio.Future[Result]]]) -> None:
         try:
