@@ -11,7 +11,7 @@ from reelrank_training.arrays import Ints
 from reelrank_training.data.dataset import Dataset
 from reelrank_training.encoding.columns import Slots, positions_in
 from reelrank_training.encoding.layout import LayoutBuilder
-from reelrank_training.encoding.log import Histories, Log
+from reelrank_training.encoding.log import Histories, Log, mostly_tied
 
 
 @dataclass(frozen=True)
@@ -65,13 +65,19 @@ def _ordered_log(dataset: Dataset, seed: int) -> tuple[Log, Ints, Ints, Ints]:
     chosen = np.bincount(item[clicked | ~np.isnan(rating)], minlength=len(dataset.items))
     item_order = np.lexsort((-shown, -chosen))
     # The item table is sorted by id, so `item` sorts as `History` does.
-    order = np.lexsort((clicked, np.nan_to_num(rating, nan=-np.inf), item, time, user))
+    labels = (clicked, np.nan_to_num(rating, nan=-np.inf))
+    order = np.lexsort((*labels, item, time, user))
+    # Otherwise no row would have a past, and validation would get only the highest item ids.
+    if shuffled_ties := mostly_tied(user[order], time[order]):
+        pair = np.unique(user.astype(np.int64) * len(dataset.items) + item, return_inverse=True)[1]
+        order = np.lexsort((*labels, np.random.default_rng(seed).permutation(len(table))[pair], time, user))
     log = Log(
         user=np.argsort(user_order).astype(np.int32)[user[order]],
         item=np.argsort(item_order).astype(np.int32)[item[order]],
         time=time[order],
         rating=rating[order],
         clicked=clicked[order],
+        shuffled_ties=shuffled_ties,
     )
     return log, order, user_order, item_order
 

@@ -12,13 +12,17 @@ from reelrank_training.arrays import Flags, Floats, Ints
 
 @dataclass(frozen=True)
 class Log:
-    """Sorted by (user, time, item id, rating). `item` is a catalogue position; no rating is NaN."""
+    """Sorted by (user, time, item id, rating). `item` is a catalogue position; no rating is NaN.
+
+    With `shuffled_ties`, a user's items of one time are in a random order, which stands in for time.
+    """
 
     user: Ints
     item: Ints
     time: Floats
     rating: Floats
     clicked: Flags
+    shuffled_ties: bool = False
 
     def __len__(self) -> int:
         return len(self.user)
@@ -42,6 +46,14 @@ def _run_starts(*keys: Ints | Floats) -> Flags:
     return starts
 
 
+def mostly_tied(user: Ints, time: Floats) -> bool:
+    """Whether most of the sorted rows repeat their user's first time, as after a bulk import."""
+    starts = _run_starts(user)
+    firsts = np.flatnonzero(starts)
+    first_time = time[firsts].repeat(np.diff(firsts, append=len(user)))
+    return bool(np.mean((time == first_time) & ~starts) > 0.5)
+
+
 class Histories:
     """All users' history entries, end to end. User u's are `bounds[u]:bounds[u + 1]`.
 
@@ -58,7 +70,8 @@ class Histories:
         self.ratings = np.where(rated, log.rating, click_rating)[is_entry].astype(np.float32)
         self.bounds = np.searchsorted(log.user[is_entry], np.arange(log.user[-1] + 2))
         self.entries_before = np.append(0, np.cumsum(is_entry)).astype(np.int32)
-        instant_start = np.where(_run_starts(log.user, log.time), np.arange(len(log)), 0)
+        instant = (log.time, log.item) if log.shuffled_ties else (log.time,)
+        instant_start = np.where(_run_starts(log.user, *instant), np.arange(len(log)), 0)
         # Per log row, the end of what was known strictly before its time.
         self.fresh_end = self.entries_before[np.maximum.accumulate(instant_start)]
         self._reversed: dict[int, Window] = {}

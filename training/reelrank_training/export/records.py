@@ -51,4 +51,6 @@ def user_records(corpus: Corpus) -> Iterator[tuple[str, UserRecord]]:
             zip(users["user_id"].to_pylist(), features, spans, strict=True), start
         ):
             history = History(times[a:b], items[a:b], ratings[a:b])
+            if log.shuffled_ties:
+                history = History.of(history.entries())
             yield user_id, UserRecord(index if index < corpus.trained_users else -1, values, history)

@@ -15,7 +15,8 @@ MOST_LIKED = Blend(click=0.0, taste=0.0, neighbours=0.0, popularity=1.0)
 PRODUCT = Blend(click=1.0, taste=1.0, neighbours=1.0, popularity=0.0)
 PRIOR_PRECISION = np.array([2.0, 2.0, 0.1, 2.0])
 # The click model always has a say, and no signal that is meant to help may count against an item.
-BOUNDS = [(0.2, None), (0.0, None), (0.0, None), (None, None)]
+# Popularity may temper the others, but not lift the obscure items that no shortlist holds.
+BOUNDS = [(0.2, None), (0.0, None), (0.0, None), (-0.25, None)]
 SHORTLIST = 300
 
 

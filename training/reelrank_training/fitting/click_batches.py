@@ -41,14 +41,18 @@ def labelled(corpus: Corpus, rows: Ints, rng: np.random.Generator) -> Labelled:
     )
 
 
+def unknown_shares(ids: Ints) -> Floats:
+    """How often to hide each id. Unseen ids resemble rare ones, so rare ones teach the unknown row most."""
+    return 0.5 / (1 + np.bincount(ids))
+
+
 class Roughener:
     """Makes logged rows look like requests: some values unknown, some histories out of date."""
 
     def __init__(self, corpus: Corpus, rng: np.random.Generator) -> None:
         self.corpus, self.rng = corpus, rng
-        # Unseen ids resemble rare ones, so rare ones teach the unknown row most.
-        self.user_shares = UNKNOWN_SHARE + 0.5 / (1 + np.bincount(corpus.log.user))
-        self.item_shares = UNKNOWN_SHARE + 0.5 / (1 + np.bincount(corpus.log.item))
+        self.user_shares = UNKNOWN_SHARE + unknown_shares(corpus.log.user)
+        self.item_shares = UNKNOWN_SHARE + unknown_shares(corpus.log.item)
         fields = corpus.layout.query
         self.query_shares = np.array(
             [UNKNOWN_TIME_SHARE if f.kind == "time" else UNKNOWN_SHARE for f in fields]

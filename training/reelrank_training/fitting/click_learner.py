@@ -29,7 +29,9 @@ class ClickLearner:
         self.corpus, self.split, self.rng, self.team = corpus, split, rng, team
         traits = Traits.of(corpus, split.train)
         self._basis = traits.basis
-        self.model = ClickModel(corpus, options, traits, prior_deviation(len(split.train))).to(team.device)
+        self.model = ClickModel(corpus, options, traits, prior_deviation(len(split.train), options)).to(
+            team.device
+        )
         self.held_out = labelled(corpus, split.validation, rng)
         table = self.model.table.own
         self._optimizer = Optimizer(
@@ -82,8 +84,10 @@ class ClickLearner:
         self._clock += len(batch) / len(self.split.train)
         owed = (self._clock - self._touched_at[rows]).float()[:, None] / len(batch)
         self._touched_at[rows] = self._clock
-        self._optimizer.step(rows, gradient.addcmul_(table.prior_gradient(rows), owed), rate)
-        return float(losses.detach().nanmean())
+        offsets, stiffness = table.prior_spring(rows)
+        self._optimizer.step(rows, gradient.addcmul_(offsets, stiffness.mul_(owed)), rate, stiffness)
+        # A member's part of a tiny batch may be empty.
+        return losses.sum().item() / max(len(losses), 1)
 
     def end_round(self) -> None:
         table, elapsed = self.model.table, self._clock - self._round_began

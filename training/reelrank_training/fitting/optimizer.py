@@ -11,7 +11,10 @@ from reelrank_training.fitting.team import Team
 BETAS = (0.9, 0.99)
 EPSILON = 1e-12
 # Every step moves the dense parameters, so they take smaller steps than the rows.
-DENSE_RATE_SHARE = 0.3
+DENSE_RATE_SHARES = {"adam": 0.3, "sgd": 0.03}
+# SGD needs a high rate for rare rows. Clipping their gradients keeps the common ones from overshooting.
+SGD_ROW_NORM, SGD_DENSE_NORM = 0.01, 1.0
+SGD_DECAY_SHARE = 0.03
 
 
 class RowAdam:
@@ -36,8 +39,11 @@ class Optimizer:
         self, kind: Literal["adam", "sgd"], table: Tensor, dense: Iterable[nn.Parameter], decay: float
     ) -> None:
         self.table = table
+        self.dense_rate_share = DENSE_RATE_SHARES[kind]
         self.dense = [parameter for parameter in dense if parameter.numel()]
         self.rows = RowAdam(table) if kind == "adam" else None
+        # AdamW's decay is per unit of Adam's rate, and SGD's dense rate is some thirty times that.
+        decay *= 1 if kind == "adam" else SGD_DECAY_SHARE
         groups = [
             {"params": [p for p in self.dense if p.ndim > 1], "weight_decay": decay},
             {"params": [p for p in self.dense if p.ndim <= 1], "weight_decay": 0.0},
@@ -52,9 +58,14 @@ class Optimizer:
         team.add_up([values.grad, *(p.grad for p in self.dense if p.grad is not None)])
         return values.grad
 
-    def step(self, rows: Tensor, gradient: Tensor, rate: float) -> None:
+    def step(self, rows: Tensor, gradient: Tensor, rate: float, stiffness: Tensor | float = 0.0) -> None:
+        """`stiffness` is the curvature of a penalty in the gradient. SGD takes that part implicitly."""
         for group in self.optimizer.param_groups:
-            group["lr"] = rate * DENSE_RATE_SHARE
+            group["lr"] = rate * self.dense_rate_share
+        if self.rows:
+            direction = self.rows.direction(rows, gradient)
+        else:
+            direction = (gradient / (1 + rate * stiffness)).renorm(2, 0, SGD_ROW_NORM)
+            nn.utils.clip_grad_norm_(self.dense, SGD_DENSE_NORM)
         self.optimizer.step()
-        direction = self.rows.direction(rows, gradient) if self.rows else gradient
         self.table.index_copy_(0, rows, self.table.index_select(0, rows).sub_(direction, alpha=rate))

@@ -10,12 +10,12 @@ PRIOR_WEIGHTS = (1.0, 0.5, 0.25)
 MIN_EPOCHS_TO_CHOOSE = 2.0
 SHORT_FIT_PRIOR_WEIGHT = 0.5
 LAST_CYCLE_SHARE = 0.35
-CLICK_RATES = {"adam": 0.03, "sgd": 0.5}
-TASTE_RATES = {"adam": 0.01, "sgd": 2.0}
+CLICK_RATES = {"adam": 0.03, "sgd": 10.0}
+TASTE_RATES = {"adam": 0.01, "sgd": 10.0}
 # Up to this many rows a log gets the most epochs. Beyond, the work grows far slower than the rows.
 SMALL_LOG = 75_000
 MOST_CLICK_EPOCHS, CLICK_EPOCHS_POWER = 24, -0.6
-MOST_TASTE_EPOCHS, TASTE_EPOCHS_POWER = 4, -0.6
+MOST_TASTE_EPOCHS, TASTE_EPOCHS_POWER = 6, -0.7
 DENSE_DECAY, MOST_DENSE_DECAY = 0.2, 5.0
 DEVIATION_PER_ROW, LEAST_DEVIATION, MOST_DEVIATION = 5e-6, 0.03, 0.2
 
@@ -28,16 +28,23 @@ class Pace(NamedTuple):
     rate: float
 
 
+def _clamp(number: int, lowest: int, highest: int) -> int:
+    return min(max(number, lowest), highest)
+
+
 def _epochs(rows: int, most: int, power: float) -> float:
     return float(most * max(rows / SMALL_LOG, 1) ** power)
 
 
 def click_pace(rows: int, options: ModelOptions) -> Pace:
     # Plain SGD needs many steps. Adam gains more from sharing a step's work on the table among many rows.
-    largest = 256 if options.optimizer == "sgd" else min(max(rows // 500, 1024), 4096)
+    if options.optimizer == "sgd":
+        batch_size = _clamp(rows // 50, 64, 256)
+    else:
+        batch_size = _clamp(rows // 20, 256, _clamp(rows // 500, 1024, 4096))
     return Pace(
         options.epochs or max(_epochs(rows, MOST_CLICK_EPOCHS, CLICK_EPOCHS_POWER), 1),
-        options.batch_size or min(max(rows // 20, 256), largest),
+        options.batch_size or batch_size,
         options.learning_rate or CLICK_RATES[options.optimizer],
     )
 
@@ -47,14 +54,17 @@ def dense_decay(rows: int) -> float:
     return min(DENSE_DECAY * SMALL_LOG / rows, MOST_DENSE_DECAY)
 
 
-def prior_deviation(rows: int) -> float:
+def prior_deviation(rows: int, options: ModelOptions) -> float:
     """A small log starts out nearly linear: it has too few rows to learn that most pairs mean nothing."""
+    if options.optimizer == "sgd":
+        # Its steps shrink with the factors, so it would never leave a start near zero.
+        return MOST_DEVIATION
     return min(max(rows * DEVIATION_PER_ROW, LEAST_DEVIATION), MOST_DEVIATION)
 
 
 def taste_pace(entries: int, options: ModelOptions) -> Pace:
     epochs = _epochs(entries, MOST_TASTE_EPOCHS, TASTE_EPOCHS_POWER)
-    batch_size = min(max(entries // 40, 64), 512)
+    batch_size = _clamp(entries // 40, 64, 512)
     return Pace(min(epochs, options.epochs or epochs), batch_size, TASTE_RATES[options.optimizer])
 
 

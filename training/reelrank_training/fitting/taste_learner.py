@@ -12,20 +12,23 @@ from reelrank_training.encoding.columns import Slots
 from reelrank_training.encoding.corpus import Corpus
 from reelrank_training.encoding.examples import forget, forget_entries
 from reelrank_training.encoding.split import Split
+from reelrank_training.fitting.click_batches import unknown_shares
 from reelrank_training.fitting.optimizer import Optimizer
+from reelrank_training.fitting.plan import TASTE_RATES
 from reelrank_training.fitting.team import Team
 from reelrank_training.models.bags import Renumbering
 from reelrank_training.models.taste import DISLIKE_WEIGHT, HORIZON, TasteModel
 from reelrank_training.recipe import ModelOptions
 
-TARGETS = 6
+TARGETS = 10
 RANDOM_CANDIDATES = 512
 MASKED_ENTRIES = 256
 UNKNOWN_SHARE = 0.03
 ENTRY_DROPOUT = 0.5
 PROFILE_DROPOUT = 0.2
-TABLE_DECAY = 0.5
-TOWER_DECAY = 0.1
+# The share that a row loses in a step that touches it, at the full rate.
+TABLE_DECAY = 0.005
+TOWER_DECAY = 1.0
 VALIDATION_USERS = 1024
 
 
@@ -49,8 +52,10 @@ class TasteLearner:
         self.corpus, self.split, self.rng, self.team = corpus, split, rng, team
         self.model = TasteModel(corpus, options.taste_factors).to(team.device)
         self._optimizer = Optimizer(options.optimizer, self.model.table, self.model.parameters(), TOWER_DECAY)
+        self._table_decay = TABLE_DECAY / TASTE_RATES[options.optimizer]
         self._renumber = Renumbering(len(self.model.table))
         self._columns = np.full(corpus.trained_items + FIRST_ITEM, -1)
+        self._unknown_shares = unknown_shares(corpus.log.item)
         histories = corpus.histories
         self._frequency = np.bincount(histories.items, minlength=corpus.trained_items) / len(histories.items)
 
@@ -86,11 +91,9 @@ class TasteLearner:
             fields = corpus.layout.query[: 1 + len(self.model.user_fields)]
             dropped = rng.random((len(users), len(fields))) < PROFILE_DROPOUT
             forget(user, fields, dropped | (rng.random((len(users), 1)) < PROFILE_DROPOUT))
-            forget(
-                item,
-                corpus.layout.item,
-                rng.random((len(candidates), len(corpus.layout.item))) < UNKNOWN_SHARE,
-            )
+            dropped = rng.random((len(candidates), len(corpus.layout.item))) < UNKNOWN_SHARE
+            dropped[:, 0] = rng.random(len(candidates)) < self._unknown_shares[candidates]
+            forget(item, corpus.layout.item, dropped)
             forget_entries(window, rng, UNKNOWN_SHARE)
         queries = self.model.query_slots(user, window)
         if rough:
@@ -98,6 +101,9 @@ class TasteLearner:
                 1 - ENTRY_DROPOUT
             )
         weights = np.where(corpus.log.clicked[histories.log_rows[entries]], 1, DISLIKE_WEIGHT)
+        if rough:
+            # Every user's ranking matters alike, so a long history must not drown the short ones.
+            weights /= np.sqrt(histories.bounds[users + 1] - histories.bounds[users])[:, None]
         return Contest(
             queries,
             self.model.item_slots(item),
@@ -136,7 +142,7 @@ class TasteLearner:
         values = self.model.table.index_select(0, table_rows).requires_grad_()
         loss = self._loss(contest, values, self.team.part(len(batch)))
         gradient = self._optimizer.gradients(loss, values, self.team)
-        self.model.table[table_rows, :-1] *= 1 - rate * TABLE_DECAY
+        self.model.table[table_rows, :-1] *= 1 - rate * self._table_decay
         self._optimizer.step(table_rows, gradient, rate)
         return loss.item() * self.team.size
 

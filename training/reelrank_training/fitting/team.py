@@ -36,7 +36,7 @@ class Team:
 
     def agree(self, figure: float) -> float:
         """The leader's figure, so that rounding cannot make the members decide differently."""
-        shared = torch.tensor(figure if self.leads else 0.0, device=self.device)
+        shared = torch.tensor(float(figure) if self.leads else 0.0, device=self.device)
         self.add_up([shared])
         return shared.item()
 

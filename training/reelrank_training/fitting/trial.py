@@ -34,7 +34,7 @@ class Trial:
         cls, corpus: Corpus, split: Split, models: Models, calibration: Calibration, rng: np.random.Generator
     ) -> "Trial":
         log, histories = corpus.log, corpus.histories
-        size = min(corpus.trained_items, MAX_ITEMS)
+        size = min(len(corpus.items), MAX_ITEMS)
         clicks = split.validation[log.clicked[split.validation]]
         users, firsts, counts = np.unique(log.user[clicks], return_index=True, return_counts=True)
         rows, seen, liked = [], [], []

@@ -82,11 +82,11 @@ class GaussianTable(nn.Module):
         precision = self.prior_variance.reciprocal().index_select(0, self.field.index_select(0, rows))
         return precision.addcdiv_(self.information.index_select(0, rows), self.prior_weight).reciprocal_()
 
-    def prior_gradient(self, rows: Tensor) -> Tensor:
-        """The gradient of the weighed KL term with respect to the rows' own parts."""
+    def prior_spring(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """An offset and a stiffness, whose product is the weighed KL term's gradient for `own`."""
         fields = self.field.index_select(0, rows)
         offsets = self.own.index_select(0, rows).sub_(self.prior_mean.index_select(0, fields))
-        return offsets.mul_((self.prior_weight / self.prior_variance).index_select(0, fields))
+        return offsets, (self.prior_weight / self.prior_variance).index_select(0, fields)
 
     def estimate_priors(self, rows: Tensor) -> None:
         fields, own = self.field[rows], self.own[rows]

@@ -14,10 +14,10 @@ from reelrank_training.models.bags import bags, pool
 
 INITIAL_DEVIATION = 0.05
 # Retrieval aims at this many coming entries, of which a disliked one counts less.
-HORIZON = 20
+HORIZON = 12
 DISLIKE_WEIGHT = 0.4
 WEAKEST_PULL = 0.3
-FADING_ENTRIES, FADING_POWER = 4, 0.7
+FADING_ENTRIES, FADING_POWER = 2, 0.7
 # A few entries of history should outweigh a profile.
 USER_FEATURE_WEIGHT = 0.2
 
