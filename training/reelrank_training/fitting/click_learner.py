@@ -87,7 +87,7 @@ class ClickLearner:
         offsets, stiffness = table.prior_spring(rows)
         self._optimizer.step(rows, gradient.addcmul_(offsets, stiffness.mul_(owed)), rate, stiffness)
         # A member's part of a tiny batch may be empty.
-        return losses.sum().item() / max(len(losses), 1)
+        return float(losses.detach().sum()) / max(len(losses), 1)
 
     def end_round(self) -> None:
         table, elapsed = self.model.table, self._clock - self._round_began

@@ -11,10 +11,11 @@ from reelrank_training.fitting.team import Team
 BETAS = (0.9, 0.99)
 EPSILON = 1e-12
 # Every step moves the dense parameters, so they take smaller steps than the rows.
-DENSE_RATE_SHARES = {"adam": 0.3, "sgd": 0.03}
+DENSE_RATE_SHARES = {"adam": 0.3, "sgd": 0.2}
 # SGD needs a high rate for rare rows. Clipping their gradients keeps the common ones from overshooting.
-SGD_ROW_NORM, SGD_DENSE_NORM = 0.01, 1.0
-SGD_DECAY_SHARE = 0.03
+SGD_ROW_NORM, SGD_DENSE_NORM = 0.01, 0.3
+# Decay is per unit of rate, and SGD's rates are some hundred times Adam's.
+SGD_DECAY_SHARE = 0.005
 
 
 class RowAdam:
@@ -42,7 +43,6 @@ class Optimizer:
         self.dense_rate_share = DENSE_RATE_SHARES[kind]
         self.dense = [parameter for parameter in dense if parameter.numel()]
         self.rows = RowAdam(table) if kind == "adam" else None
-        # AdamW's decay is per unit of Adam's rate, and SGD's dense rate is some thirty times that.
         decay *= 1 if kind == "adam" else SGD_DECAY_SHARE
         groups = [
             {"params": [p for p in self.dense if p.ndim > 1], "weight_decay": decay},
