@@ -1,0 +1,65 @@
+"""Fits made in the test's own process, which keep the PyTorch models beside the served bundle."""
+
+import csv
+from dataclasses import dataclass
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+
+from reelrank.recommender.engine import Engine, Instance
+from reelrank.recommender.ranking import RankOptions, rank
+from reelrank_training import pipeline
+from reelrank_training.data.load import load
+from reelrank_training.data.sources import Sources
+from reelrank_training.encoding.corpus import Corpus
+from reelrank_training.evaluation.replay import replay
+from reelrank_training.fitting.fit import Fitted, fit_models
+from reelrank_training.recipe import ModelOptions, Recipe
+
+
+def read_rows(path):
+    with path.open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def sources_of(movies, click_threshold=None):
+    return Sources(str(movies.ratings), str(movies.items), str(movies.users), click_threshold)
+
+
+@dataclass(frozen=True)
+class Fit:
+    directory: Path
+    engine: Engine
+    corpus: Corpus
+    fitted: Fitted
+
+    def predict(self, user, item, item_features=None, **situation):
+        instance = Instance(self.engine.stored_situation(user, **situation), item, item_features)
+        return self.engine.predict([instance])[0]
+
+    def top(self, user, **situation):
+        ranking = rank(self.engine, self.engine.stored_situation(user, **situation), RankOptions())
+        return [item.item_id for item in ranking.items]
+
+    def metrics(self, test):
+        schema = self.engine.schema
+        rows = load(Sources(str(test), click_threshold=schema.click_threshold), schema).interactions
+        return replay(self.engine, rows).metrics()
+
+    def weights(self):
+        models = self.fitted.models
+        return np.concatenate([models.click.table.mean.cpu().ravel(), models.taste.table.cpu().ravel()])
+
+
+def fit(sources, directory, seed=0, **options):
+    kept = []
+
+    def keeping(corpus, *arguments):
+        kept.extend([corpus, fit_models(corpus, *arguments)])
+        return kept[-1]
+
+    directory.mkdir(exist_ok=True)
+    with mock.patch.object(pipeline, "fit_models", keeping):
+        pipeline.build_bundle(load(sources), Recipe(sources, ModelOptions(**options), seed), directory, 0.0)
+    return Fit(directory, Engine(directory), *kept)
