@@ -25,6 +25,8 @@ from reelrank_training.recipe import ModelOptions
 ANCHOR_ROWS = 8192
 # In standard errors. A tie goes to the stronger prior.
 CLEAR_GAIN = 1.5
+# As a share of the loss. After a smaller gain, a still weaker prior is not worth its cycle.
+PROMISING_GAIN = 0.015
 
 
 class Fitted(NamedTuple):
@@ -41,17 +43,22 @@ def _is_clear(gains: Floats) -> bool:
 def fit_click_model(learner: ClickLearner, schedule: Schedule, epochs: float, options: ModelOptions) -> None:
     """Weaken the prior, a cycle at a time, for as long as validation clearly gains. Keep the best model."""
     model, weights = learner.model, prior_weights(epochs, options)
-    best_losses, best_state = None, {}
-    for weight in weights:
+
+    def cycle(weight: float) -> Floats:
         model.table.prior_weight.fill_(weight)
-        losses = schedule.cycle(
+        return schedule.cycle(
             learner, learner.split.train, epochs / len(weights), f", prior weight {weight:g}"
         )
-        if best_losses is not None and not schedule.team.agree(_is_clear(best_losses - losses)):
-            model.load_state_dict(best_state)
+
+    losses = cycle(weights[0])
+    for weight in weights[1:]:
+        earlier_losses, earlier_state = losses, copy.deepcopy(model.state_dict())
+        losses = cycle(weight)
+        if not schedule.team.agree(_is_clear(earlier_losses - losses)):
+            model.load_state_dict(earlier_state)
             return
-        if weight != weights[-1]:
-            best_losses, best_state = losses, copy.deepcopy(model.state_dict())
+        if schedule.team.agree(1 - losses.mean() / earlier_losses.mean()) < PROMISING_GAIN:
+            return
 
 
 def fit_models(corpus: Corpus, options: ModelOptions, seed: int, team: Team, on_round: OnRound) -> Fitted:
