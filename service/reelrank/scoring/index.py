@@ -22,8 +22,8 @@ from reelrank.scoring.graphs import CPU, Floats, Graph, ItemTables, Positions
 # Up to this many items, scoring them all is as quick as searching.
 EXHAUSTIVE_ITEMS = 4096
 _LOG_SIGMOID_SLOPE = 0.3
-# Lists to search: at least this many, and enough to meet `_SCANNED` items for each one wanted.
-_PROBES, _SCANNED = 24, 20
+# A search covers at least this many lists, this share of them, and this many items for each one wanted.
+_PROBES, _PROBED_SHARE, _SCANNED = 24, 0.05, 20
 _MEMBERS = 8
 # faiss vectorises its scan only for widths that are a multiple of this.
 _LANES = 16
@@ -94,6 +94,7 @@ class Index:
             ids = faiss.rev_swig_ptr(lists.get_ids(at), lists.list_size(at))
             self._members[at] = ids[np.arange(_MEMBERS) * len(ids) // _MEMBERS]
         self._mean_size = float(self._sizes.mean())
+        self._least_met = max(_PROBES, _PROBED_SHARE * lists.nlist) * self._mean_size
 
     def search(
         self, vector: Floats, by_click: bool, count: int, allowed: NDArray[np.bool_] | None = None
@@ -101,7 +102,7 @@ class Index:
         """About the best `count` allowed positions; fewer only if there are no more."""
         matrix = self._probes[int(by_click)]
         probe = vector[None] @ matrix[:-1] + matrix[-1]
-        to_meet = max(_PROBES * self._mean_size, _SCANNED * count)
+        to_meet = max(self._least_met, _SCANNED * count)
         lists = math.ceil(to_meet / self._mean_size)
         parameters = self._faiss.SearchParametersIVF()
         if allowed is not None:
