@@ -6,8 +6,9 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from reelrank.bundle import files
 from reelrank.bundle.manifest import Manifest, new_version
-from reelrank.errors import BundleError, DataError
+from reelrank.errors import DataError
 from reelrank.scoring.assemble import assemble
 from reelrank_training.data.dataset import Dataset
 from reelrank_training.encoding.corpus import Corpus, encode_dataset
@@ -45,7 +46,7 @@ def build_bundle(
     rng = np.random.default_rng(recipe.seed)
     sample = labelled(corpus, rng.integers(len(corpus.log), size=max(BATCH_SIZES)), rng)
     models, findings = fitted.models, fitted.findings
-    try:
+    with files.writing(directory):
         manifest = Manifest(
             version=new_version(),
             as_of=as_of,
@@ -81,8 +82,6 @@ def build_bundle(
         )
         (directory / TRAINING_SUMMARY).write_bytes(msgspec.json.encode(summary))
         write_report(directory)
-    except OSError as error:
-        raise BundleError(f"cannot write the bundle to {directory}: {error.strerror or error}") from error
     on_round("export", 1, 1)
     return manifest
 

@@ -1,5 +1,6 @@
 """The files of a bundle, and how to read the plain ones."""
 
+import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -47,8 +48,9 @@ def read_manifest(directory: Path) -> Manifest:
 def writing(directory: Path) -> Iterator[None]:
     try:
         yield
-    except OSError as error:
-        raise BundleError(f"cannot write the bundle to {directory}: {error.strerror or error}") from error
+    except (OSError, sqlite3.OperationalError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise BundleError(f"cannot write the bundle to {directory}: {cause}") from error
 
 
 def write_manifest(directory: Path, manifest: Manifest) -> None:

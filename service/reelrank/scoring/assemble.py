@@ -1,6 +1,5 @@
 """Finish a bundle whose graphs are exported, with the code that will serve it."""
 
-import sqlite3
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -59,12 +58,10 @@ def assemble(
         files.NEIGHBOURS: neighbours[0].astype(np.int32),
         files.NEIGHBOUR_WEIGHTS: neighbours[1].astype(np.float32),
     }
-    try:
+    with files.writing(directory):
         for name, array in arrays.items():
             np.save(directory / name, np.ascontiguousarray(array), allow_pickle=False)
         write_tables(directory, vocabulary, items, unknown[:-1], users)
         if len(items) > index.EXHAUSTIVE_ITEMS:
             index.build(directory, manifest, tables, likes[:-1], queries)
         files.write_manifest(directory, manifest)
-    except (OSError, sqlite3.OperationalError) as error:
-        raise BundleError(f"cannot write bundle {manifest.version}: {error}") from error

@@ -29,7 +29,7 @@ class Log:
 
 
 class Window(NamedTuple):
-    """`reelrank.features.history.window` for many users at once: [examples, length], newest first."""
+    """`History.window` for many users at once: [examples, length], newest first."""
 
     items: Ints
     ratings: Floats
