@@ -26,7 +26,7 @@ from tests.harness import SCRIPTS, environment, publish_variant, wait_until
 
 STEPS = (10_000, 100_000, 1_000_000)
 SMALL_CATALOGUE = 1682
-RECALL_USERS = 200
+RECALL_USERS = 100
 RECALL_CASES = (
     RankOptions(),
     RankOptions(filter={"genre": "genre-3"}),

@@ -98,7 +98,7 @@ def steps(folder: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--rows", type=int, nargs="+", default=[100_000, 1_000_000, 10_000_000])
-    parser.add_argument("--threads", type=int, default=2, help="for the fits")
+    parser.add_argument("--threads", type=int, default=1, help="for the fits")
     parser.add_argument("--only", choices=["fits", "steps"])
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:

@@ -1,5 +1,6 @@
 """The `reelrank-train` script, which is installed with or without what it needs."""
 
+import os
 import sys
 from importlib.util import find_spec
 
@@ -14,6 +15,10 @@ def main() -> None:
             f"error: reelrank-train needs the `train` extra (missing: {', '.join(missing)}). "
             'In a clone of the project, run: pip install ".[train]"'
         )
+    # A step's arrays are too small to share out, and NumPy's and PyTorch's idle threads spin against each
+    # other: with two each on two cores, a fit took twice as long as with one.
+    for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+        os.environ.setdefault(variable, "1")
     from reelrank_training.cli import app
 
     run(app)

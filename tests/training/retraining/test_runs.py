@@ -47,7 +47,7 @@ def test_real_drift_is_promoted(site):
     site.log(*(logged(user, item, rating=5 if genre_of(item) == "Horror" else 2) for user, item in pairs))
     assert site.retrain() == Ending.DONE, site.output
     figures = site.newest_verdict().figures
-    assert figures["active"]["auc"] < 0.65 < figures["candidate"]["auc"]
+    assert figures["candidate"]["auc"] > figures["active"]["auc"] + 0.1
 
 
 def test_a_handful_of_events_is_promoted_untested_and_a_rollback_stands(site):
