@@ -115,11 +115,14 @@ class Reader:
 
     async def rank(self, ask: Asking, options: RankOptions) -> Answer[Ranking]:
         engine = self._engine(ask)
+        reads_catalogue = bool(options.filter) or (
+            options.order_by == "probability" and not options.candidates
+        )
         heavy = (
             options.explain
             or options.k > _LIGHT_K
             or len(options.candidates or ()) + len(options.exclude) > _LIGHT_CANDIDATES
-            or (bool(options.filter) and engine.catalogue.size > _LIGHT_CATALOGUE)
+            or (reads_catalogue and engine.catalogue.size > _LIGHT_CATALOGUE)
         )
         if heavy:
             return (await self._together(RANK, [(engine, (ask, options))], heavy))[0]

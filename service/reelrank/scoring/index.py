@@ -102,7 +102,8 @@ class Index:
         """About the best `count` allowed positions; fewer only if there are no more."""
         matrix = self._probes[int(by_click)]
         probe = vector[None] @ matrix[:-1] + matrix[-1]
-        to_meet = max(self._least_met, _SCANNED * count)
+        # The lists follow the score, and say too little about the click logit alone.
+        to_meet = self._index.ntotal if by_click else max(self._least_met, _SCANNED * count)
         lists = math.ceil(to_meet / self._mean_size)
         parameters = self._faiss.SearchParametersIVF()
         if allowed is not None:
