@@ -18,9 +18,9 @@ from msgspec.structs import replace
 from benchmarks.generated import write_log
 from benchmarks.load import clean_load, known_ids, process_status, served
 from benchmarks.serving import rank_bodies
-from reelrank.recommender.engine import Engine
-from reelrank.recommender.filters import Range
-from reelrank.recommender.ranking import RankOptions, rank
+from reelrank.engine.engine import Engine
+from reelrank.engine.ranking import RankOptions, rank
+from reelrank.engine.rules.filter import Range
 from reelrank.registry import Registry
 from tests.harness import SCRIPTS, environment, publish_variant, wait_until
 
@@ -62,7 +62,7 @@ def recalls(home: Path) -> list[float]:
             {
                 item.item_id
                 for item in rank(
-                    engine, engine.stored_situation(user), replace(options, exhaustive=whole)
+                    engine, engine.stored_context(user), replace(options, exhaustive=whole)
                 ).items
             }
             for whole in (False, True)

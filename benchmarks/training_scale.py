@@ -75,9 +75,9 @@ def steps(folder: Path) -> None:
     from reelrank_training.data.sources import Sources
     from reelrank_training.encoding.corpus import encode_dataset
     from reelrank_training.encoding.split import Split
-    from reelrank_training.fitting.click_learner import ClickLearner
-    from reelrank_training.fitting.team import Team
     from reelrank_training.recipe import ModelOptions
+    from reelrank_training.train.click_learner import ClickLearner
+    from reelrank_training.train.process_group import ProcessGroup
 
     torch.set_num_threads(1)
     print(f"| Users | Embedding rows | CPU ms per step of {STEP_BATCH:,} rows |\n|{' --- |' * 3}")
@@ -86,7 +86,7 @@ def steps(folder: Path) -> None:
         options, rng = ModelOptions(), np.random.default_rng(0)
         corpus = encode_dataset(load(Sources(log, items)), options.history_length, seed=0)
         split = Split.latest(corpus, 0.001, rng)
-        learner = ClickLearner(corpus, split, options, rng, Team(torch.device("cpu")))
+        learner = ClickLearner(corpus, split, options, rng, ProcessGroup(torch.device("cpu")))
         times = []
         for batch in rng.choice(split.train, (STEPS, STEP_BATCH)):
             began = time.thread_time()

@@ -104,7 +104,7 @@ def test_a_canary_gets_a_sticky_share_and_its_own_click_rate(home, redis_url):
 
 
 def test_the_interval_is_wilsons():
-    from reelrank.recommender.overview import click_rate
+    from reelrank.serving.overview import click_rate
 
     rate = click_rate({"shown": 100, "impression": 100, "click": 10})
     assert (rate.low, rate.high) == pytest.approx((0.0552, 0.1744), abs=1e-4)

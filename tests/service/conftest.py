@@ -1,6 +1,6 @@
 import pytest
 
-from reelrank.recommender.engine import Engine
+from reelrank.engine.engine import Engine
 from reelrank.registry import Registry
 from tests.harness import RedisServer, Server
 

@@ -7,15 +7,15 @@ from unittest import mock
 
 import numpy as np
 
-from reelrank.recommender.engine import Engine, Instance
-from reelrank.recommender.ranking import RankOptions, rank
+from reelrank.engine.engine import Engine, Instance
+from reelrank.engine.ranking import RankOptions, rank
 from reelrank_training import pipeline
 from reelrank_training.data.load import load
 from reelrank_training.data.sources import Sources
 from reelrank_training.encoding.corpus import Corpus
-from reelrank_training.evaluation.replay import replay
-from reelrank_training.fitting.fit import Fitted, fit_models
+from reelrank_training.evaluate.frozen import replay
 from reelrank_training.recipe import ModelOptions, Recipe
+from reelrank_training.train.fit import Fitted, fit_models
 
 
 def read_rows(path):
@@ -35,11 +35,11 @@ class Fit:
     fitted: Fitted
 
     def predict(self, user, item, item_features=None, **situation):
-        instance = Instance(self.engine.stored_situation(user, **situation), item, item_features)
+        instance = Instance(self.engine.stored_context(user, **situation), item, item_features)
         return self.engine.predict([instance])[0]
 
     def top(self, user, **situation):
-        ranking = rank(self.engine, self.engine.stored_situation(user, **situation), RankOptions())
+        ranking = rank(self.engine, self.engine.stored_context(user, **situation), RankOptions())
         return [item.item_id for item in ranking.items]
 
     def metrics(self, test):

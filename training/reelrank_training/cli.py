@@ -10,17 +10,17 @@ from msgspec.structs import replace
 from rich.console import Console
 
 from reelrank.archive.erasures import read_erasures
+from reelrank.engine.engine import Engine
 from reelrank.options import DEFAULT_HOME, Home, Models
-from reelrank.recommender.engine import Engine
 from reelrank.registry import Registry
 from reelrank_training.data.commands import demo_data, download
 from reelrank_training.data.load import load
 from reelrank_training.data.sources import Sources
 from reelrank_training.data.summary import schema_table
 from reelrank_training.recipe import Config, ModelKind, Recipe
-from reelrank_training.retraining.command import retrain
-from reelrank_training.retraining.erased import without_erased
-from reelrank_training.retraining.intake import Intake
+from reelrank_training.retrain.command import retrain
+from reelrank_training.retrain.erased import without_erased
+from reelrank_training.retrain.fingerprint import DataFingerprint
 
 app = typer.Typer(
     help="Fit and evaluate reelrank's models.",
@@ -72,9 +72,9 @@ def fit(
     models: Models = None,
 ) -> None:
     """Train, validate and export a model, and make it the active version."""
-    from reelrank_training.fitting.team import join_team
     from reelrank_training.pipeline import assist, build_bundle
     from reelrank_training.terminal import metrics_table, progress_bars
+    from reelrank_training.train.process_group import join_process_group
 
     settings = Config.read(config) if config else Config()
     sources = Sources(
@@ -82,7 +82,7 @@ def fit(
     )
     recipe = Recipe(sources, replace(settings.model, kind=model or settings.model.kind), seed)
     console, registry = Console(markup=False, highlight=False), Registry.at(home, models)
-    with join_team(recipe.options.device) as team:
+    with join_process_group(recipe.options.device) as team:
         as_of = time.time()
         dataset = without_erased(load(sources), read_erasures(registry))
         if not team.leads:
@@ -92,7 +92,7 @@ def fit(
         with registry.staging() as directory:
             with progress_bars(console) as on_round:
                 manifest = build_bundle(dataset, recipe, directory, as_of, on_round, team)
-            Intake.of(dataset, recipe).write(directory)
+            DataFingerprint.of(dataset, recipe).write(directory)
             registry.publish(directory)
     registry.promote(manifest.version)
     console.print(metrics_table("Validation, on each user's latest rows", manifest.metrics))
@@ -111,7 +111,7 @@ def evaluate(
     models: Models = None,
 ) -> None:
     """Score a version on a file with the serving code, beside most-liked."""
-    from reelrank_training.evaluation.replay import replay
+    from reelrank_training.evaluate.frozen import replay
     from reelrank_training.terminal import metrics_table
 
     registry = Registry.at(home, models)

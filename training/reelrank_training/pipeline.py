@@ -8,20 +8,20 @@ import numpy as np
 
 from reelrank.bundle import files
 from reelrank.bundle.manifest import Manifest, new_version
+from reelrank.engine.assemble import assemble
 from reelrank.errors import DataError
-from reelrank.scoring.assemble import assemble
 from reelrank_training.data.dataset import Dataset
 from reelrank_training.encoding.corpus import Corpus, encode_dataset
 from reelrank_training.export.graphs import write_graphs
 from reelrank_training.export.parity import BATCH_SIZES, check_parity, query_feed
 from reelrank_training.export.records import item_records, user_records
-from reelrank_training.fitting.click_batches import Roughener, labelled
-from reelrank_training.fitting.fit import Fitted, fit_models
-from reelrank_training.fitting.schedule import OnRound
-from reelrank_training.fitting.team import Team, choose_device
 from reelrank_training.recipe import Recipe
 from reelrank_training.report.page import write_report
 from reelrank_training.summary import TRAINING_SUMMARY, DataSummary, TrainingSummary
+from reelrank_training.train.click_batches import FeatureDropout, labelled
+from reelrank_training.train.fit import Fitted, fit_models
+from reelrank_training.train.loop import OnRound
+from reelrank_training.train.process_group import ProcessGroup, choose_device
 
 
 def _quiet(stage: str, done: int, total: int) -> None:
@@ -34,14 +34,16 @@ def build_bundle(
     directory: Path,
     as_of: float,
     on_round: OnRound = _quiet,
-    team: Team | None = None,
+    team: ProcessGroup | None = None,
 ) -> Manifest:
     """Fit, and leave an unsealed bundle in `directory`. `as_of` is the time just before the data was read.
 
     In a team, the leader calls this and the others call `assist`.
     """
     began = time.monotonic()
-    corpus, fitted = _fit(dataset, recipe, team or Team(choose_device(recipe.options.device)), on_round)
+    corpus, fitted = _fit(
+        dataset, recipe, team or ProcessGroup(choose_device(recipe.options.device)), on_round
+    )
     on_round("export", 0, 1)
     rng = np.random.default_rng(recipe.seed)
     sample = labelled(corpus, rng.integers(len(corpus.log), size=max(BATCH_SIZES)), rng)
@@ -60,7 +62,7 @@ def build_bundle(
             metrics=findings.outcomes.metrics(),
             recipe=msgspec.json.decode(msgspec.json.encode(recipe)),
         )
-        requests = Roughener(corpus, rng)(sample)
+        requests = FeatureDropout(corpus, rng)(sample)
         difference = check_parity(directory, models, requests)
         assemble(
             directory,
@@ -86,12 +88,12 @@ def build_bundle(
     return manifest
 
 
-def assist(dataset: Dataset, recipe: Recipe, team: Team) -> None:
+def assist(dataset: Dataset, recipe: Recipe, team: ProcessGroup) -> None:
     """Do one member's part of the leader's fit, and write nothing."""
     _fit(dataset, recipe, team, _quiet)
 
 
-def _fit(dataset: Dataset, recipe: Recipe, team: Team, on_round: OnRound) -> tuple[Corpus, Fitted]:
+def _fit(dataset: Dataset, recipe: Recipe, team: ProcessGroup, on_round: OnRound) -> tuple[Corpus, Fitted]:
     if len(dataset.interactions) < 2:
         raise DataError(f"{recipe.sources.data}: a fit needs at least 2 rows, one of them for validation")
     corpus = encode_dataset(dataset, recipe.options.history_length, recipe.seed)

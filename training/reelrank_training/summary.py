@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
-from reelrank_training.evaluation.metrics import CalibrationBin, Figures
-from reelrank_training.fitting.schedule import CurvePoint
+from reelrank_training.evaluate.metrics import CalibrationBin, Figures
+from reelrank_training.train.loop import CurvePoint
 
 TRAINING_SUMMARY = "training.json"
 

@@ -7,8 +7,8 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TimeElapsedColumn
 from rich.table import Table
 
-from reelrank_training.evaluation.metrics import Figures
-from reelrank_training.fitting.schedule import OnRound
+from reelrank_training.evaluate.metrics import Figures
+from reelrank_training.train.loop import OnRound
 
 COUNTS = ("rows", "users")
 

@@ -20,7 +20,7 @@ from reelrank.api.problems import problem_reply
 from reelrank.api.routes import console, items, operations, scoring, users
 from reelrank.api.routing import BodyRoute, openapi_schema
 from reelrank.errors import ReelrankError
-from reelrank.recommender.worker import running
+from reelrank.serving.worker import running
 from reelrank.settings import Settings, read
 
 log = logging.getLogger(__name__)

@@ -10,8 +10,8 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, generate_la
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from reelrank.recommender.reading import Answer
-from reelrank.recommender.worker import Worker
+from reelrank.serving.reader import Answer
+from reelrank.serving.worker import Worker
 
 MULTIPROCESS_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
 _SECONDS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5)
@@ -80,20 +80,20 @@ class _State(Collector):
         self._worker = worker
 
     def collect(self) -> Iterator[Metric]:
-        versions, upkeep = self._worker.versions, self._worker.upkeep
-        lineup = versions.lineup
+        versions, sync = self._worker.versions, self._worker.sync
+        deployment = versions.deployment
         info = GaugeMetricFamily("reelrank_model_info", "Versions serving.", labels=["version", "role"])
-        for engine, role in zip(lineup.engines, ("active", "canary"), strict=False):
+        for engine, role in zip(deployment.engines, ("active", "canary"), strict=False):
             info.add_metric([engine.version, role], 1)
         yield info
-        age = time.time() - lineup.active.manifest.as_of
+        age = time.time() - deployment.active.manifest.as_of
         yield GaugeMetricFamily("reelrank_model_age_seconds", "Since the active version read its data.", age)
         yield GaugeMetricFamily(
             "reelrank_model_error", "1 if the registry cannot be followed.", bool(versions.error)
         )
-        yield GaugeMetricFamily("reelrank_store_up", "1 if the store answers and is intact.", upkeep.current)
+        yield GaugeMetricFamily("reelrank_store_up", "1 if the store answers and is intact.", sync.current)
         yield GaugeMetricFamily(
-            "reelrank_event_backlog", "Log entries not yet archived.", upkeep.status.backlog
+            "reelrank_event_backlog", "Log entries not yet archived.", sync.status.backlog
         )
 
 

@@ -7,13 +7,13 @@ import msgspec
 from msgspec import Struct
 from starlette.responses import Response
 
+from reelrank.engine.engine import Prediction
+from reelrank.engine.explain import Contribution
+from reelrank.engine.ranking import RankedItem
+from reelrank.engine.similarity import SimilarItem
 from reelrank.features.schema import Feedback, Kind, Side
-from reelrank.recommender.engine import Prediction
-from reelrank.recommender.explanation import Contribution
-from reelrank.recommender.overview import VersionSummary
-from reelrank.recommender.ranking import RankedItem
-from reelrank.recommender.reading import PastEvent
-from reelrank.recommender.similarity import SimilarItem
+from reelrank.serving.overview import VersionSummary
+from reelrank.serving.reader import PastEvent
 
 _encode = msgspec.json.Encoder().encode
 

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from reelrank.api.values import (
     LIMITS,
     MAX_FEATURES,
-    MAX_SUPPOSED,
+    MAX_SESSION_EVENTS,
     MAX_TITLE,
     Condition,
     Features,
@@ -16,8 +16,8 @@ from reelrank.api.values import (
     Ids,
     Timestamp,
 )
-from reelrank.recommender.filters import Range
-from reelrank.recommender.ranking import RankOptions
+from reelrank.engine.ranking import RankOptions
+from reelrank.engine.rules.filter import Range
 from reelrank.store.records import EventType
 
 
@@ -29,7 +29,7 @@ def _example(**body: object) -> ConfigDict:
     return ConfigDict(json_schema_extra=lambda schema: schema.update({"examples": [body]}))
 
 
-class SupposedEvent(Body):
+class SessionEvent(Body):
     item_id: Id
     rating: float | None = Field(None, description="Left out, the entry is a click.")
 
@@ -39,8 +39,8 @@ class Visit(Body):
     user: Features | None = Field(None, description="Overrides the stored user features.")
     context: Features | None = None
     timestamp: Timestamp | None = Field(None, description="Score as of then. Left out, it means now.")
-    history: Annotated[list[SupposedEvent], Field(max_length=MAX_SUPPOSED, fail_fast=True)] | None = Field(
-        None, description="Added to the user's history for this request alone, oldest first."
+    history: Annotated[list[SessionEvent], Field(max_length=MAX_SESSION_EVENTS, fail_fast=True)] | None = (
+        Field(None, description="Added to the user's history for this request alone, oldest first.")
     )
 
 

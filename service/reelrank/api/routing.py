@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from reelrank.api.problems import invalid_body
 from reelrank.api.replies import Problem
-from reelrank.recommender.worker import Worker
+from reelrank.serving.worker import Worker
 
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 # Keys that the gateway adds to a request's scope.

@@ -12,7 +12,7 @@ from reelrank.settings import Settings
 
 
 async def _rehearse(settings: Settings) -> None:
-    from reelrank.recommender.worker import running
+    from reelrank.serving.worker import running
 
     async with running(settings):
         pass

@@ -12,7 +12,7 @@ from reelrank.features.times import LARGEST_SECONDS, SECONDS_AT_1900, iso_second
 from reelrank.settings import Limits, read
 
 LIMITS = read(Limits)
-MAX_LIST_VALUES, MAX_FEATURES, MAX_TITLE, MAX_SUPPOSED = 256, 1000, 1000, 200
+MAX_LIST_VALUES, MAX_FEATURES, MAX_TITLE, MAX_SESSION_EVENTS = 256, 1000, 1000, 200
 
 
 def _one_of(message: str, *choices: CoreSchema) -> GetPydanticSchema:

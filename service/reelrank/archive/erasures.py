@@ -1,8 +1,9 @@
 """Who was erased, and when. Names carry it all, so that one listing reads the whole ledger."""
 
 from reelrank.errors import RegistryError
+from reelrank.features.changes import ItemState
 from reelrank.registry import Registry
-from reelrank.store.records import ItemState, LogEntry, digest
+from reelrank.store.records import LogEntry, digest
 
 _FOLDER, _FORMAT = "erased", "v1"
 

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 
 from reelrank.archive.erasures import Erasures, read_erasures
 from reelrank.archive.log import archived
+from reelrank.features.changes import ItemState
 from reelrank.registry import Registry
 from reelrank.store.base import Store
-from reelrank.store.records import ItemState, LiveUser, LogEntry, digest
+from reelrank.store.records import LiveUser, LogEntry, digest
 
 _Part = tuple[list[tuple[str, bytes]], list[ItemState]]
 # More objects at once would make the garbage collector pause the worker's requests.

@@ -13,8 +13,8 @@ from reelrank.errors import StoreError
 from reelrank.options import DEFAULT_HOME, Home, Models, RedisUrl
 
 if TYPE_CHECKING:
-    from reelrank.recommender.overview import VersionSummary
     from reelrank.registry import Registry, State
+    from reelrank.serving.overview import VersionSummary
 
 app = typer.Typer(help="Manage versions.", no_args_is_help=True)
 
@@ -51,7 +51,7 @@ def list_versions(
     as_json: Annotated[bool, typer.Option("--json", envvar="REELRANK_JSON", help="Print JSON.")] = False,
 ) -> None:
     """Show each version's role, validation figures, gate verdict and live click rate."""
-    from reelrank.recommender.overview import summaries
+    from reelrank.serving.overview import summaries
     from reelrank.store.opening import open_store
 
     async def outcomes() -> dict[str, dict[str, int]]:

@@ -5,7 +5,8 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from reelrank.bundle.tables import Tables
-from reelrank.store.records import Event, ItemState, LogEntry, Profile, digest
+from reelrank.features.changes import ItemState
+from reelrank.store.records import Event, LogEntry, Profile, digest
 
 # How long an event id is remembered, and a shown item waits for its click.
 MEMORY_SECONDS = 7 * 24 * 3600

@@ -14,16 +14,9 @@ from msgspec import msgpack
 
 from reelrank.bundle.tables import Tables
 from reelrank.errors import StoreError
+from reelrank.features.changes import ItemState
 from reelrank.store.base import MEMORY_SECONDS, OTHER, Logged, Reading, Status, Store, Write
-from reelrank.store.records import (
-    STORE_FORMAT,
-    ItemState,
-    LiveUser,
-    decode_entry,
-    decode_item,
-    decode_live,
-    digest,
-)
+from reelrank.store.records import STORE_FORMAT, LiveUser, decode_entry, decode_item, decode_live, digest
 
 T = TypeVar("T")
 

@@ -6,6 +6,7 @@ from typing import Literal
 
 from msgspec import Struct, field, msgpack
 
+from reelrank.features.changes import ItemState
 from reelrank.features.history import History
 from reelrank.features.schema import Values
 
@@ -37,16 +38,6 @@ class Profile(Struct, tag_field="kind", tag="profile", gc=False):
     received_at: float
     user_id: str
     features: Values
-
-
-class ItemState(Struct, tag_field="kind", tag="item", gc=False):
-    """An item's whole state after a change. Without a title, only `withdrawn` differs from the bundle's."""
-
-    received_at: float
-    item_id: str
-    title: str | None = None
-    features: Values = field(default_factory=dict)
-    withdrawn: bool = False
 
 
 LogEntry = Event | Profile | ItemState

@@ -14,17 +14,10 @@ from typing import Any, TypeVar
 from msgspec import msgpack
 
 from reelrank.bundle.tables import Tables
+from reelrank.features.changes import ItemState
 from reelrank.store import redis_scripts as scripts
 from reelrank.store.base import MEMORY_SECONDS, Logged, Reading, Status, Store, Write
-from reelrank.store.records import (
-    STORE_FORMAT,
-    ItemState,
-    LiveUser,
-    decode_entry,
-    decode_item,
-    decode_live,
-    digest,
-)
+from reelrank.store.records import STORE_FORMAT, LiveUser, decode_entry, decode_item, decode_live, digest
 from reelrank.store.redis_link import Command, Link
 from reelrank.store.redis_scripts import call
 

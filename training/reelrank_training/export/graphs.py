@@ -15,9 +15,9 @@ from reelrank.bundle.manifest import Graphs
 from reelrank.features.encoder import Layout
 from reelrank_training.arrays import Floats
 from reelrank_training.export.onnx_text import write_graph
-from reelrank_training.models.click import ClickModel
+from reelrank_training.models.deepfm import DeepFM
 from reelrank_training.models.ensemble import Models
-from reelrank_training.models.taste import USER_FEATURE_WEIGHT, TasteModel
+from reelrank_training.models.two_tower import USER_FEATURE_WEIGHT, TwoTower
 
 Constants = dict[str, Any]
 
@@ -133,7 +133,7 @@ def _pooling(widths: list[int]) -> Floats:
     return np.repeat(np.eye(len(widths)), widths, axis=1)
 
 
-def _click_share(click: ClickModel, pooling: Floats, is_query: bool) -> Constants:
+def _click_share(click: DeepFM, pooling: Floats, is_query: bool) -> Constants:
     """The FM's columns are [sum of v, own terms, 1] for a query, and [sum of v, 1, own terms] for an item."""
     factors = click.table.mean.shape[1] - 1
     own, unit = (factors, factors + 1) if is_query else (factors + 1, factors)
@@ -156,7 +156,7 @@ def _click_share(click: ClickModel, pooling: Floats, is_query: bool) -> Constant
     }
 
 
-def _query_taste(taste: TasteModel) -> Constants:
+def _query_taste(taste: TwoTower) -> Constants:
     features, seen = taste.table[: taste.history_row], taste.table[taste.history_row : taste.item_row]
     table = torch.cat([features * USER_FEATURE_WEIGHT, seen.new_zeros(1, seen.shape[1]), seen])
     table[:, -1] = 0
@@ -217,7 +217,7 @@ def _write_item(path: Path, layout: Layout, models: Models, outputs: str) -> Non
     write_graph(path, signature, ITEM_SLOTS_AND_TASTE + CLICK_SHARE, constants)
 
 
-def _write_pair(path: Path, click: ClickModel, fm_width: int, width: int, hidden: int) -> None:
+def _write_pair(path: Path, click: DeepFM, fm_width: int, width: int, hidden: int) -> None:
     constants: Constants = AXES | {"is_fm": np.arange(width) < fm_width, "flat": [-1]}
     # Without an MLP the first layer is one unit that is always 0, and so is `deep`.
     body, later = PAIR_FM_AND_FIRST_LAYER, click.layers[1:]

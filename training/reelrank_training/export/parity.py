@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import expit
 
 from reelrank.bundle import files
+from reelrank.engine.graphs import CPU, Graph, ItemTables
 from reelrank.errors import BundleError
-from reelrank.scoring.graphs import CPU, Graph, ItemTables
 from reelrank_training.arrays import Floats, Ints
 from reelrank_training.encoding.examples import Examples
 from reelrank_training.models.ensemble import Models

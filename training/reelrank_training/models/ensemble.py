@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from reelrank_training.models.click import ClickModel
-from reelrank_training.models.neighbours import Neighbours
-from reelrank_training.models.taste import TasteModel
+from reelrank_training.models.deepfm import DeepFM
+from reelrank_training.models.ease import Neighbours
+from reelrank_training.models.two_tower import TwoTower
 
 
 class Models(NamedTuple):
-    click: ClickModel
-    taste: TasteModel
+    click: DeepFM
+    taste: TwoTower
     neighbours: Neighbours

@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from reelrank_training.evaluation.metrics import CalibrationBin
-from reelrank_training.fitting.schedule import CurvePoint
+from reelrank_training.evaluate.metrics import CalibrationBin
+from reelrank_training.train.loop import CurvePoint
 
 # The plotting area, in the SVG's units.
 WIDTH, HEIGHT = 340, 210

@@ -8,8 +8,8 @@ from reelrank.api.replies import ItemReply, SearchReply, SimilarReply, Withdrawn
 from reelrank.api.requests import ItemBody
 from reelrank.api.routing import gives, new_router, worker_of
 from reelrank.api.values import LIMITS, path_id
+from reelrank.engine.catalogue import Item
 from reelrank.errors import InputError
-from reelrank.recommender.catalogue import Item
 
 router = new_router("items")
 KnownItem = Annotated[str, Path(examples=["1"])]

@@ -20,7 +20,7 @@ from reelrank.api.replies import (
 from reelrank.api.routing import gives, new_router, worker_of
 from reelrank.bundle import files
 from reelrank.errors import NotFoundError, StoreError
-from reelrank.recommender.overview import summaries
+from reelrank.serving.overview import summaries
 
 router = new_router("operations")
 
@@ -29,8 +29,8 @@ router = new_router("operations")
 async def model(request: Request) -> Response:
     """The active version, its schema and figures, and anything that is wrong."""
     worker = worker_of(request)
-    lineup, upkeep = worker.versions.lineup, worker.upkeep
-    engine = lineup.active
+    deployment, sync = worker.versions.deployment, worker.sync
+    engine = deployment.active
     manifest, schema = engine.manifest, engine.schema
     return json_reply(
         ModelReply(
@@ -46,9 +46,9 @@ async def model(request: Request) -> Response:
             ],
             counts=manifest.counts,
             metrics=manifest.metrics,
-            canary=lineup.canary.version if lineup.canary else None,
-            canary_share=lineup.share,
-            store=StoreSummary(worker.store.name, upkeep.condition, upkeep.status.backlog, upkeep.error),
+            canary=deployment.canary.version if deployment.canary else None,
+            canary_share=deployment.share,
+            store=StoreSummary(worker.store.name, sync.condition, sync.status.backlog, sync.error),
             error=worker.versions.error,
         )
     )
@@ -84,7 +84,7 @@ async def health() -> Response:
 async def ready(request: Request) -> Response:
     """A model is warm. This stays 200 without the store, since degraded replies beat none."""
     worker = worker_of(request)
-    return json_reply(ReadyReply("ready", worker.versions.lineup.active.version, not worker.upkeep.current))
+    return json_reply(ReadyReply("ready", worker.versions.deployment.active.version, not worker.sync.current))
 
 
 @router.get("/metrics", response_class=PlainTextResponse)

@@ -6,7 +6,7 @@ from reelrank.api import metrics
 from reelrank.api.replies import BatchReply, ExplainReply, PredictReply, RankReply, json_reply
 from reelrank.api.requests import BatchRequest, PredictRequest, RankRequest
 from reelrank.api.routing import REQUEST_ID, gives, new_router, worker_of
-from reelrank.recommender.writing import request_id
+from reelrank.serving.writer import request_id
 
 router = new_router("scoring")
 

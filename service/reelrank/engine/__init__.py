@@ -1,0 +1,1 @@
+"""One loaded version. It knows no store, no registry and no event loop."""

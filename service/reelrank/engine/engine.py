@@ -1,0 +1,141 @@
+"""One loaded version. It needs no store, so evaluation runs on the very code that serves."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct
+
+from reelrank.bundle import files
+from reelrank.bundle.tables import Tables, UserRecord
+from reelrank.engine.catalogue import Catalogue
+from reelrank.engine.graphs import Floats, Provider
+from reelrank.engine.items import item_shares, item_values
+from reelrank.engine.model import Model, Query, probabilities
+from reelrank.engine.query import Overrides, QueryContext, situation
+from reelrank.errors import BundleError
+from reelrank.features.encoder import Encoded, Vocabulary, encode, tokens
+from reelrank.features.history import History
+from reelrank.features.schema import Value
+
+# Rows per run of the graphs: it bounds their working memory, which onnxruntime never gives back.
+_CHUNK = 256
+_EXAMPLES = 50
+
+
+class Instance(NamedTuple):
+    situation: QueryContext
+    item_id: str
+    item: Overrides | None = None
+
+
+class Prediction(Struct, gc=False):
+    probability: float
+    rating: float | None
+    unknown: list[str]
+
+
+class Engine:
+    """Where a method takes a `vocabulary`, leaving it out reads the bundle's own."""
+
+    def __init__(self, directory: Path, provider: Provider = "cpu", threads: int = 1) -> None:
+        self.manifest = files.read_manifest(directory)
+        self.version = self.manifest.version
+        self.schema = self.manifest.schema
+        self.layout = self.manifest.layout
+        self.model = Model(directory, self.manifest, provider, threads)
+        self.tables = Tables(directory)
+        self.catalogue = Catalogue(directory, self.manifest, self.tables, self.model)
+
+    @cached_property
+    def examples(self) -> dict[str, list[str]]:
+        """Some known values of each feature, by its key."""
+        fields = (*self.layout.query, *self.layout.item)
+        found = {f"{f.side}.{f.name}": self.tables.values(f.token(""), _EXAMPLES) for f in fields}
+        return {feature.key: found.get(feature.key, []) for feature in self.schema.features}
+
+    def stored_context(
+        self,
+        user_id: str | None,
+        context: Overrides | None = None,
+        timestamp: float | None = None,
+        since: History | None = None,
+    ) -> QueryContext:
+        """A user as the bundle knows them, plus what they did `since`."""
+        if user_id is None:
+            return situation(self.layout, None, None, context, timestamp)
+        record = self.tables.user(user_id) or UserRecord()
+        if since:
+            record.history = record.history.merged(since)
+        return situation(self.layout, record, None, context, timestamp)
+
+    def _item_values(self, instance: Instance) -> list[Value | None]:
+        position = self.catalogue.positions.get(instance.item_id, self.catalogue.stranger)
+        features = {**self.catalogue.features(position), **(instance.item or {})}
+        return item_values(self.layout.item, position, features)
+
+    def tokens(self, instances: Iterable[Instance]) -> set[str]:
+        """The vocabulary entries that predicting these will look up."""
+        needed: set[str] = set()
+        for instance in instances:
+            needed.update(tokens(self.layout.query, instance.situation.values))
+            if instance.item:
+                needed.update(tokens(self.layout.item, self._item_values(instance)))
+        return needed
+
+    def query(self, situation: QueryContext, vocabulary: Vocabulary | None = None) -> Query:
+        layout, trained = self.layout, self.manifest.trained_items
+        if vocabulary is None:
+            vocabulary = self.tables.rows(tokens(layout.query, situation.values))
+        return Query(
+            encode(layout.query, situation.values, vocabulary),
+            *situation.history.window(
+                layout.history_length, self.catalogue.positions, trained, layout.click_rating
+            ),
+        )
+
+    def encode_item(self, instance: Instance, vocabulary: Vocabulary | None = None) -> Encoded:
+        values = self._item_values(instance)
+        if vocabulary is None:
+            vocabulary = self.tables.rows(tokens(self.layout.item, values))
+        return encode(self.layout.item, values, vocabulary)
+
+    def checked(self, scores: Floats) -> Floats:
+        """JSON would carry a NaN out as null, with status 200."""
+        if not np.isfinite(scores).all():
+            raise BundleError(f"bundle {self.version} gave a score that is not finite")
+        return scores
+
+    def predict(
+        self, instances: Sequence[Instance], vocabulary: Vocabulary | None = None
+    ) -> list[Prediction]:
+        if vocabulary is None:
+            vocabulary = self.tables.rows(self.tokens(instances))
+        predictions: list[Prediction] = []
+        for start in range(0, len(instances), _CHUNK):
+            predictions += self._predict(instances[start : start + _CHUNK], vocabulary)
+        return predictions
+
+    def _predict(self, instances: Sequence[Instance], vocabulary: Vocabulary) -> list[Prediction]:
+        model, catalogue = self.model, self.catalogue
+        queries = [self.query(instance.situation, vocabulary) for instance in instances]
+        vector, hidden = model.query_graph.run(["vector", "hidden"], model.query_feed(queries))
+        positions = catalogue.locate([instance.item_id for instance in instances])
+        (raw,) = catalogue.shares.score(model.pair_graph, ["raw"], vector, hidden, positions)
+        unknown = [catalogue.unknown([position]) for position in positions.tolist()]
+        if overridden := [at for at, instance in enumerate(instances) if instance.item]:
+            encoded = [self.encode_item(instances[at], vocabulary) for at in overridden]
+            (raw[overridden],) = item_shares(model.item_graph, encoded).score(
+                model.pair_graph, ["raw"], vector[overridden], hidden[overridden], np.arange(len(overridden))
+            )
+            for at, one in zip(overridden, encoded, strict=True):
+                unknown[at] = one.unknown
+        chances = probabilities(model.logits(self.checked(raw))).tolist()
+        return [
+            Prediction(chance, rating, list(dict.fromkeys(query.encoded.unknown + names)))
+            for chance, rating, query, names in zip(
+                chances, model.ratings(raw), queries, unknown, strict=True
+            )
+        ]

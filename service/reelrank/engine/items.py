@@ -1,0 +1,43 @@
+"""Compute items' shares of the model: all of them at export, and single ones while serving."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reelrank.engine.graphs import Graph, ItemTables, slots
+from reelrank.features.encoder import Encoded, Field, Vocabulary, encode
+from reelrank.features.schema import Schema, Value, Values
+
+
+def item_values(
+    fields: Sequence[Field], position: int, features: Mapping[str, Value | None]
+) -> list[Value | None]:
+    return [position, *(features.get(field.name) for field in fields[1:])]
+
+
+def encode_items(
+    fields: Sequence[Field], items: Iterable[tuple[int, Values]], vocabulary: Vocabulary
+) -> list[Encoded]:
+    """Items are (catalogue position, features)."""
+    return [encode(fields, item_values(fields, *item), vocabulary) for item in items]
+
+
+def item_shares(graph: Graph, encoded: Sequence[Encoded]) -> ItemTables:
+    return ItemTables(*graph.run(["vector", "hidden"], slots(encoded)))
+
+
+def unknown_features(encoded: Encoded) -> list[str]:
+    """Whether an id is known follows from its position, so that is not stored per item."""
+    return [name for name in encoded.unknown if name != "item_id"]
+
+
+def numeric_names(schema: Schema) -> list[str]:
+    return [feature.name for feature in schema.on("item") if feature.kind == "numeric"]
+
+
+def numeric_table(schema: Schema, items: Sequence[Values]) -> NDArray[np.float64]:
+    """One row per item and one column per numeric feature, for filters. Missing is NaN."""
+    names = numeric_names(schema)
+    rows = [[features.get(name, np.nan) for name in names] for features in items]
+    return np.array(rows, np.float64).reshape(len(items), len(names))

@@ -1,0 +1,1 @@
+"""What changes a ranking after the model. No rule changes a probability."""

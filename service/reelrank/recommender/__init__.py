@@ -1,1 +1,0 @@
-"""The use cases: predict, rank, explain, record, and follow the registry."""

@@ -1,0 +1,175 @@
+"""The use cases that only read: predict, rank, explain, and look things up."""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from typing import Generic, NamedTuple, TypeVar
+
+from msgspec import Struct
+
+from reelrank.engine.catalogue import Item
+from reelrank.engine.engine import Engine, Prediction
+from reelrank.engine.explain import Explanation
+from reelrank.engine.ranking import Ranking, RankOptions
+from reelrank.engine.similarity import SimilarItem, similar
+from reelrank.errors import NotFoundError, OverloadError, StoreError
+from reelrank.features.schema import Values
+from reelrank.serving.asking import ItemRequest, UserRequest
+from reelrank.serving.batching import Batcher
+from reelrank.serving.deployment import Versions
+from reelrank.serving.sync import StoreSync
+from reelrank.serving.tasks import EXPLAIN, PREDICT, RANK, Job, Task
+from reelrank.serving.users import UserLoader
+
+T = TypeVar("T")
+
+# Work beyond these sizes takes milliseconds, so it leaves the event loop.
+_LIGHT_INSTANCES, _LIGHT_CANDIDATES, _LIGHT_K = 16, 4096, 100
+_LIGHT_CATALOGUE = 40_000
+_BATCH_PART = 1000
+
+
+class PastEvent(Struct, gc=False):
+    item_id: str
+    title: str | None
+    type: str
+    rating: float | None
+    timestamp: float
+
+
+class User(NamedTuple):
+    user_id: str
+    features: Values
+    history: list[PastEvent]
+
+
+class Answer(NamedTuple, Generic[T]):
+    result: T
+    version: str
+    degraded: bool
+    # Seconds spent fetching the user, and this request's share of the seconds spent scoring.
+    stages: tuple[float, float]
+
+
+class Reader:
+    def __init__(self, versions: Versions, people: UserLoader, sync: StoreSync, max_heavy: int) -> None:
+        self._versions, self._people, self._sync = versions, people, sync
+        self._thread = ThreadPoolExecutor(1, "heavy")
+        self._room = max_heavy
+        self._predictions = Batcher(partial(self._together, PREDICT))
+        self._rankings = Batcher(partial(self._together, RANK))
+
+    async def _run(self, heavy: bool, work: Callable[[], T]) -> T:
+        if not heavy:
+            return work()
+        if not self._room:
+            raise OverloadError("too many large requests are waiting")
+        self._room -= 1
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._thread, work)
+        finally:
+            self._room += 1
+
+    def _answer(self, result: T, engine: Engine, degraded: bool, stages: tuple[float, float]) -> Answer[T]:
+        return Answer(result, engine.version, degraded or not self._sync.current, stages)
+
+    async def _together(
+        self, task: Task[T], jobs: Sequence[tuple[Engine, Job]], heavy: bool = False
+    ) -> list[Answer[T]]:
+        """Answer jobs with one read of the store per version, and a second only for uncached vocabulary."""
+        answers: dict[int, Answer[T]] = {}
+        for engine in {engine for engine, _ in jobs}:
+            own = {at: job for at, (wanted, job) in enumerate(jobs) if wanted is engine}
+            started = time.perf_counter()
+            found = await self._people.fetch(
+                engine, list({ask.user_id for ask, _ in own.values() if ask.user_id}), ()
+            )
+            inputs, needed = await self._run(heavy, partial(task.prepare, engine, own.values(), found))
+            rows = (await self._people.fetch(engine, (), needed)).rows
+            fetched = time.perf_counter()
+            results = await self._run(heavy, partial(task.score, engine, inputs, rows))
+            stages = fetched - started, (time.perf_counter() - fetched) / len(own)
+            for at, result in zip(own, results, strict=True):
+                answers[at] = self._answer(result, engine, found.degraded, stages)
+        return [answers[at] for at in range(len(jobs))]
+
+    def _engine(self, ask: UserRequest) -> Engine:
+        return self._versions.deployment.serving([ask.user_id])
+
+    async def predict(self, ask: ItemRequest) -> Answer[Prediction]:
+        return await self._predictions.submit((self._engine(ask), (ask, None)))
+
+    async def predict_batch(self, asks: Sequence[ItemRequest]) -> Answer[list[Prediction]]:
+        engine = self._versions.deployment.serving([ask.user_id for ask in asks])
+        answers: list[Answer[Prediction]] = []
+        for start in range(0, len(asks), _BATCH_PART):
+            part = enumerate(asks[start : start + _BATCH_PART], start)
+            jobs = [(engine, (ask, at)) for at, ask in part]
+            answers += await self._together(PREDICT, jobs, heavy=len(asks) > _LIGHT_INSTANCES)
+        stages = sum(one.stages[0] for one in answers[::_BATCH_PART]), sum(one.stages[1] for one in answers)
+        degraded = any(one.degraded for one in answers)
+        return self._answer([one.result for one in answers], engine, degraded, stages)
+
+    async def rank(self, ask: UserRequest, options: RankOptions) -> Answer[Ranking]:
+        engine = self._engine(ask)
+        reads_catalogue = bool(options.filter) or (
+            options.order_by == "probability" and not options.candidates
+        )
+        heavy = (
+            options.explain
+            or options.k > _LIGHT_K
+            or len(options.candidates or ()) + len(options.exclude) > _LIGHT_CANDIDATES
+            or (reads_catalogue and engine.catalogue.size > _LIGHT_CATALOGUE)
+        )
+        if heavy:
+            return (await self._together(RANK, [(engine, (ask, options))], heavy))[0]
+        return await self._rankings.submit((engine, (ask, options)))
+
+    async def explain(self, ask: ItemRequest) -> Answer[Explanation]:
+        return (await self._together(EXPLAIN, [(self._engine(ask), (ask, None))]))[0]
+
+    async def similar(self, item_id: str, k: int) -> Answer[list[SimilarItem]]:
+        engine = self._versions.deployment.active
+        heavy = k > _LIGHT_K or engine.catalogue.size > _LIGHT_CATALOGUE
+        items = await self._run(heavy, lambda: similar(engine, item_id, k))
+        return self._answer(items, engine, False, (0, 0))
+
+    async def search(self, query: str, k: int) -> list[Item]:
+        catalogue = self._versions.deployment.active.catalogue
+        heavy = k > _LIGHT_K or catalogue.size > _LIGHT_CATALOGUE
+        return await self._run(heavy, lambda: list(map(catalogue.item, catalogue.search(query, k))))
+
+    async def item(self, item_id: str) -> Item:
+        # Another worker may have changed it a moment ago. If the store is down, what is known will do.
+        with suppress(StoreError):
+            await self._sync.follow_items()
+        catalogue = self._versions.deployment.active.catalogue
+        position = catalogue.offered(item_id)
+        if position is None:
+            raise NotFoundError(
+                "this item is withdrawn" if item_id in catalogue.positions else "no such item"
+            )
+        return catalogue.item(position)
+
+    async def user(self, user_id: str) -> User:
+        engine = self._versions.deployment.serving([user_id])
+        found = await self._people.fetch(engine, [user_id], ())
+        if found.degraded:
+            raise StoreError("the store is down or refilling, so this user's record would be incomplete")
+        record = found.users[user_id]
+        if record is None:
+            raise NotFoundError("no such user")
+        titles = [
+            engine.catalogue.titles[at] for at in engine.catalogue.locate(record.history.items).tolist()
+        ]
+        history = [
+            PastEvent(item_id, title, "click" if rating is None else "rating", rating, time)
+            for (time, item_id, rating), title in zip(record.history.entries(), titles, strict=True)
+        ]
+        return User(user_id, record.features, history)
+
+    def close(self) -> None:
+        self._thread.shutdown()

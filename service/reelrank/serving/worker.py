@@ -1,0 +1,60 @@
+"""Put one worker's parts together, and run its background duties."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, closing
+from typing import NamedTuple
+
+from reelrank.registry import Registry
+from reelrank.serving.deployment import Versions
+from reelrank.serving.reader import Reader
+from reelrank.serving.sync import StoreSync, repeat
+from reelrank.serving.users import UserLoader
+from reelrank.serving.writer import Writer
+from reelrank.settings import Settings
+from reelrank.store.base import Store
+from reelrank.store.opening import open_store
+
+# A large store takes longer to fill than a start should; the rest happens while serving.
+_START_SECONDS = 10
+
+
+class Worker(NamedTuple):
+    registry: Registry
+    store: Store
+    versions: Versions
+    sync: StoreSync
+    reader: Reader
+    writer: Writer
+
+
+@asynccontextmanager
+async def running(settings: Settings) -> AsyncIterator[Worker]:
+    """Raises unless both the active version and the store work: a typo should not start degraded."""
+    registry = Registry.at(settings.home, settings.models)
+    versions = Versions(registry, settings.provider, settings.threads)
+    await versions.start()
+    redis_url = settings.redis_url.get_secret_value() if settings.redis_url else None
+    async with open_store(settings.home, redis_url, settings.store_timeout) as store:
+        await store.status([])
+        sync = StoreSync(store, registry, versions)
+        await sync.watch()
+        duties = {
+            sync.watch: 0.25,
+            sync.mend: 0.1,
+            sync.copy_versions: 0.1,
+            sync.tidy: 1,
+            versions.follow: 0.5,
+        }
+        tasks = [asyncio.create_task(repeat(duty, seconds)) for duty, seconds in duties.items()]
+        try:
+            for _ in range(_START_SECONDS * 20):
+                if sync.current and not sync.status.missing:
+                    break
+                await asyncio.sleep(0.05)
+            with closing(Reader(versions, UserLoader(store), sync, settings.max_heavy)) as reader:
+                yield Worker(registry, store, versions, sync, reader, Writer(store, registry, versions, sync))
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)

@@ -1,0 +1,131 @@
+"""The use cases that write: events, profiles, erasures and item changes."""
+
+import asyncio
+import secrets
+import time
+from collections.abc import Mapping, Sequence
+from typing import Protocol
+
+from msgspec.structs import replace
+
+from reelrank.archive.erasures import record_erasure
+from reelrank.engine.catalogue import Item
+from reelrank.errors import InputError, NotFoundError
+from reelrank.features.changes import ItemState
+from reelrank.features.schema import Schema, Side, Values
+from reelrank.registry import Registry
+from reelrank.serving.deployment import Versions
+from reelrank.serving.sync import StoreSync
+from reelrank.store.base import CLICK, IMPRESSION, OTHER, Store, Write
+from reelrank.store.records import Event, EventType, Profile, digest
+
+_TICK = 1e-6
+
+
+def request_id(version: str, unique: str) -> str:
+    """It names its version, so that events can be joined to it without a write per ranking."""
+    return f"{version}.{unique}"
+
+
+class Report(Protocol):
+    """An event as a client tells it."""
+
+    event_id: str | None
+    user_id: str
+    item_id: str
+    type: EventType
+    rating: float | None
+    timestamp: float | None
+    request_id: str | None
+
+    @property
+    def context(self) -> Mapping[str, object] | None: ...
+
+
+def _values(schema: Schema, side: Side, raw: Mapping[str, object]) -> Values:
+    return {name: value for name, value in schema.parse(side, raw).items() if value is not None}
+
+
+class Writer:
+    def __init__(self, store: Store, registry: Registry, versions: Versions, sync: StoreSync) -> None:
+        self._store, self._registry, self._versions, self._sync = store, registry, versions, sync
+        self._last = 0.0
+
+    @property
+    def _schema(self) -> Schema:
+        return self._versions.deployment.active.schema
+
+    def _now(self) -> float:
+        """Never the same twice, so that a batch without timestamps keeps its order."""
+        self._last = max(time.time(), self._last + _TICK)
+        return self._last
+
+    def _write(self, report: Report, schema: Schema, counted: set[str]) -> Write:
+        if (report.type == "rating") != (report.rating is not None):
+            raise InputError("rating", 'must be given when `type` is "rating", and only then')
+        now = self._now()
+        event = Event(
+            event_id=report.event_id or secrets.token_hex(16),
+            received_at=now,
+            user_id=report.user_id,
+            item_id=report.item_id,
+            type=report.type,
+            timestamp=now if report.timestamp is None else report.timestamp,
+            rating=schema.checked_rating(report.rating),
+            context=_values(schema, "context", report.context or {}),
+            request_id=report.request_id,
+        )
+        version = (report.request_id or "").rpartition(".")[0]
+        clicked = event.type == "click" or (event.rating is not None and schema.is_click(event.rating))
+        outcome = CLICK if clicked else IMPRESSION if event.type == "impression" else OTHER
+        return Write(event, report.event_id is not None, (version, outcome) if version in counted else None)
+
+    async def record(self, reports: Sequence[Report]) -> int:
+        """Check every event before storing any. Return how many were not duplicates."""
+        state, schema = self._versions.state, self._schema
+        counted = {*state.serving, *state.previous, self._versions.deployment.active.version}
+        writes: list[Write] = []
+        for at, report in enumerate(reports):
+            try:
+                writes.append(self._write(report, schema, counted))
+            except InputError as error:
+                raise error.inside(f"events.{at}") from None
+            if at % 500 == 499:
+                await asyncio.sleep(0)
+        return await self._store.append(writes)
+
+    async def put_user(self, user_id: str, raw: Mapping[str, object]) -> Values:
+        features = _values(self._schema, "user", raw)
+        await self._store.append([Write(Profile(self._now(), user_id, features))])
+        return features
+
+    async def erase_user(self, user_id: str) -> None:
+        # With the store down, nothing is begun.
+        await self._store.status([])
+        user, now = digest(user_id), self._now()
+        # The registry first: its record is what holds if the store is lost.
+        await asyncio.to_thread(record_erasure, self._registry, user, now)
+        await self._store.erase(user, now)
+
+    async def _change_item(self, state: ItemState) -> None:
+        if earlier := self._versions.items.get(state.item_id):
+            # The newest change wins, even if an earlier writer's clock ran ahead.
+            state = replace(state, received_at=max(state.received_at, earlier.received_at + _TICK))
+        await self._store.put_items([state])
+        self._versions.apply([state])
+
+    async def put_item(self, item_id: str, title: str | None, raw: Mapping[str, object]) -> Item:
+        """Replace an item's features, and offer it again if it was withdrawn."""
+        features = _values(self._schema, "item", raw)
+        await self._sync.follow_items()
+        catalogue = self._versions.deployment.active.catalogue
+        title = title or catalogue.titles[catalogue.locate([item_id])[0]] or item_id
+        await self._change_item(ItemState(self._now(), item_id, title, features))
+        return Item(item_id, title, features)
+
+    async def withdraw_item(self, item_id: str) -> None:
+        await self._sync.follow_items()
+        if not any(item_id in engine.catalogue.positions for engine in self._versions.deployment.engines):
+            raise NotFoundError("no such item")
+        state = self._versions.items.get(item_id) or ItemState(0, item_id)
+        await self._change_item(replace(state, received_at=self._now(), withdrawn=True))

@@ -1,0 +1,78 @@
+"""A catalogue large enough to be searched through the index."""
+
+import numpy as np
+import pytest
+from msgspec.structs import replace
+
+from benchmarks.generated import write_log
+from reelrank.engine.engine import Engine
+from reelrank.engine.ranking import RankOptions, rank
+from reelrank.engine.rules.filter import Range
+from reelrank.engine.similarity import similar
+from reelrank.features.changes import ItemState
+from reelrank.registry import Registry
+from tests.harness import run
+
+
+@pytest.fixture(scope="module")
+def registry(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("large")
+    (folder / "config.toml").write_text("[model]\nepochs = 1\n")
+    arguments = write_log(folder, rows=15_000, users=500, items=12_000)
+    run("reelrank-train", *arguments, config=folder / "config.toml", home=folder / "home")
+    return Registry.at(folder / "home")
+
+
+@pytest.fixture
+def engine(registry):
+    with registry.fetched(registry.active()) as directory:
+        opened = Engine(directory)
+    assert opened.model.index
+    return opened
+
+
+def top(engine, options, user="1"):
+    return [item.item_id for item in rank(engine, engine.stored_context(user), options).items]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        RankOptions(),
+        RankOptions(k=200),
+        RankOptions(order_by="probability"),
+        RankOptions(filter={"year": Range(1980)}),
+        RankOptions(filter={"genre": [f"genre-{number}" for number in range(8)]}),
+    ],
+)
+def test_the_index_finds_what_scoring_everything_finds(engine, options):
+    shares = []
+    for user in map(str, range(30)):
+        found, exact = top(engine, options, user), top(engine, replace(options, exhaustive=True), user)
+        assert len(set(found)) == options.k
+        shares.append(len(set(found) & set(exact)) / options.k)
+    assert np.mean(shares) >= 0.95
+
+
+@pytest.mark.parametrize("count", [5, 400, 1000])
+def test_pages_stay_full_without_excluded_seen_and_withdrawn_items(engine, count):
+    best = top(engine, RankOptions(k=count))
+    gone = {*best, *engine.stored_context("1").seen}
+    assert len(set(top(engine, RankOptions(exclude=best))) - gone) == 10
+    engine.catalogue.apply([ItemState(1, item_id, withdrawn=True) for item_id in best])
+    assert len(set(top(engine, RankOptions())) - gone) == 10
+
+
+def test_new_and_changed_items_are_found_though_the_index_lacks_them(engine):
+    features = {"genre": "genre-3", "year": 2030}
+    engine.catalogue.apply([ItemState(1, "new", "New", features), ItemState(1, "7", "Changed", features)])
+    assert set(top(engine, RankOptions(filter={"year": Range(2030)}))) == {"new", "7"}
+    twin = ItemState(2, "twin", "Twin", features)
+    engine.catalogue.apply([twin])
+    assert similar(engine, "new", 1)[0].item_id == "twin"
+
+
+def test_a_change_that_the_version_already_holds_leaves_the_item_in_the_index(engine):
+    item = engine.catalogue.item(0)
+    engine.catalogue.apply([ItemState(1, item.item_id, item.title, item.features)])
+    assert len(engine.catalogue.changed) == 0

@@ -1,0 +1,100 @@
+"""The ranking's short cuts must change no result."""
+
+import asyncio
+import random
+
+import numpy as np
+import pytest
+from msgspec.structs import replace
+from pytest import approx
+
+from reelrank.engine.engine import Instance
+from reelrank.engine.graphs import DeviceItemTables
+from reelrank.engine.ranking import RankOptions, rank, rank_all
+from reelrank.features.changes import ItemState
+from reelrank.serving.batching import Batcher
+
+
+def mixed_jobs(engine):
+    rng, ids = random.Random(0), list(engine.catalogue.positions)
+    return [
+        (
+            engine.stored_context(str(rng.randrange(1, 260))),
+            RankOptions(
+                k=rng.choice([1, 10, 200]),
+                candidates=rng.choice([None, rng.choices([*ids, "new", "newer"], k=rng.randrange(150))]),
+                order_by=rng.choice(["score", "score", "probability"]),
+                diversity=rng.choice([0, 0, 0.5]),
+            ),
+        )
+        for _ in range(120)
+    ]
+
+
+@pytest.mark.parametrize("click_weight", [0.2, 30])
+def test_batching_and_pruning_equal_scoring_everything_alone(engine, monkeypatch, click_weight):
+    blend = replace(engine.manifest.blend, click=click_weight)
+    monkeypatch.setattr(engine, "manifest", replace(engine.manifest, blend=blend))
+    jobs = mixed_jobs(engine)
+    for (situation, options), found in zip(jobs, rank_all(engine, jobs), strict=True):
+        alone = rank(engine, situation, replace(options, exhaustive=True))
+        assert found.unknown == alone.unknown
+        # Items that differ only by rounding may swap places.
+        figure = "probability" if options.order_by == "probability" else "score"
+        order = sorted if options.diversity else list
+        assert order(getattr(item, figure) for item in found.items) == approx(
+            order(getattr(item, figure) for item in alone.items), abs=1e-3
+        )
+
+
+def test_ranked_items_carry_their_own_probabilities_once_each(engine):
+    jobs = mixed_jobs(engine)
+    for (situation, options), found in zip(jobs, rank_all(engine, jobs), strict=True):
+        ids = [item.item_id for item in found.items]
+        offered = options.candidates
+        if offered is None:
+            offered = set(engine.catalogue.positions) - set(situation.seen)
+        assert len(set(ids)) == len(ids) == min(options.k, len(set(offered)))
+        assert set(ids) <= set(offered)
+        predictions = engine.predict([Instance(situation, item_id) for item_id in ids])
+        assert [item.probability for item in found.items] == approx(
+            [one.probability for one in predictions], abs=1e-5
+        )
+
+
+def test_bound_tables_score_as_plain_ones_do(engine):
+    """The GPU's code path, on the one device that every machine has."""
+    model, plain = engine.model, engine.catalogue.shares
+    queries = [engine.query(engine.stored_context(user)) for user in "12"]
+    arguments = (*model.query_graph.run(["vector", "hidden"], model.query_feed(queries)), np.arange(40))
+    bound = DeviceItemTables(plain.vectors, plain.hidden, "cpu")
+    np.testing.assert_array_equal(
+        bound.score(model.pair_graph, ["raw"], *arguments), plain.score(model.pair_graph, ["raw"], *arguments)
+    )
+
+
+def test_one_bad_job_fails_alone_and_the_rest_share_batches():
+    sizes = []
+
+    async def invert(numbers):
+        sizes.append(len(numbers))
+        return [1 / number for number in numbers]
+
+    async def submit_all():
+        batcher = Batcher(invert)
+        return await asyncio.gather(*map(batcher.submit, [1, 2, 0, 4]), return_exceptions=True)
+
+    one, half, failure, quarter = asyncio.run(submit_all())
+    assert (one, half, quarter, sizes[0]) == (1, 0.5, 0.25, 4)
+    assert isinstance(failure, ZeroDivisionError)
+
+
+def test_a_withdrawn_id_that_this_version_lacks_is_no_candidate_until_it_is_put(engine):
+    def ranked():
+        options = RankOptions(candidates=["ghost", "1"])
+        return {item.item_id for item in rank(engine, engine.stored_context(None), options).items}
+
+    engine.catalogue.apply([ItemState(1, "ghost", withdrawn=True)])
+    assert ranked() == {"1"}
+    engine.catalogue.apply([ItemState(2, "ghost", "Ghost")])
+    assert ranked() == {"1", "ghost"}

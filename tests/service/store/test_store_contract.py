@@ -1,0 +1,172 @@
+"""What every store must do, whatever is behind it."""
+
+import asyncio
+
+import pytest
+
+from reelrank.features.changes import ItemState
+from reelrank.store.base import CLICK, IMPRESSION, OTHER, Write
+from reelrank.store.lease import Lease
+from reelrank.store.opening import open_store
+from reelrank.store.records import Event, LiveUser, Profile, decode_live, digest
+from tests.topologies import TOPOLOGIES, Standalone
+
+pytestmark = pytest.mark.anyio
+
+
+@pytest.fixture
+def anyio_backend():
+    return "asyncio"
+
+
+@pytest.fixture(scope="module", params=["embedded", "redis", *TOPOLOGIES])
+def deployment(request, tmp_path_factory):
+    if request.param == "embedded":
+        yield None
+        return
+    kind, tls = TOPOLOGIES.get(request.param, (Standalone, False))
+    with kind(tmp_path_factory.mktemp("redis"), tls) as running:
+        yield running
+
+
+@pytest.fixture
+def store_url(deployment):
+    if deployment:
+        deployment.flush()
+    return deployment and deployment.url
+
+
+@pytest.fixture
+async def store(tmp_path, store_url):
+    async with open_store(tmp_path, store_url, read_timeout=10) as opened:
+        yield opened
+
+
+def write(user, item, time=1.0, *, event_id=None, kind="click", request=None, outcome=None):
+    event = Event(event_id or f"{user}{item}{time}", time, user, item, kind, time, request_id=request)
+    return Write(event, event_id is not None, outcome)
+
+
+async def live(store, user):
+    (packed,) = (await store.read("v", [digest(user)], [])).live
+    return packed and decode_live(packed)
+
+
+async def logged(store):
+    return [entry for _, entry in await store.oldest_logged(10**6)]
+
+
+async def test_history_is_in_time_order(store):
+    await store.append([write("u", "late", 200)])
+    await store.append([write("u", "early", 100)])
+    assert (await live(store, "u")).history.items == ["early", "late"]
+    assert await live(store, "other") is None
+
+
+async def test_an_event_id_has_one_effect(store):
+    first = write("u", "a", event_id="e")
+    assert await store.append([first, first, write("u", "b", event_id="e")]) == 1
+    assert await store.append([first, *(write(f"user{n}", "c", event_id="e") for n in range(20))]) == 0
+    assert await logged(store) == [first.entry]
+    assert (await live(store, "u")).history.items == ["a"]
+
+
+async def test_an_impression_is_logged_but_is_not_history(store):
+    await store.append([write("u", "a", kind="impression")])
+    assert await live(store, "u") is None
+    assert len(await logged(store)) == 1
+
+
+@pytest.mark.parametrize("user", ["}x", "{a}", "a/b:c", "line\nbreak", "\0", "complete", "é😀", "*"])
+async def test_any_text_is_an_id(store, user):
+    assert await store.append([write(user, user, event_id=user)]) == 1
+    assert (await live(store, user)).history.items == [user]
+
+
+async def test_a_full_batch_for_one_user(store):
+    writes = [write("u", str(n), n, event_id=str(n)) for n in range(10_000)]
+    assert await store.append(writes) == 10_000
+    assert (await live(store, "u")).history.items == [str(n) for n in range(10_000)]
+    assert (await store.status([])).backlog == 10_000
+
+
+async def test_concurrent_writes_to_one_user_all_land_once(store):
+    writes = [write("u", str(n), n, event_id=str(n)) for n in range(150)]
+    accepted = await asyncio.gather(*(store.append([one]) for one in writes + writes))
+    assert sum(accepted) == len(await logged(store)) == 150
+    assert (await live(store, "u")).history.items == [str(n) for n in range(150)]
+
+
+async def test_concurrent_reads_get_their_own_answers(store):
+    users = [f"u{n}" for n in range(200)]
+    await store.append([write(user, user) for user in users])
+    found = await asyncio.gather(*(live(store, user) for user in users))
+    assert [one.history.items for one in found] == [[user] for user in users]
+
+
+async def test_the_newest_profile_wins(store):
+    await store.append([Write(Profile(2, "u", {"age": 30})), Write(Profile(1, "u", {"age": 20}))])
+    assert (await live(store, "u")).features == {"age": 30}
+
+
+async def test_erasing_removes_state_and_log_entries_of_one_user(store):
+    await store.append([write("u", str(n), n) for n in range(2500)] + [write("kept", "a")])
+    await store.append([Write(Profile(1, "u", {"age": 30}))])
+    await store.erase(digest("u"), 5000)
+    assert await live(store, "u") == LiveUser(erased_at=5000)
+    assert [entry.user_id for entry in await logged(store)] == ["kept"]
+
+
+async def test_item_changes_come_in_pages_and_the_newest_wins(store):
+    await store.put_items([ItemState(5, str(n), "first") for n in range(3)])
+    page, revision = await store.changed_items(0, 2)
+    rest, revision = await store.changed_items(revision, 2)
+    assert [state.item_id for state in page + rest] == ["0", "1", "2"]
+    await store.put_items([ItemState(6, "0", "newer"), ItemState(4, "1", "older")])
+    changed, revision = await store.changed_items(revision, 10)
+    assert changed == [ItemState(6, "0", "newer")]
+    assert await store.changed_items(revision, 10) == ([], revision)
+
+
+async def test_trimming_removes_only_what_was_read(store):
+    await store.append([write(f"u{n}", "a") for n in range(40)])
+    read = await store.oldest_logged(1000)
+    await store.append([write("u0", "later", 2)])
+    await store.trim([place for place, _ in read])
+    assert [entry.item_id for entry in await logged(store)] == ["later"]
+
+
+async def test_outcomes_count_each_shown_item_once(store):
+    def about(item, outcome, time):
+        return write("u", item, time, request="r", outcome=("v", outcome))
+
+    await store.append([about("a", CLICK, 1), about("a", IMPRESSION, 2), about("a", CLICK, 3)])
+    await store.append([about("b", IMPRESSION, 4), about("c", OTHER, 5)])
+    assert await store.outcomes() == {"v": {"shown": 3, IMPRESSION: 2, CLICK: 1}}
+
+
+async def test_a_store_is_intact_only_after_a_refill_which_keeps_live_writes(store):
+    await store.begin_refill()
+    await store.append([write("u", "live", 2)])
+    old = LiveUser.of(write("u", "archived", 1).entry).frame()
+    await store.restore([(digest("u"), old), (digest("u"), old)])
+    assert not (await store.status([])).intact
+    assert not (await store.read("v", [digest("u")], [])).intact
+    await store.finish_refill()
+    assert (await store.status([])).intact
+    assert (await store.read("v", [digest("u")], [])).intact
+    assert (await live(store, "u")).history.items == ["archived", "live"]
+
+
+async def test_a_lease_has_one_holder_until_it_is_released(store):
+    async with Lease(store, "job", 60).tried() as first, Lease(store, "job", 60).tried() as second:
+        assert (first, second) == (True, False)
+    assert await store.acquire("job", "next", 60)
+
+
+async def test_a_dead_holders_lease_expires(store):
+    assert await store.acquire("job", "dead", 0.05)
+    await asyncio.sleep(0.1)
+    assert await store.acquire("job", "next", 60)
+    await store.release("job", "dead")
+    assert not await store.acquire("job", "third", 60)

@@ -1,0 +1,18 @@
+import pytest
+
+from tests.training.retrain.installation import Site
+
+
+@pytest.fixture(scope="session")
+def first_site(tmp_path_factory):
+    return Site.fitted(tmp_path_factory.mktemp("retraining"))
+
+
+@pytest.fixture
+def site(first_site, tmp_path):
+    return first_site.copy(tmp_path)
+
+
+@pytest.fixture
+def site_on_each_store(first_site, tmp_path, redis_url):
+    return first_site.copy(tmp_path, redis_url)

@@ -1,0 +1,175 @@
+"""The gate's statistics, on made-up predictions whose truth is known."""
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from scipy.special import expit
+from sklearn.metrics import roc_auc_score
+
+from reelrank_training.evaluate.metrics import RankOutcomes, RowOutcomes
+from reelrank_training.retrain.gate.comparison import Comparison
+from reelrank_training.retrain.gate.estimates import Estimate
+from reelrank_training.retrain.gate.holdout import MAX_ROWS, held_out
+from reelrank_training.retrain.gate.verdicts import judge
+from reelrank_training.retrain.ignored import Period
+
+ROWS, USERS = 3000, 200
+
+
+class World:
+    """Both models know the true logits but for a small error, until a test says otherwise."""
+
+    def __init__(self, seed=0, spread=1.5):
+        self.rng = rng = np.random.default_rng(seed)
+        self.truth = rng.normal(0, spread, ROWS)
+        self.active, self.candidate = (self.truth + rng.normal(0, spread / 8, ROWS) for _ in range(2))
+        self.users = rng.integers(USERS, size=ROWS)
+        self.arrivals = np.arange(ROWS, dtype=float)
+        self.familiar = True
+        self.ndcg = {"candidate": 0.3, "active": 0.3, "most_liked": 0.1}
+
+    def verdict(self):
+        clicked, none = self.rng.random(ROWS) < expit(self.truth), np.full(ROWS, np.nan)
+        rows = (RowOutcomes(clicked, expit(logits), none, none) for logits in (self.candidate, self.active))
+        hits = {name: self.rng.binomial(4, mean, USERS) / 4 for name, mean in self.ndcg.items()}
+        rankings = {name: RankOutcomes(one, one, [["a"]] * USERS, 10) for name, one in hits.items()}
+        contest = Comparison(self.users, self.arrivals, np.full(ROWS, self.familiar), *rows, rankings)
+        return judge(contest, self.arrivals, "active", ROWS)
+
+    def flood(self, rows):
+        self.truth[rows] = 0
+        self.candidate *= 0.5
+        return self
+
+
+def test_equally_good_candidates_are_seldom_rejected():
+    assert sum(World(seed).verdict().passed for seed in range(40)) >= 38
+
+
+@pytest.mark.parametrize("familiar", [True, False])
+def test_a_flood_is_rejected_although_the_candidate_has_the_better_log_loss(familiar):
+    world = World().flood(slice(None))
+    world.familiar = familiar
+    verdict = world.verdict()
+    assert verdict.figures["candidate"]["log_loss"] < verdict.figures["active"]["log_loss"]
+    assert not verdict.passed
+    assert "noise" in verdict.reason
+
+
+def test_a_flood_interleaved_with_real_rows_is_rejected():
+    assert "noise" in World().flood(slice(None, None, 2)).verdict().reason
+
+
+def test_a_flood_from_a_single_user_is_rejected():
+    world = World().flood(slice(None))
+    world.users[:] = 0
+    assert "noise" in world.verdict().reason
+
+
+def test_inverted_labels_are_rejected_although_the_candidate_beats_the_active_version():
+    world = World()
+    world.truth *= -1
+    world.candidate = world.rng.normal(0, 0.1, ROWS)
+    verdict = world.verdict()
+    assert verdict.figures["candidate"]["auc"] > verdict.figures["active"]["auc"] + 0.2
+    assert "noise" in verdict.reason
+
+
+def test_a_burst_among_real_rows_is_found_and_dated():
+    period = Period.parse(World().flood(slice(1000, 1400)).verdict().reason.split("--ignore ")[1])
+    assert (period.start, period.end) == pytest.approx((1000, 1400), abs=60)
+
+
+def test_noise_in_the_sources_is_not_blamed_on_events():
+    world = World().flood(slice(None))
+    world.arrivals[:] = np.nan
+    assert "source files" in world.verdict().reason
+
+
+def test_drift_that_the_candidate_has_learned_passes():
+    world = World()
+    world.truth = world.rng.permutation(world.truth)
+    world.candidate = (world.candidate + world.truth) / 2
+    assert world.verdict().passed
+
+
+def test_a_burst_is_found_amid_drift():
+    world = World()
+    world.truth = world.rng.permutation(world.truth)
+    world.candidate = (world.candidate + world.truth) / 2
+    world.truth[:1200] = 0
+    assert "noise" in world.verdict().reason
+
+
+def test_a_new_click_rate_is_not_noise():
+    world = World()
+    world.truth -= 3
+    world.candidate -= 2
+    assert world.verdict().passed
+
+
+def test_rows_that_are_hard_to_tell_apart_are_not_noise():
+    verdict = World(spread=0.2).verdict()
+    assert verdict.figures["active"]["auc"] < 0.6
+    assert verdict.passed
+
+
+@pytest.mark.parametrize("familiar", [True, False])
+def test_less_is_expected_on_another_kind_of_label(familiar):
+    world = World()
+    world.truth *= 0.3
+    world.familiar = familiar
+    assert world.verdict().passed != familiar
+
+
+def test_a_worse_click_model_is_rejected():
+    blurred, shifted = World(), World()
+    blurred.candidate += blurred.rng.normal(0, 1, ROWS)
+    shifted.candidate += 1
+    assert "AUC" in blurred.verdict().reason
+    assert shifted.verdict().reason.startswith("Log loss")
+
+
+@pytest.mark.parametrize(
+    ("ndcg", "fault"),
+    [
+        ({"candidate": 0.15}, "the active version's"),
+        ({"most_liked": 0.5}, "most-liked's"),
+        ({"active": 0.1, "most_liked": 0.5}, None),
+    ],
+)
+def test_a_worse_ranking_is_rejected(ndcg, fault):
+    world = World()
+    world.ndcg |= ndcg
+    verdict = world.verdict()
+    assert verdict.passed == (fault is None)
+    assert (fault or "No worse") in verdict.reason
+
+
+def test_the_noise_of_rows_and_of_fits_add_up():
+    users = np.arange(100)
+    difference = Estimate.mean(0.03 + np.resize([0.1, -0.1], 100), users)
+    assert difference.exceeds_chance(between_fits=0.01)
+    assert not difference.exceeds_chance(between_fits=0.025)
+
+
+def test_the_auc_and_its_error_match_resampling_users():
+    rng = np.random.default_rng(0)
+    users = np.repeat(np.arange(100), 10)
+    scores = np.round(rng.normal(size=100)[users] + rng.normal(size=1000) / 3, 1)
+    clicked = rng.random(1000) < expit(scores + 2 * rng.normal(size=100)[users])
+    weights = (np.bincount(rng.integers(100, size=100), minlength=100)[users] for _ in range(200))
+    resampled = [roc_auc_score(clicked, scores, sample_weight=one) for one in weights]
+    estimate = Estimate.auc(clicked, scores, users)
+    assert estimate.value == pytest.approx(roc_auc_score(clicked, scores))
+    assert estimate.error == pytest.approx(np.std(resampled), rel=0.15)
+
+
+def test_only_new_rows_are_held_out_and_a_pair_stays_together():
+    numbers = np.arange(200_000)
+    table = pa.table({"user_id": (numbers // 2).astype(str), "item_id": ["1"] * len(numbers)})
+    held = held_out(table, numbers >= 1000, salt=1)
+    assert not held[:1000].any()
+    assert (held[::2] == held[1::2]).all()
+    assert held.sum() == pytest.approx(MAX_ROWS, rel=0.05)
+    assert not held_out(table, numbers < 20, salt=1).any()

@@ -1,0 +1,49 @@
+"""The archive as three Arrow tables, without a Python object per entry."""
+
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from reelrank.archive.erasures import Erasures
+from reelrank.archive.log import COLUMNS, archived_tables
+from reelrank.features.schema import Schema, Side
+from reelrank.registry import Registry
+from reelrank_training.data.values import ARROW_TYPES
+from reelrank_training.retrain.erased import erased_at
+
+_CHUNK = 65_536
+
+
+class Entries(NamedTuple):
+    """Each has the archive's columns, and may hold repeats."""
+
+    events: pa.Table
+    profiles: pa.Table
+    items: pa.Table
+
+
+def read_entries(registry: Registry, erasures: Erasures) -> Entries:
+    empty = pa.schema(COLUMNS.items()).empty_table()
+    table = pa.concat_tables([empty, *archived_tables(registry)])
+    events, profiles, items = (table.filter(pc.field("kind") == k) for k in ("event", "profile", "item"))
+    return Entries(_since_erasure(events, erasures), _since_erasure(profiles, erasures), items)
+
+
+def _since_erasure(table: pa.Table, erasures: Erasures) -> pa.Table:
+    return table.filter(np.asarray(table["received_at"]) > erased_at(table["user_id"], erasures))
+
+
+def stored_features(texts: pa.ChunkedArray, schema: Schema, side: Side) -> dict[str, pa.ChunkedArray]:
+    """A `Dataset`'s feature columns from a column of JSON objects, read as serving reads them."""
+    features = schema.on(side)
+    chunks: dict[str, list[pa.Array]] = {feature.key: [] for feature in features}
+    for start in range(0, len(texts) if features else 0, _CHUNK):
+        coded = texts.slice(start, _CHUNK).fill_null("{}").combine_chunks().dictionary_encode()
+        distinct = [schema.salvage(side, msgspec.json.decode(text)) for text in coded.dictionary.to_pylist()]
+        for feature in features:
+            values = pa.array([one.get(feature.name) for one in distinct], ARROW_TYPES[feature.kind])
+            chunks[feature.key].append(values.take(coded.indices))
+    return {f.key: pa.chunked_array(chunks[f.key], ARROW_TYPES[f.kind]) for f in features}

@@ -1,0 +1,72 @@
+"""A bundle's record of the data that went into it, from which a later run tells what is new."""
+
+import hashlib
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from reelrank.bundle import files
+from reelrank.errors import BundleError
+from reelrank.registry import Registry
+from reelrank_training.arrays import Flags
+from reelrank_training.data.dataset import Dataset
+from reelrank_training.data.sql import BATCH_ROWS, connect
+from reelrank_training.recipe import Recipe
+
+FINGERPRINT = "intake.npz"
+
+
+def row_hashes(table: pa.Table) -> NDArray[np.uint64]:
+    """The same whatever the order of the columns, and for a missing column as for a null."""
+    names = sorted(table.column_names)
+    cells = [f"${at + 1} || c{at}::VARCHAR" for at in range(len(names))]
+    # MD5, because DuckDB's own hash may change between releases.
+    query = f"SELECT md5_number_lower(concat_ws(chr(31), {', '.join(cells)})) FROM cells"
+    with connect() as connection:
+        connection.register("cells", pa.table({f"c{at}": table[name] for at, name in enumerate(names)}))
+        hashes = connection.sql(query, params=[f"{name}=" for name in names])
+        return np.asarray(hashes.to_arrow_reader(BATCH_ROWS).read_all().column(0))
+
+
+@dataclass(frozen=True)
+class DataFingerprint:
+    # Equal for two fits of the same rows, users and items by the same recipe, in whatever order.
+    fingerprint: str
+    source_rows: int
+    # A short hash per row. A collision can only make a new row pass for an old one.
+    keys: NDArray[np.uint32]
+
+    @classmethod
+    def of(
+        cls, dataset: Dataset, recipe: Recipe, withdrawn: Sequence[str] = (), source_rows: int | None = None
+    ) -> "DataFingerprint":
+        rows = row_hashes(dataset.interactions)
+        sums = [int(hashes.sum()) for hashes in (rows, row_hashes(dataset.users), row_hashes(dataset.items))]
+        fingerprint = hashlib.sha256(msgspec.json.encode([recipe, sums, withdrawn])).hexdigest()
+        return cls(fingerprint, len(rows) if source_rows is None else source_rows, rows.astype(np.uint32))
+
+    @classmethod
+    def read(cls, registry: Registry, version: str) -> "DataFingerprint":
+        content = registry.bundle_file(version, FINGERPRINT)
+        if content is None:
+            raise BundleError(f"version {version} has no {FINGERPRINT}; run `reelrank-train fit` first")
+        with np.load(io.BytesIO(content), allow_pickle=False) as stored:
+            return cls(str(stored["fingerprint"]), int(stored["source_rows"]), stored["keys"])
+
+    def write(self, directory: Path) -> None:
+        with files.writing(directory):
+            np.savez(
+                directory / FINGERPRINT,
+                fingerprint=self.fingerprint,
+                source_rows=self.source_rows,
+                keys=self.keys,
+            )
+
+    def absent_from(self, earlier: "DataFingerprint") -> Flags:
+        return ~np.isin(self.keys, earlier.keys)

@@ -1,0 +1,99 @@
+"""Put the same held-out rows to the candidate and the active version, through the serving code."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from msgspec.structs import replace
+
+from reelrank.bundle.tables import UserRecord
+from reelrank.engine.engine import Engine
+from reelrank.engine.query import Overrides, QueryContext, situation
+from reelrank.features.changes import ItemState
+from reelrank.features.history import History
+from reelrank_training.arrays import Flags, Floats, Ints
+from reelrank_training.evaluate.frozen import replay
+from reelrank_training.evaluate.metrics import Figures, RankOutcomes, RowOutcomes
+from reelrank_training.retrain.training_data import TrainingData
+
+MAX_RANKED_USERS = 2000
+
+
+class CaughtUp(Engine):
+    """An older version as it serves today: with the histories, profiles and items that a newer one has."""
+
+    def __init__(self, directory: Path, newer: Engine) -> None:
+        super().__init__(directory)
+        self._newer = newer
+        ours, theirs = self.catalogue, newer.catalogue
+        states = []
+        for item_id, at in theirs.positions.items():
+            own, features = ours.positions.get(item_id), theirs.features(at)
+            withdrawn = bool(theirs.withdrawn[at])
+            if own is None or (ours.features(own), ours.withdrawn[own]) != (features, withdrawn):
+                states.append(ItemState(0, item_id, item_id, features, withdrawn))
+        ours.apply(states)
+
+    def stored_context(
+        self,
+        user_id: str | None,
+        context: Overrides | None = None,
+        timestamp: float | None = None,
+        since: History | None = None,
+    ) -> QueryContext:
+        if user_id is None:
+            return super().stored_context(None, context, timestamp)
+        own, current = (engine.tables.user(user_id) or UserRecord() for engine in (self, self._newer))
+        history = current.history.merged(since or History())
+        return situation(
+            self.layout, replace(current, index=own.index, history=history), None, context, timestamp
+        )
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The arrays have an entry per row. `rankings` are by contender, and line up user for user."""
+
+    users: Ints
+    received_at: Floats
+    # Whether a row's label is of the kind that the sources have, and the model is calibrated for.
+    familiar: Flags
+    candidate: RowOutcomes
+    active: RowOutcomes
+    rankings: dict[str, RankOutcomes]
+
+    def figures(self) -> dict[str, Figures]:
+        clicks = {"candidate": self.candidate.figures(), "active": self.active.figures()}
+        return {name: clicks.get(name, {}) | ranking.figures() for name, ranking in self.rankings.items()}
+
+
+def contest(candidate: Engine, active: Engine, held: TrainingData, seed: int) -> Comparison:
+    rng = np.random.default_rng(seed)
+    rows, received_at, feedback = held.dataset.interactions, held.received_at, candidate.schema.feedback
+    # Users can only answer what they were shown, so such clicks would favour whichever version showed it.
+    unprompted = rows.take(rng.permutation(np.flatnonzero(~held.prompted)))
+    ours, theirs = (replay(engine, unprompted, MAX_RANKED_USERS) for engine in (candidate, active))
+
+    familiar = ~np.isnan(np.asarray(rows["rating"])) if feedback == "rating" else np.ones(len(rows), bool)
+    if feedback == "positive":
+        clicked = np.asarray(rows["clicked"])
+        rows = pa.concat_tables([rows, _non_clicks(rows.filter(clicked), active, rng)])
+        received_at = np.append(received_at, received_at[clicked])
+        familiar = np.append(clicked, clicked[clicked])
+    return Comparison(
+        users=np.asarray(rows["user_id"].combine_chunks().dictionary_encode().indices),
+        received_at=received_at,
+        familiar=familiar,
+        candidate=replay(candidate, rows, max_users=0).rows,
+        active=replay(active, rows, max_users=0).rows,
+        rankings={"candidate": ours.ranking, "active": theirs.ranking, "most_liked": ours.most_liked},
+    )
+
+
+def _non_clicks(clicks: pa.Table, engine: Engine, rng: np.random.Generator) -> pa.Table:
+    """A random item for each click, as training draws them for a log of positives."""
+    drawn = rng.integers(engine.manifest.trained_items, size=len(clicks)).tolist()
+    columns = dict(zip(clicks.column_names, clicks.columns, strict=True))
+    columns |= {"item_id": [engine.catalogue.ids[at] for at in drawn], "clicked": [False] * len(clicks)}
+    return pa.table(columns, clicks.schema)

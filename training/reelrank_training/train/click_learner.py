@@ -1,0 +1,131 @@
+"""Variational training of the click model."""
+
+import numpy as np
+import torch
+
+from reelrank_training.arrays import Floats, Ints
+from reelrank_training.encoding.corpus import Corpus
+from reelrank_training.encoding.examples import examples, stale_examples
+from reelrank_training.encoding.split import Split
+from reelrank_training.models.bags import bags, sparse_product, squared
+from reelrank_training.models.covariates import Covariates
+from reelrank_training.models.deepfm import DeepFM
+from reelrank_training.models.fm import FieldTerms, field_terms
+from reelrank_training.recipe import ModelOptions
+from reelrank_training.train.calibrate import calibrate, calibrated
+from reelrank_training.train.click_batches import FeatureDropout, labelled
+from reelrank_training.train.optimizer import Optimizer
+from reelrank_training.train.plan import dense_decay, prior_deviation
+from reelrank_training.train.process_group import ProcessGroup
+
+# The Fisher information is averaged over about this many epochs.
+INFORMATION_EPOCHS = 2.0
+
+
+class ClickLearner:
+    def __init__(
+        self,
+        corpus: Corpus,
+        split: Split,
+        options: ModelOptions,
+        rng: np.random.Generator,
+        team: ProcessGroup,
+    ) -> None:
+        self.corpus, self.split, self.rng, self.team = corpus, split, rng, team
+        traits = Covariates.of(corpus, split.train)
+        self._basis = traits.basis
+        self.model = DeepFM(corpus, options, traits, prior_deviation(len(split.train), options)).to(
+            team.device
+        )
+        self.held_out = labelled(corpus, split.validation, rng)
+        table = self.model.table.own
+        self._optimizer = Optimizer(
+            options.optimizer, table, self.model.parameters(), dense_decay(len(split.train))
+        )
+        self._roughen = FeatureDropout(corpus, rng)
+        self._noise = torch.Generator(team.device).manual_seed(int(rng.integers(2**31)) + team.rank)
+        # Time is counted in epochs. A row that no batch has touched was last touched at 0.
+        self._clock = self._round_began = 0.0
+        self._touched_at = table.new_zeros(len(table), dtype=torch.float64)
+        self._information = torch.zeros_like(table)
+        rows, items = self.held_out.rows, self.held_out.items
+        self.fresh_examples = examples(corpus, rows, items, corpus.histories.fresh_end[rows])
+        self.stale_examples = stale_examples(corpus, rows, items, split.history_ends)
+
+    def widen(self, split: Split) -> None:
+        """Go on with more training rows."""
+        self.split = split
+        self.model.table.traits = self.model.traits_by_row(
+            Covariates.of(self.corpus, split.train, self._basis)
+        )
+
+    def step(self, batch: Ints, rate: float) -> float:
+        model, table = self.model, self.model.table
+        labels = labelled(self.corpus, batch, self.rng)
+        slots = model.slots(self._roughen(labels))
+        distinct, renumbered = model.renumber(slots.rows)
+        rows = torch.from_numpy(distinct).to(self.team.device)
+        part = self.team.part(len(labels.rows))
+        matrix = bags(slots._replace(rows=renumbered).take(part), model.widths, len(rows))
+        squares = squared(matrix)
+
+        # A sum of Gaussians is Gaussian, so noise is drawn per field and not per row (Kingma et al., 2015).
+        means = table.means(rows).requires_grad_()
+        terms = field_terms(matrix, means, len(model.widths))
+        noise = (
+            sparse_product(squares, table.variance(rows)).sqrt_().view(-1, len(model.widths), means.shape[1])
+        )
+        noise *= torch.randn(noise.shape, generator=self._noise, device=noise.device)
+        noise.requires_grad_()
+        raw = model(
+            FieldTerms(terms.vectors + noise[..., :-1], terms.linear + noise[..., -1], terms.inner_pairs)
+        )
+        losses = model.loss(raw, labels.ratings[part], labels.clicked[part])
+        gradient = self._optimizer.gradients(losses.sum() / len(batch), means, self.team)
+        table.pass_to_loadings(rows, gradient)
+
+        assert noise.grad is not None
+        information = sparse_product(squares.T, (noise.grad.flatten(0, 1) * len(batch)).square_())
+        self._information.index_copy_(0, rows, information.add_(self._information.index_select(0, rows)))
+        # A row owes its prior for all the time since it was last touched.
+        self._clock += len(batch) / len(self.split.train)
+        owed = (self._clock - self._touched_at[rows]).float()[:, None] / len(batch)
+        self._touched_at[rows] = self._clock
+        offsets, stiffness = table.prior_spring(rows)
+        self._optimizer.step(rows, gradient.addcmul_(offsets, stiffness.mul_(owed)), rate, stiffness)
+        # A member's part of a tiny batch may be empty.
+        return float(losses.detach().sum()) / max(len(losses), 1)
+
+    def end_round(self) -> None:
+        table, elapsed = self.model.table, self._clock - self._round_began
+        self.team.add_up([self._information])
+        memory = min(self._clock, max(elapsed, INFORMATION_EPOCHS))
+        table.information.lerp_(self._information / elapsed, min(1.0, elapsed / memory))
+        self._information.zero_()
+        self._round_began = self._clock
+        touched = self._touched_at > 0
+        table.estimate_priors(touched.nonzero()[:, 0])
+        table.own[~touched] = table.prior_mean[table.field[~touched]]
+        table.mean = table.means(torch.arange(len(touched), device=touched.device))
+        # A value that only held-out rows have must be scored as serving would score it: as unknown.
+        layout = self.corpus.layout
+        for field in layout.query + layout.item:
+            span = slice(field.first_row, field.first_row + field.size)
+            table.mean[span][~touched[span]] = table.mean[field.first_row].clone()
+
+    def held_out_raw(self) -> Floats:
+        """[2, rows]: with fresh history, and with stale."""
+        return np.stack([self.model.predict(self.fresh_examples), self.model.predict(self.stale_examples)])
+
+    @torch.no_grad()
+    def validation_losses(self) -> Floats:
+        """Per row. After calibration, since a model that is only too sure of itself is none the worse."""
+        raw, held_out = self.held_out_raw(), self.held_out
+        logits = torch.from_numpy(calibrated(calibrate(raw, held_out.clicked, None), raw))
+        losses: Floats = (
+            self.model.loss(logits.to(self.team.device), held_out.ratings, held_out.clicked)
+            .mean(0)
+            .cpu()
+            .numpy()
+        )
+        return losses

@@ -1,0 +1,159 @@
+"""Train the retrieval tower to predict what a user chooses next, by a sampled softmax."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from reelrank.features.history import FIRST_ITEM
+from reelrank_training.arrays import Flags, Floats, Ints
+from reelrank_training.encoding.columns import Slots
+from reelrank_training.encoding.corpus import Corpus
+from reelrank_training.encoding.examples import forget, forget_entries
+from reelrank_training.encoding.split import Split
+from reelrank_training.models.bags import Renumbering
+from reelrank_training.models.two_tower import DISLIKE_WEIGHT, HORIZON, TwoTower
+from reelrank_training.recipe import ModelOptions
+from reelrank_training.train.click_batches import unknown_shares
+from reelrank_training.train.optimizer import Optimizer
+from reelrank_training.train.plan import TASTE_RATES
+from reelrank_training.train.process_group import ProcessGroup
+
+TARGETS = 10
+RANDOM_CANDIDATES = 512
+MASKED_ENTRIES = 256
+UNKNOWN_SHARE = 0.03
+ENTRY_DROPOUT = 0.5
+PROFILE_DROPOUT = 0.2
+# The share that a row loses in a step that touches it, at the full rate.
+TABLE_DECAY = 0.005
+TOWER_DECAY = 1.0
+VALIDATION_USERS = 1024
+
+
+class Contest(NamedTuple):
+    """Queries, candidates shared by all of them, and which candidates each query chose or cannot choose."""
+
+    queries: Slots
+    candidates: Slots
+    log_inclusion: Floats
+    targets: Ints
+    target_weights: Floats
+    seen: Flags
+
+
+class TwoTowerLearner:
+    """An example is a history entry: from the past before it, predict some of the entries from it on."""
+
+    def __init__(
+        self,
+        corpus: Corpus,
+        split: Split,
+        options: ModelOptions,
+        rng: np.random.Generator,
+        team: ProcessGroup,
+    ) -> None:
+        self.corpus, self.split, self.rng, self.team = corpus, split, rng, team
+        self.model = TwoTower(corpus, options.taste_factors).to(team.device)
+        self._optimizer = Optimizer(options.optimizer, self.model.table, self.model.parameters(), TOWER_DECAY)
+        self._table_decay = TABLE_DECAY / TASTE_RATES[options.optimizer]
+        self._renumber = Renumbering(len(self.model.table))
+        self._columns = np.full(corpus.trained_items + FIRST_ITEM, -1)
+        self._unknown_shares = unknown_shares(corpus.log.item)
+        histories = corpus.histories
+        self._frequency = np.bincount(histories.items, minlength=corpus.trained_items) / len(histories.items)
+
+        users = np.flatnonzero(split.history_ends < histories.bounds[1:])
+        users = rng.permutation(users)[:VALIDATION_USERS]
+        ends = split.history_ends[users]
+        self._held_out = self._contest(users, ends, ends, histories.bounds[users + 1], rough=False)
+
+    def entries(self, rows: Ints) -> Ints:
+        """The history entries among the given log rows."""
+        before = self.corpus.histories.entries_before
+        return before[rows][before[rows + 1] > before[rows]]
+
+    def _contest(self, users: Ints, ends: Ints, firsts: Ints, limits: Ints, rough: bool) -> Contest:
+        corpus, histories, rng = self.corpus, self.corpus.histories, self.rng
+        reach = np.minimum(limits - firsts, HORIZON)[:, None]
+        entries = firsts[:, None] + (rng.random((len(users), TARGETS)) * reach).astype(np.int32)
+        targets = histories.items[entries]
+        candidates = np.union1d(targets, rng.integers(corpus.trained_items, size=RANDOM_CANDIDATES))
+        expected = targets.size * self._frequency[candidates] + RANDOM_CANDIDATES / corpus.trained_items
+
+        # Seen items are left out of a ranking anyway, so the tower need not learn to push them down.
+        self._columns[candidates + FIRST_ITEM] = np.arange(len(candidates))
+        seen = np.zeros((len(users), len(candidates) + 1), bool)
+        np.put_along_axis(seen, self._columns[histories.window(users, ends, MASKED_ENTRIES).items], True, 1)
+        targets = self._columns[targets + FIRST_ITEM]
+        np.put_along_axis(seen, targets, False, 1)
+        self._columns[candidates + FIRST_ITEM] = -1
+
+        user, item = corpus.user_slots.take(users), corpus.item_slots.take(candidates)
+        window = histories.window(users, ends, corpus.layout.history_length)
+        if rough:
+            fields = corpus.layout.query[: 1 + len(self.model.user_fields)]
+            dropped = rng.random((len(users), len(fields))) < PROFILE_DROPOUT
+            forget(user, fields, dropped | (rng.random((len(users), 1)) < PROFILE_DROPOUT))
+            dropped = rng.random((len(candidates), len(corpus.layout.item))) < UNKNOWN_SHARE
+            dropped[:, 0] = rng.random(len(candidates)) < self._unknown_shares[candidates]
+            forget(item, corpus.layout.item, dropped)
+            forget_entries(window, rng, UNKNOWN_SHARE)
+        queries = self.model.query_slots(user, window)
+        if rough:
+            queries.weights[:] *= (rng.random(queries.weights.shape, np.float32) > ENTRY_DROPOUT) / (
+                1 - ENTRY_DROPOUT
+            )
+        weights = np.where(corpus.log.clicked[histories.log_rows[entries]], 1, DISLIKE_WEIGHT)
+        if rough:
+            # Every user's ranking matters alike, so a long history must not drown the short ones.
+            weights /= np.sqrt(histories.bounds[users + 1] - histories.bounds[users])[:, None]
+        return Contest(
+            queries,
+            self.model.item_slots(item),
+            np.log(-np.expm1(-expected)).astype(np.float32),
+            targets,
+            (weights / max(weights.sum(), 1e-9)).astype(np.float32),
+            seen[:, :-1],
+        )
+
+    def _loss(self, contest: Contest, table: Tensor, part: slice) -> Tensor:
+        def tensor(array: Ints | Floats | Flags) -> Tensor:
+            return torch.from_numpy(array).to(table.device)
+
+        queries = self.model.queries(contest.queries.take(part), table)
+        # A candidate that is seldom drawn stands for many that were not (Bengio and Senecal, 2008).
+        offsets = torch.where(tensor(contest.seen[part]), -1e4, -tensor(contest.log_inclusion))
+        scores = torch.addmm(offsets, queries, self.model.items(contest.candidates, table).T)
+        chosen = scores.log_softmax(1).gather(1, tensor(contest.targets[part]))
+        return -(chosen * tensor(contest.target_weights[part])).sum()
+
+    def step(self, batch: Ints, rate: float) -> float:
+        histories = self.corpus.histories
+        rows = histories.log_rows[batch]
+        users = self.corpus.log.user[rows]
+        contest = self._contest(
+            users, histories.fresh_end[rows], batch, self.split.history_ends[users], rough=True
+        )
+        queries, candidates = contest.queries, contest.candidates
+        distinct, renumbered = self._renumber(np.append(queries.rows, candidates.rows))
+        query_rows, candidate_rows = np.split(renumbered, [queries.rows.size])
+        contest = contest._replace(
+            queries=queries._replace(rows=query_rows.reshape(queries.rows.shape)),
+            candidates=candidates._replace(rows=candidate_rows.reshape(candidates.rows.shape)),
+        )
+        table_rows = torch.from_numpy(distinct).to(self.team.device)
+        values = self.model.table.index_select(0, table_rows).requires_grad_()
+        loss = self._loss(contest, values, self.team.part(len(batch)))
+        gradient = self._optimizer.gradients(loss, values, self.team)
+        self.model.table[table_rows, :-1] *= 1 - rate * self._table_decay
+        self._optimizer.step(table_rows, gradient, rate)
+        return loss.item() * self.team.size
+
+    def end_round(self) -> None:
+        pass
+
+    @torch.no_grad()
+    def validation_losses(self) -> Floats:
+        return self._loss(self._held_out, self.model.table, slice(None))[None].cpu().numpy()
