@@ -2,15 +2,13 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
 
 from reelrank.archive.erasures import read_erasures
 from reelrank.archive.refill import refill
-from reelrank.errors import ReelrankError, StoreError
+from reelrank.errors import StoreError
 from reelrank.registry import Registry
 from reelrank.serving.deployment import Versions
-from reelrank.store.base import Status, Store
-from reelrank.store.lease import Lease
+from reelrank.store.base import Lease, Status, Store
 
 log = logging.getLogger(__name__)
 
@@ -84,19 +82,3 @@ class StoreSync:
     async def tidy(self) -> None:
         if not self.error:
             await self._store.tidy(self._in_use(), self._versions.state.serving)
-
-
-async def repeat(duty: Callable[[], Awaitable[None]], seconds: float) -> None:
-    """Run a duty for ever. A failure is logged when it first appears, and the duty goes on."""
-    last_failure = None
-    while True:
-        try:
-            await duty()
-            last_failure = None
-        except Exception as error:
-            if repr(error) != last_failure:
-                log.error(
-                    "%s failed: %s", duty.__name__, error, exc_info=not isinstance(error, ReelrankError)
-                )
-            last_failure = repr(error)
-        await asyncio.sleep(seconds)

@@ -1,19 +1,23 @@
 """Put one worker's parts together, and run its background duties."""
 
 import asyncio
-from collections.abc import AsyncIterator
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, closing
 from typing import NamedTuple
 
+from reelrank.errors import ReelrankError
 from reelrank.registry import Registry
 from reelrank.serving.deployment import Versions
 from reelrank.serving.reader import Reader
-from reelrank.serving.sync import StoreSync, repeat
+from reelrank.serving.sync import StoreSync
 from reelrank.serving.users import UserLoader
 from reelrank.serving.writer import Writer
 from reelrank.settings import Settings
 from reelrank.store.base import Store
 from reelrank.store.opening import open_store
+
+log = logging.getLogger(__name__)
 
 # A large store takes longer to fill than a start should; the rest happens while serving.
 _START_SECONDS = 10
@@ -26,6 +30,22 @@ class Worker(NamedTuple):
     sync: StoreSync
     reader: Reader
     writer: Writer
+
+
+async def _repeat(duty: Callable[[], Awaitable[None]], seconds: float) -> None:
+    """Run a duty for ever. A failure is logged when it first appears, and the duty goes on."""
+    last_failure = None
+    while True:
+        try:
+            await duty()
+            last_failure = None
+        except Exception as error:
+            if repr(error) != last_failure:
+                log.error(
+                    "%s failed: %s", duty.__name__, error, exc_info=not isinstance(error, ReelrankError)
+                )
+            last_failure = repr(error)
+        await asyncio.sleep(seconds)
 
 
 @asynccontextmanager
@@ -46,7 +66,7 @@ async def running(settings: Settings) -> AsyncIterator[Worker]:
             sync.tidy: 1,
             versions.follow: 0.5,
         }
-        tasks = [asyncio.create_task(repeat(duty, seconds)) for duty, seconds in duties.items()]
+        tasks = [asyncio.create_task(_repeat(duty, seconds)) for duty, seconds in duties.items()]
         try:
             for _ in range(_START_SECONDS * 20):
                 if sync.current and not sync.status.missing:

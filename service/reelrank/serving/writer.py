@@ -27,7 +27,7 @@ def request_id(version: str, unique: str) -> str:
     return f"{version}.{unique}"
 
 
-class Report(Protocol):
+class ReportedEvent(Protocol):
     """An event as a client tells it."""
 
     event_id: str | None
@@ -60,7 +60,7 @@ class Writer:
         self._last = max(time.time(), self._last + _TICK)
         return self._last
 
-    def _write(self, report: Report, schema: Schema, counted: set[str]) -> Write:
+    def _write(self, report: ReportedEvent, schema: Schema, counted: set[str]) -> Write:
         if (report.type == "rating") != (report.rating is not None):
             raise InputError("rating", 'must be given when `type` is "rating", and only then')
         now = self._now()
@@ -80,7 +80,7 @@ class Writer:
         outcome = CLICK if clicked else IMPRESSION if event.type == "impression" else OTHER
         return Write(event, report.event_id is not None, (version, outcome) if version in counted else None)
 
-    async def record(self, reports: Sequence[Report]) -> int:
+    async def record(self, reports: Sequence[ReportedEvent]) -> int:
         """Check every event before storing any. Return how many were not duplicates."""
         state, schema = self._versions.state, self._schema
         counted = {*state.serving, *state.previous, self._versions.deployment.active.version}

@@ -1,29 +1,91 @@
-"""Send commands to Redis: pipelined, within a deadline, with its errors translated."""
+"""The connection to a single Redis, a Sentinel group or a Cluster: pipelined, and within a deadline."""
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
+from urllib.parse import urlsplit, urlunsplit
 
-from redis.asyncio import RedisCluster
+from redis.asyncio import Redis, RedisCluster, Sentinel, SentinelConnectionPool
+from redis.asyncio.cluster import ClusterNode
+from redis.asyncio.connection import parse_url
+from redis.asyncio.retry import Retry
+from redis.backoff import NoBackoff
 from redis.exceptions import RedisClusterException, RedisError
 
-from reelrank.errors import StoreError
-from reelrank.store.redis_client import connect, disconnect, follow_master
+from reelrank.errors import ConfigError, StoreError
 
-Command = tuple[str | bytes | int | float, ...]
+Argument = str | bytes | int | float
+Command = tuple[Argument, ...]
 
 # redis-py's pool raises at 100 connections instead of queueing.
 _CONNECTIONS = 32
 _DEADLINE_STEPS = 5
+_SOCKET_SECONDS = 2.0
+_FORMS = (
+    "--redis-url must be redis://[:password@]host:port[/db], redis+cluster://[:password@]host:port[,host:port]"
+    " or redis+sentinel://[:password@]host:port[,host:port]/master[/db]; rediss in place of redis means TLS."
+    " Percent-encode the password. Options after ? are redis-py's, such as ssl_ca_certs."
+)
+
+
+def _address(host: str) -> tuple[str, int]:
+    parts = urlsplit(f"//{host}")
+    if not parts.hostname or not parts.port:
+        raise ValueError
+    return parts.hostname, parts.port
+
+
+def _connect(url: str) -> Redis | RedisCluster:
+    common: dict[str, Any] = {
+        # A write that timed out may have landed, so only the caller can decide to repeat it.
+        "retry": Retry(NoBackoff(), 0),
+        "socket_timeout": _SOCKET_SECONDS,
+        "socket_connect_timeout": _SOCKET_SECONDS,
+        "protocol": 2,
+    }
+    parts = urlsplit(url)
+    scheme, _, mode = parts.scheme.partition("+")
+    if not mode:
+        single = Redis.from_url(url, **common)
+        # An unknown option would otherwise fail only at the first command.
+        single.connection_pool.make_connection()  # type: ignore[no-untyped-call]
+        return single
+
+    credentials, at, hosts = parts.netloc.rpartition("@")
+    addresses = [_address(host) for host in hosts.split(",")]
+    options: dict[str, Any] = dict(
+        parse_url(urlunsplit((scheme, f"{credentials}{at}host", "", parts.query, "")))
+    )
+    del options["host"]
+    options |= common | {"ssl": options.pop("connection_class", None) is not None}
+    if mode == "cluster":
+        return RedisCluster(startup_nodes=[ClusterNode(*address) for address in addresses], **options)
+    master, _, database = parts.path.strip("/").partition("/")
+    if mode != "sentinel" or not master:
+        raise ValueError
+    watcher = {key: value for key, value in options.items() if key not in ("username", "password")}
+    watcher |= {"password": options.pop("sentinel_password", None), "socket_timeout": 0.5}
+    watcher.pop("sentinel_password", None)
+    client: Redis = Sentinel(addresses, sentinel_kwargs=watcher).master_for(
+        master, db=int(database or 0), **options
+    )
+    return client
 
 
 class Link:
     def __init__(self, url: str, read_timeout: float) -> None:
-        self._client = connect(url)
+        try:
+            self._client = _connect(url)
+        except (ValueError, TypeError, RedisError):
+            # The cause would quote part of the URL, which may hold a password.
+            raise ConfigError(_FORMS) from None
+        pool = getattr(self._client, "connection_pool", None)
+        self._sentinel_pool = pool if isinstance(pool, SentinelConnectionPool) else None
         self.clustered = isinstance(self._client, RedisCluster)
         self._read_timeout = read_timeout
         self._slots = asyncio.Semaphore(_CONNECTIONS)
-        self._tasks: set[asyncio.Task[Any]] = set()
+        self._tasks: set[asyncio.Task[object]] = set()
         # Why Redis counts as down. Requests then fail at once, until a `probe` succeeds.
         self._failure: str | None = None
 
@@ -34,10 +96,7 @@ class Link:
     async def _pipeline(self, commands: Sequence[Command]) -> list[Any]:
         async with self._slots:
             try:
-                if isinstance(self._client, RedisCluster):
-                    pipeline: Any = self._client.pipeline()
-                else:
-                    pipeline = self._client.pipeline(transaction=False)
+                pipeline = self._client.pipeline(transaction=False)
                 for command in commands:
                     pipeline.execute_command(*command)
                 # Raising is left to us, since redis-py's message would quote the command's data.
@@ -56,7 +115,11 @@ class Link:
 
     async def probe(self, commands: Sequence[Command]) -> list[Any]:
         """Send even while Redis counts as down, and let the result decide whether it does."""
-        await follow_master(self._client)
+        if self._sentinel_pool:
+            # Leave a master that Sentinel has replaced: for some seconds it still takes writes, and
+            # loses them. While no sentinel answers, the known master will do.
+            with suppress(RedisError, OSError):
+                await self._sentinel_pool.get_master_address()  # type: ignore[no-untyped-call]
         try:
             replies = await self._pipeline(commands)
         except StoreError as error:
@@ -83,7 +146,7 @@ class Link:
             self._failure = str(error)
             raise
 
-    def _forget(self, task: asyncio.Task[Any]) -> None:
+    def _forget(self, task: asyncio.Task[object]) -> None:
         self._tasks.discard(task)
         if not task.cancelled():
             # Its callers were told at the deadline; asyncio would log the error as unseen.
@@ -93,4 +156,6 @@ class Link:
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
-        await disconnect(self._client)
+        await self._client.aclose()
+        for sentinel in self._sentinel_pool.sentinel_manager.sentinels if self._sentinel_pool else ():
+            await sentinel.aclose()

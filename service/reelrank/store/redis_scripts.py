@@ -5,10 +5,10 @@ They are sent whole, with EVAL, because a restart or a failover empties the scri
 
 from collections.abc import Sequence
 
-from reelrank.store.redis_link import Command
+from reelrank.store.redis_link import Argument, Command
 
 
-def call(script: str, keys: Sequence[str], *arguments: str | bytes | int | float) -> Command:
+def call(script: str, keys: Sequence[str], *arguments: Argument) -> Command:
     return ("EVAL", script, len(keys), *keys, *arguments)
 
 

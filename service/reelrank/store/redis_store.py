@@ -9,7 +9,7 @@ import secrets
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain, islice
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from msgspec import msgpack
 
@@ -18,7 +18,7 @@ from reelrank.features.changes import ItemState
 from reelrank.store import redis_scripts as scripts
 from reelrank.store.base import MEMORY_SECONDS, Logged, Reading, Status, Store, Write
 from reelrank.store.records import STORE_FORMAT, LiveUser, decode_entry, decode_item, decode_live, digest
-from reelrank.store.redis_link import Command, Link
+from reelrank.store.redis_link import Argument, Command, Link
 from reelrank.store.redis_scripts import call
 
 T = TypeVar("T")
@@ -56,7 +56,7 @@ def _chunks(things: Iterable[T], size: int = _CHUNK) -> Iterator[list[T]]:
         yield chunk
 
 
-def _by_shard(rows: Iterable[tuple[Any, ...]]) -> Iterator[tuple[str, list[Any]]]:
+def _by_shard(rows: Iterable[tuple[str, *tuple[Argument, ...]]]) -> Iterator[tuple[str, list[Argument]]]:
     """Group rows that start with a user's digest into flat argument lists."""
     groups = defaultdict(list)
     for row in rows:
@@ -110,7 +110,7 @@ class RedisStore(Store):
         ]
 
     async def append(self, writes: Sequence[Write]) -> int:
-        def row(write: Write) -> tuple[str | bytes, ...]:
+        def row(write: Write) -> tuple[str, *tuple[Argument, ...]]:
             change = LiveUser.of(write.entry)
             outcome = (write.shown_key, *write.outcome) if write.outcome else ("", "", "")
             entry, frame = msgpack.encode(write.entry), change.frame() if change else b""
@@ -158,7 +158,7 @@ class RedisStore(Store):
     async def put_items(self, states: Sequence[ItemState]) -> None:
         keys = [_ITEMS, _ITEM_TIMES, _REVISIONS, _key("0", "log")]
         for chunk in _chunks(states):
-            arguments: list[Any] = []
+            arguments: list[Argument] = []
             for state in chunk:
                 arguments += state.item_id, state.received_at, msgpack.encode(state)
             await self._link.send([call(scripts.PUT_ITEMS, keys, *arguments)])
@@ -177,8 +177,8 @@ class RedisStore(Store):
         return logged
 
     async def trim(self, places: Sequence[str]) -> None:
-        for shard, group in _by_shard((place,) for place in places):
-            await self._link.send([("XDEL", _key(shard, "log"), *(place[1:] for place in group))])
+        for shard, group in _by_shard((place[0], place[1:]) for place in places):
+            await self._link.send([("XDEL", _key(shard, "log"), *group[1::2])])
 
     async def outcomes(self) -> dict[str, dict[str, int]]:
         counts: dict[str, Counter[str]] = defaultdict(Counter)
@@ -225,7 +225,7 @@ class RedisStore(Store):
         await self._link.send([call(scripts.IDLE_VERSIONS, [_VERSIONS], _IDLE_SECONDS, version)])
         await self._mark_filling(_version_keys(version))
         for tokens in _chunks(tables.all_tokens(), 4 * _CHUNK):
-            pairs: list[Any] = list(chain.from_iterable(tokens))
+            pairs: Iterable[Argument] = chain.from_iterable(tokens)
             await self._link.send([("HSET", _vocabulary_key(version), *pairs)])
         for users in _chunks(tables.all_users(), 4 * _CHUNK):
             rows = ((user, record) for user_id, record in users if (user := digest(user_id)) not in erased)

@@ -5,8 +5,7 @@ import asyncio
 import pytest
 
 from reelrank.features.changes import ItemState
-from reelrank.store.base import CLICK, IMPRESSION, OTHER, Write
-from reelrank.store.lease import Lease
+from reelrank.store.base import CLICK, IMPRESSION, OTHER, Lease, Write
 from reelrank.store.opening import open_store
 from reelrank.store.records import Event, LiveUser, Profile, decode_live, digest
 from tests.topologies import TOPOLOGIES, Standalone

@@ -14,8 +14,7 @@ from anyio.from_thread import BlockingPortal, start_blocking_portal
 from reelrank.archive.log import archive_log
 from reelrank.errors import UnavailableError
 from reelrank.registry import Registry
-from reelrank.store.base import Store
-from reelrank.store.lease import Lease
+from reelrank.store.base import Lease, Store
 from reelrank.store.opening import open_store
 from reelrank_training.retrain.settings import Settings
 
