@@ -19,7 +19,7 @@ from reelrank_training.data.sources import Sources
 from reelrank_training.data.summary import schema_table
 from reelrank_training.recipe import Config, ModelKind, Recipe
 from reelrank_training.retrain.command import retrain
-from reelrank_training.retrain.erased import without_erased
+from reelrank_training.retrain.entries import without_erased
 from reelrank_training.retrain.fingerprint import DataFingerprint
 
 app = typer.Typer(

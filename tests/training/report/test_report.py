@@ -10,7 +10,7 @@ from reelrank.bundle.verdict import Verdict
 from reelrank.features.schema import Schema
 from reelrank.registry import Registry
 from reelrank_training.evaluate.metrics import CalibrationBin
-from reelrank_training.report import charts, terms
+from reelrank_training.report import charts
 from reelrank_training.report.page import render, write_report
 from reelrank_training.summary import TRAINING_SUMMARY, Contribution, TrainingSummary
 from reelrank_training.train.loop import CurvePoint
@@ -124,5 +124,5 @@ def test_the_calibration_plot_zooms_in_on_rare_clicks():
 
 def test_a_field_gets_its_own_term_and_half_of_its_pairs():
     found = [Contribution(("a",), 1), Contribution(("a", "b"), 4), Contribution((), 0.5)]
-    assert [bar[:2] for bar in terms.by_field(found)] == [("a", 3), ("b", 2), ("deep part", 0.5)]
-    assert [bar.size for bar in terms.by_pair(found)] == [4]
+    assert [bar[:2] for bar in charts.by_field(found)] == [("a", 3), ("b", 2), ("deep part", 0.5)]
+    assert [bar.size for bar in charts.by_pair(found)] == [4]

@@ -4,9 +4,14 @@ import asyncio
 import csv
 import io
 import itertools
+import multiprocessing
+import os
 import shutil
-import subprocess
+import signal
+import socket
+import sys
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,11 +27,11 @@ from reelrank.registry import Registry
 from reelrank.store.base import Write
 from reelrank.store.opening import open_store
 from reelrank.store.records import Event, digest
-from reelrank_training import cli
+from reelrank_training import cli, launcher
 from reelrank_training.retrain.job import run_once
 from reelrank_training.retrain.settings import Settings
 from reelrank_training.retrain.training_data import gather
-from tests.harness import SCRIPTS, Process, environment
+from tests.harness import environment
 from tests.synthetic import MovieFiles, write_movies
 
 QUICK = "[model]\nepochs = 8\nlearning_rate = 0.02\nhistory_length = 16\nfactors = 8\ntaste_factors = 15\n"
@@ -145,14 +150,14 @@ class Site:
     def settings(self, **given):
         return Settings(self.home, redis_url=self.redis_url, **{"impression_wait": 0, **given})
 
-    def material(self, **settings):
+    def training_data(self, **settings):
         self.archive()
         active = self.registry.manifest(self.registry.active())
         return gather(self.registry, active, self.settings(**settings), time.time())
 
     def event_rows(self, **settings):
-        material = self.material(**settings)
-        return material.dataset.interactions.slice(material.source_rows).to_pylist()
+        data = self.training_data(**settings)
+        return data.dataset.interactions.slice(data.source_rows).to_pylist()
 
     def retrain(self, output=None, **settings):
         """In this process, which spares importing PyTorch again."""
@@ -162,27 +167,55 @@ class Site:
         return ending
 
 
-class Job(Process):
-    """`reelrank-train retrain` as a process whose output can be followed line by line."""
+def _run_command(arguments, variables, output):
+    os.setsid()
+    for descriptor in (1, 2):
+        os.dup2(output.fileno(), descriptor)
+    sys.stdout = sys.stderr = output.makefile("w")
+    os.environ.clear()
+    os.environ.update(variables)
+    sys.argv = ["reelrank-train", *arguments]
+    launcher.main()
+
+
+class Job:
+    """`reelrank-train retrain` as a process whose output can be followed line by line.
+
+    It is forked from one that has imported PyTorch already, which takes longer than these runs do.
+    """
+
+    forks = multiprocessing.get_context("forkserver")
+    forks.set_forkserver_preload([__name__, "reelrank_training.retrain.candidate"])
 
     def __init__(self, site, *arguments, **settings):
-        self.process = subprocess.Popen(
-            [SCRIPTS / "reelrank-train", "retrain", *arguments],
-            env=environment(home=site.home, redis_url=site.redis_url, **settings),
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-            start_new_session=True,
-        )
-        self.lines = []
+        variables = environment(home=site.home, redis_url=site.redis_url, **settings)
+        ours, theirs = socket.socketpair()
+        with ours, theirs:
+            self.output, self.lines = ours.makefile(), []
+            self.process = self.forks.Process(
+                target=_run_command, args=(["retrain", *arguments], variables, theirs)
+            )
+            self.process.start()
 
     def until(self, words):
-        for line in self.process.stdout:
+        for line in self.output:
             self.lines.append(line)
             if words in line:
                 return
         raise AssertionError(f"the job ended without saying {words!r}:\n{''.join(self.lines)}")
 
+    def signal(self, number):
+        with suppress(ProcessLookupError):
+            os.killpg(self.process.pid, number)
+
+    def wait(self):
+        self.process.join()
+        return self.process.exitcode
+
+    def __enter__(self):
+        return self
+
     def __exit__(self, *_):
-        self.kill()
-        self.process.stdout.close()
+        self.signal(signal.SIGKILL)
+        self.wait()
+        self.output.close()

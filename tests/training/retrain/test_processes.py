@@ -25,7 +25,7 @@ def test_kill_9_at_each_stage_loses_nothing_and_leaves_the_active_version(site_o
         site.log(*waiting[number :: len(stages)])
         with Job(site, lock_seconds=2) as job:
             job.until(stage)
-        assert job.process.returncode == -signal.SIGKILL
+        assert job.wait() == -signal.SIGKILL
         assert (site.registry.active(), site.registry.versions()) == (first, [first])
     if site.redis_url:
         with Job(site, lock_seconds=2) as job:
@@ -52,7 +52,7 @@ def test_the_lock_keeps_a_second_run_out_and_sigterm_frees_it(site_on_each_store
         assert "holds the lock" in site.output
         job.signal(signal.SIGTERM)
         job.signal(signal.SIGCONT)
-        assert job.process.wait() == 128 + signal.SIGTERM
+        assert job.wait() == 128 + signal.SIGTERM
     assert len(site.registry.versions()) == 1
     assert site.with_store(lambda store: store.acquire("retrain", "next", 1))
 
@@ -61,7 +61,7 @@ def test_a_rejection_has_its_own_exit_code(site):
     site.log(*as_events(shuffled(site.later_rows)))
     with Job(site) as job:
         job.until("was rejected")
-        assert job.process.wait() == 3
+        assert job.wait() == 3
 
 
 def test_the_schedule_outlives_a_failed_run_and_ends_on_sigterm(site):
@@ -73,9 +73,9 @@ def test_the_schedule_outlives_a_failed_run_and_ends_on_sigterm(site):
         job.until("ignored 0 events")
         job.until("Nothing new")
         job.process.terminate()
-        assert job.process.wait() == 0
+        assert job.wait() == 0
         # The pipe ends only once no child holds it.
-        assert "Traceback" not in job.process.stdout.read()
+        assert "Traceback" not in job.output.read()
 
 
 @pytest.mark.parametrize(

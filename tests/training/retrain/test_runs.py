@@ -9,7 +9,7 @@ from reelrank.features.changes import ItemState
 from reelrank.store.records import Profile
 from reelrank_training.retrain.fingerprint import DataFingerprint
 from reelrank_training.retrain.ignored import ignore
-from reelrank_training.retrain.lock import LEASE
+from reelrank_training.retrain.job import LEASE
 from reelrank_training.retrain.settings import Ending
 from tests.harness import publish_variant
 from tests.synthetic import genre_of, write_csv
@@ -65,8 +65,8 @@ def test_a_handful_of_events_is_promoted_untested_and_a_rollback_stands(site):
 
 def test_changes_without_events_are_new(site):
     def fingerprint():
-        material = site.material()
-        return DataFingerprint.of(material.dataset, None, material.withdrawn).fingerprint
+        data = site.training_data()
+        return DataFingerprint.of(data.dataset, None, data.withdrawn).digest
 
     seen = [fingerprint()]
     for change in (Profile(1, "1", {"age": 9}), ItemState(1, "n", "N"), ItemState(1, "2", withdrawn=True)):

@@ -72,13 +72,15 @@ def test_a_click_takes_the_context_of_its_impression(site):
     site.log(shown(3, 100, context=tv), logged("u", 3, at=101, context={"device": "phone", "gone": 1}))
     site.log(logged("u", 4, at=101))
     assert [row["context.device"] for row in site.event_rows()] == ["tv", "tv", "phone", None]
-    assert site.material().prompted[-4:].tolist() == [True, True, True, False]
+    assert site.training_data().prompted[-4:].tolist() == [True, True, True, False]
 
 
 def test_recent_impressions_wait_and_are_counted(site):
     site.log(replace(shown(1, 1), received_at=time.time() - 7200), shown(2, 2), shown(3, 3), logged("u", 4))
     assert [row["item_id"] for row in site.event_rows(impression_wait=3600)] == ["1", "4"]
-    assert "2 impressions of the last 3600 s" in " ".join(site.material(impression_wait=3600).dataset.notes)
+    assert "2 impressions of the last 3600 s" in " ".join(
+        site.training_data(impression_wait=3600).dataset.notes
+    )
 
 
 def test_a_log_that_cannot_be_archived_is_not_trimmed(site_on_each_store):
@@ -105,18 +107,18 @@ def test_entries_archived_twice_count_once(site_on_each_store):
 def test_a_rating_off_the_scale_is_left_out_with_a_count(site):
     site.log(logged("u", 1, rating=9), logged("u", 2, rating=5))
     assert [row["item_id"] for row in site.event_rows()] == ["2"]
-    assert "left out 1 rating," in " ".join(site.material().dataset.notes)
+    assert "left out 1 rating," in " ".join(site.training_data().dataset.notes)
 
 
 def test_the_latest_profile_and_item_state_replace_the_sources(site):
-    before = site.material().dataset
+    before = site.training_data().dataset
     site.log(Profile(20, "1", {"age": 33, "gone": "x"}), Profile(10, "1", {"age": 1, "occupation": "old"}))
     site.log(Profile(10, "new", {"age": "no number", "occupation": "pilot"}), logged("stranger", "unlisted"))
     site.log(ItemState(10, "fresh", "Draft"), ItemState(10, "2", withdrawn=True))
     site.log(ItemState(20, "fresh", "Fresh", {"genres": ["Horror"]}), ItemState(10, "3", withdrawn=True))
     site.log(ItemState(20, "3", "Back", {"year": 2001}))
-    material = site.material()
-    users, items = by_id(material.dataset.users), by_id(material.dataset.items)
+    data = site.training_data()
+    users, items = by_id(data.dataset.users), by_id(data.dataset.items)
     assert users["1"] == {"user_id": "1", "user.age": 33, "user.occupation": None}
     assert users["new"] == {"user_id": "new", "user.age": None, "user.occupation": "pilot"}
     assert items["fresh"] == {
@@ -126,7 +128,7 @@ def test_the_latest_profile_and_item_state_replace_the_sources(site):
         "item.genres": ["Horror"],
     }
     assert (items["3"]["title"], items["unlisted"]["title"]) == ("Back", "unlisted")
-    assert material.withdrawn == ["2"]
+    assert data.withdrawn == ["2"]
     assert items["2"] == by_id(before.items)["2"]
     assert "stranger" in users
     assert list(items) == sorted(items)
@@ -138,7 +140,7 @@ def test_an_erased_user_keeps_only_what_came_after(site):
     site.erase("1")
     site.erase("2")
     site.log(logged(1, 6))
-    dataset = site.material().dataset
+    dataset = site.training_data().dataset
     theirs = [row for row in dataset.interactions.to_pylist() if row["user_id"] in ("1", "2")]
     assert [(row["user_id"], row["item_id"]) for row in theirs] == [("1", "6")]
     assert by_id(dataset.users)["1"]["user.age"] is None

@@ -7,9 +7,8 @@ from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
 from reelrank_training.evaluate.metrics import RankOutcomes, RowOutcomes
-from reelrank_training.retrain.gate.comparison import Comparison
+from reelrank_training.retrain.gate.comparison import MAX_ROWS, Comparison, held_out
 from reelrank_training.retrain.gate.estimates import Estimate
-from reelrank_training.retrain.gate.holdout import MAX_ROWS, held_out
 from reelrank_training.retrain.gate.verdicts import judge
 from reelrank_training.retrain.ignored import Period
 
@@ -33,8 +32,8 @@ class World:
         rows = (RowOutcomes(clicked, expit(logits), none, none) for logits in (self.candidate, self.active))
         hits = {name: self.rng.binomial(4, mean, USERS) / 4 for name, mean in self.ndcg.items()}
         rankings = {name: RankOutcomes(one, one, [["a"]] * USERS, 10) for name, one in hits.items()}
-        contest = Comparison(self.users, self.arrivals, np.full(ROWS, self.familiar), *rows, rankings)
-        return judge(contest, self.arrivals, "active", ROWS)
+        comparison = Comparison(self.users, self.arrivals, np.full(ROWS, self.familiar), *rows, rankings)
+        return judge(comparison, self.arrivals, "active", ROWS)
 
     def flood(self, rows):
         self.truth[rows] = 0

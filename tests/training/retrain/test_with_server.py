@@ -63,7 +63,7 @@ def test_replayed_features_equal_the_served_ones(site_on_each_store):
         asked = [{name: one[name] for name in ("user_id", "item_id", "timestamp", "context")} for one in sent]
         served = [server.predict(**one)["probability"] for one in asked]
 
-    corpus = encode_dataset(site.material().dataset, engine.layout.history_length, seed=0)
+    corpus = encode_dataset(site.training_data().dataset, engine.layout.history_length, seed=0)
     log = corpus.log
     for one, probability in zip(sent, served, strict=True):
         user, item = engine.tables.user(one["user_id"]).index, engine.catalogue.positions[one["item_id"]]

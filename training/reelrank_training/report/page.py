@@ -1,7 +1,9 @@
-"""Render a bundle's report from the bundle's own files."""
+"""Render a bundle's report from its own files. Any figure, contender or segment may be missing."""
 
+from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -9,10 +11,67 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from reelrank.bundle import files
 from reelrank.bundle.manifest import Manifest
 from reelrank.bundle.verdict import Verdict
-from reelrank_training.report import charts, figures, terms
+from reelrank_training.report import charts
 from reelrank_training.summary import TRAINING_SUMMARY, TrainingSummary
 
+Metrics = Mapping[str, Mapping[str, float]]
 _EPOCH = datetime.fromtimestamp(0, UTC)
+
+
+class Measure(NamedTuple):
+    label: str
+    meaning: str = ""
+    pattern: str = ".3f"
+
+
+_MEASURES = {
+    "ndcg@10": Measure("NDCG@10", "Liked items near the top; higher is better"),
+    "recall@10": Measure("Recall@10", "Liked items in the top ten; higher is better"),
+    "coverage": Measure("Coverage", "Share of the catalogue in anyone's top ten", ".1%"),
+    "auc": Measure("AUC", "A click scores above a non-click; 0.5 is chance"),
+    "log_loss": Measure("Log loss", "Error of the probabilities; lower is better"),
+    "ece": Measure("Calibration error", "Predicted against observed; lower is better"),
+    "rmse": Measure("RMSE", "Error of the expected rating; lower is better"),
+    "rows": Measure("Rows", pattern=",.0f"),
+    "users": Measure("Users ranked", pattern=",.0f"),
+}
+_SEGMENTS = ("warm", "cold_users", "cold_items")
+_HEADLINES = ("ndcg@10", "auc", "ece", "rmse")
+
+
+class Table(NamedTuple):
+    columns: list[str]
+    # A measure, and its formatted value in each column.
+    rows: list[tuple[Measure, list[str | None]]]
+
+
+class Headline(NamedTuple):
+    measure: Measure
+    value: float
+    most_liked: float | None
+
+
+def table(metrics: Metrics) -> Table:
+    present = {name for figures in metrics.values() for name in figures}
+    rows = []
+    for name in [*(known for known in _MEASURES if known in present), *sorted(present - set(_MEASURES))]:
+        measure = _MEASURES.get(name, Measure(name))
+        cells = [format(one[name], measure.pattern) if name in one else None for one in metrics.values()]
+        rows.append((measure, cells))
+    return Table([name.replace("_", " ").capitalize() for name in metrics], rows)
+
+
+def against_baselines(metrics: Metrics) -> Table:
+    return table({name: figures for name, figures in metrics.items() if name not in _SEGMENTS})
+
+
+def by_segment(metrics: Metrics) -> Table:
+    return table({name: metrics[name] for name in _SEGMENTS if name in metrics})
+
+
+def headlines(metrics: Metrics) -> list[Headline]:
+    model, most_liked = metrics.get("model", {}), metrics.get("most_liked", {})
+    return [Headline(_MEASURES[key], model[key], most_liked.get(key)) for key in _HEADLINES if key in model]
 
 
 def _utc(seconds: float, pattern: str = "%Y-%m-%d") -> str:
@@ -33,14 +92,14 @@ def render(manifest: Manifest, summary: TrainingSummary, verdict: Verdict | None
         schema=manifest.schema,
         summary=summary,
         verdict=verdict,
-        verdict_table=figures.table(verdict.figures) if verdict else None,
-        headlines=figures.headlines(summary.metrics),
-        baselines=figures.against_baselines(summary.metrics),
-        segments=figures.by_segment(summary.metrics),
+        verdict_table=table(verdict.figures) if verdict else None,
+        headlines=headlines(summary.metrics),
+        baselines=against_baselines(summary.metrics),
+        segments=by_segment(summary.metrics),
         curves={name: charts.learning_curve(curve) for name, curve in summary.curves.items() if curve},
         calibration=charts.calibration(summary.calibration),
-        field_bars=terms.by_field(summary.contributions),
-        pair_bars=terms.by_pair(summary.contributions),
+        field_bars=charts.by_field(summary.contributions),
+        pair_bars=charts.by_pair(summary.contributions),
     )
 
 

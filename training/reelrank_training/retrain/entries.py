@@ -1,5 +1,6 @@
-"""The archive as three Arrow tables, without a Python object per entry."""
+"""The archive as three Arrow tables, without a Python object per entry, and without erased users."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import msgspec
@@ -11,8 +12,12 @@ from reelrank.archive.erasures import Erasures
 from reelrank.archive.log import COLUMNS, archived_tables
 from reelrank.features.schema import Schema, Side
 from reelrank.registry import Registry
+from reelrank.store.records import digest
+from reelrank_training.arrays import Floats
+from reelrank_training.data.dataset import Dataset
+from reelrank_training.data.table import counted
 from reelrank_training.data.values import ARROW_TYPES
-from reelrank_training.retrain.erased import erased_at
+from reelrank_training.encoding.columns import positions_in
 
 _CHUNK = 65_536
 
@@ -47,3 +52,25 @@ def stored_features(texts: pa.ChunkedArray, schema: Schema, side: Side) -> dict[
             values = pa.array([one.get(feature.name) for one in distinct], ARROW_TYPES[feature.kind])
             chunks[feature.key].append(values.take(coded.indices))
     return {f.key: pa.chunked_array(chunks[f.key], ARROW_TYPES[f.kind]) for f in features}
+
+
+def erased_at(user_ids: pa.ChunkedArray, erasures: Erasures) -> Floats:
+    """Per id, the time of its latest erasure, or 0."""
+    if not erasures:
+        return np.zeros(len(user_ids))
+    distinct = pc.unique(user_ids)
+    times = np.array([erasures.get(digest(user_id), 0.0) for user_id in distinct.to_pylist()], float)
+    return times[positions_in(user_ids, distinct)]
+
+
+def without_erased(dataset: Dataset, erasures: Erasures) -> Dataset:
+    """For a data set read from files, which say nothing about when a row arrived."""
+    gone = erased_at(dataset.users["user_id"], erasures) > 0
+    if not gone.any():
+        return dataset
+    ids, rows = dataset.users["user_id"].filter(gone).combine_chunks(), dataset.interactions
+    kept = rows.filter(pc.invert(pc.is_in(rows["user_id"], value_set=ids)))
+    note = f"left out {counted(len(ids), 'erased user')}, with {counted(len(rows) - len(kept), 'row')}"
+    return replace(
+        dataset, interactions=kept, users=dataset.users.filter(~gone), notes=(*dataset.notes, note)
+    )

@@ -19,7 +19,7 @@ from reelrank_training.data.dataset import Dataset
 from reelrank_training.data.sql import BATCH_ROWS, connect
 from reelrank_training.recipe import Recipe
 
-FINGERPRINT = "intake.npz"
+_FILE = "intake.npz"
 
 
 def row_hashes(table: pa.Table) -> NDArray[np.uint64]:
@@ -37,7 +37,7 @@ def row_hashes(table: pa.Table) -> NDArray[np.uint64]:
 @dataclass(frozen=True)
 class DataFingerprint:
     # Equal for two fits of the same rows, users and items by the same recipe, in whatever order.
-    fingerprint: str
+    digest: str
     source_rows: int
     # A short hash per row. A collision can only make a new row pass for an old one.
     keys: NDArray[np.uint32]
@@ -48,25 +48,20 @@ class DataFingerprint:
     ) -> "DataFingerprint":
         rows = row_hashes(dataset.interactions)
         sums = [int(hashes.sum()) for hashes in (rows, row_hashes(dataset.users), row_hashes(dataset.items))]
-        fingerprint = hashlib.sha256(msgspec.json.encode([recipe, sums, withdrawn])).hexdigest()
-        return cls(fingerprint, len(rows) if source_rows is None else source_rows, rows.astype(np.uint32))
+        digest = hashlib.sha256(msgspec.json.encode([recipe, sums, withdrawn])).hexdigest()
+        return cls(digest, len(rows) if source_rows is None else source_rows, rows.astype(np.uint32))
 
     @classmethod
     def read(cls, registry: Registry, version: str) -> "DataFingerprint":
-        content = registry.bundle_file(version, FINGERPRINT)
+        content = registry.bundle_file(version, _FILE)
         if content is None:
-            raise BundleError(f"version {version} has no {FINGERPRINT}; run `reelrank-train fit` first")
+            raise BundleError(f"version {version} has no {_FILE}; run `reelrank-train fit` first")
         with np.load(io.BytesIO(content), allow_pickle=False) as stored:
             return cls(str(stored["fingerprint"]), int(stored["source_rows"]), stored["keys"])
 
     def write(self, directory: Path) -> None:
         with files.writing(directory):
-            np.savez(
-                directory / FINGERPRINT,
-                fingerprint=self.fingerprint,
-                source_rows=self.source_rows,
-                keys=self.keys,
-            )
+            np.savez(directory / _FILE, fingerprint=self.digest, source_rows=self.source_rows, keys=self.keys)
 
     def absent_from(self, earlier: "DataFingerprint") -> Flags:
         return ~np.isin(self.keys, earlier.keys)

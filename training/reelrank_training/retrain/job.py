@@ -1,17 +1,86 @@
-"""One run: archive, join, fit, gate, publish, promote. It can be killed at any point and run again."""
+"""One run: lock, archive, join, fit, gate, publish, promote. It can be killed at any point and run again."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 
+import msgspec
+from anyio.from_thread import BlockingPortal, start_blocking_portal
+from msgspec import Struct
 from rich.console import Console
 
+from reelrank.archive.log import archive_log
 from reelrank.bundle.manifest import Manifest
+from reelrank.errors import UnavailableError
 from reelrank.registry import Registry, State
+from reelrank.store.base import Lease, Store
+from reelrank.store.opening import open_store
 from reelrank_training.recipe import Recipe
-from reelrank_training.retrain.attempts import Attempt, last_attempt, record_attempt
 from reelrank_training.retrain.fingerprint import DataFingerprint
-from reelrank_training.retrain.lock import Lock, locked
 from reelrank_training.retrain.settings import Ending, Settings
 from reelrank_training.retrain.training_data import gather
+
+LEASE = "retrain"
+_POLL_SECONDS = 0.25
+_LAST_ATTEMPT = "retraining/last.json"
+
+
+@dataclass(frozen=True)
+class Lock:
+    """The store and the lease, for blocking code.
+
+    The event loop, which renews the lease, runs in a thread of its own. That leaves the main thread to the
+    fit, where a signal can interrupt it.
+    """
+
+    portal: BlockingPortal
+    store: Store
+    lease: Lease
+
+    def archive(self, registry: Registry) -> int:
+        return self.portal.call(archive_log, self.store, registry)
+
+    def check(self) -> None:
+        if not self.lease.held:
+            raise UnavailableError(
+                "this run lost its lock, so it stops: the store was out of reach, or the process was paused"
+            )
+
+
+@contextmanager
+def locked(settings: Settings) -> Iterator[Lock | None]:
+    """Yield None if a live run holds the lock. A dead run's lock is waited out."""
+    opening = open_store(settings.home, settings.redis_url)
+    with start_blocking_portal() as portal, portal.wrap_async_context_manager(opening) as store:
+        deadline = time.monotonic() + settings.lock_seconds
+        while True:
+            last_try = time.monotonic() > deadline
+            lease = Lease(store, LEASE, settings.lock_seconds)
+            with portal.wrap_async_context_manager(lease.tried()) as ours:
+                if ours or last_try:
+                    yield Lock(portal, store, lease) if ours else None
+                    return
+            time.sleep(_POLL_SECONDS)
+
+
+class Attempt(Struct, frozen=True):
+    """The last candidate that was dealt with, so that the same data is not fitted again and again.
+
+    The versions alone cannot tell: one that was rolled back looks like one whose job died too early.
+    """
+
+    version: str
+    as_of: float
+    fingerprint: str
+
+
+def last_attempt(registry: Registry) -> Attempt | None:
+    try:
+        return msgspec.json.decode(registry.read(_LAST_ATTEMPT) or b"null", type=Attempt | None)
+    except msgspec.DecodeError:
+        # It costs one more fit, which then replaces the file.
+        return None
 
 
 def run_once(settings: Settings, console: Console) -> Ending:
@@ -35,22 +104,20 @@ class _Run:
         active = registry.manifest(state.active or registry.active())
         say(f"Archiving the log of the {self._lock.store.name} store.")
         say(f"Archived {self._lock.archive(registry):,} entries. Joining the archive with the sources.")
-        material, recipe = gather(registry, active, self._settings, as_of), Recipe.of(active)
-        say(*material.dataset.notes, sep="\n")
+        data, recipe = gather(registry, active, self._settings, as_of), Recipe.of(active)
+        say(*data.dataset.notes, sep="\n")
         earlier = DataFingerprint.read(registry, active.version)
-        intake = DataFingerprint.of(material.dataset, recipe, material.withdrawn, material.source_rows)
-        if version := self._already_fitted(active, earlier, intake):
+        current = DataFingerprint.of(data.dataset, recipe, data.withdrawn, data.source_rows)
+        if version := self._already_fitted(active, earlier, current):
             say(f"Nothing new since version {version}.")
             return Ending.DONE
 
         # PyTorch takes seconds to import, which a run with nothing to do is spared.
-        from reelrank_training.retrain.candidate import Challenge
+        from reelrank_training.retrain.candidate import Candidate
 
-        challenge = Challenge(
-            registry, active.version, earlier, material, intake, recipe, as_of, self._console
-        )
+        candidate = Candidate(registry, active.version, earlier, data, current, recipe, as_of, self._console)
         with registry.staging() as directory:
-            verdict = challenge.build(directory)
+            verdict = candidate.build(directory)
             say("Publishing.")
             self._lock.check()
             version = registry.publish(directory)
@@ -59,18 +126,18 @@ class _Run:
         else:
             say(f"Version {version} was rejected; {active.version} stays active.")
             ending = Ending.REJECTED
-        record_attempt(registry, Attempt(version, as_of, intake.fingerprint))
+        registry.write(_LAST_ATTEMPT, msgspec.json.encode(Attempt(version, as_of, current.digest)))
         if removed := registry.prune(self._settings.keep):
             say(f"Removed old versions: {', '.join(removed)}.")
         return ending
 
     def _already_fitted(
-        self, active: Manifest, earlier: DataFingerprint, intake: DataFingerprint
+        self, active: Manifest, earlier: DataFingerprint, current: DataFingerprint
     ) -> str | None:
-        if earlier.fingerprint == intake.fingerprint:
+        if earlier.digest == current.digest:
             return active.version
         last = last_attempt(self._registry)
-        if last and last.fingerprint == intake.fingerprint and last.as_of > active.as_of:
+        if last and last.fingerprint == current.digest and last.as_of > active.as_of:
             return f"{last.version}, which is not the active one"
         return None
 

@@ -1,4 +1,4 @@
-"""Put the same held-out rows to the candidate and the active version, through the serving code."""
+"""Hold rows out, and put them to the candidate and the active version through the serving code."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,9 +15,25 @@ from reelrank.features.history import History
 from reelrank_training.arrays import Flags, Floats, Ints
 from reelrank_training.evaluate.frozen import replay
 from reelrank_training.evaluate.metrics import Figures, RankOutcomes, RowOutcomes
+from reelrank_training.retrain.fingerprint import row_hashes
 from reelrank_training.retrain.training_data import TrainingData
 
+SHARE = 1 / 3
+MIN_ROWS, MAX_ROWS = 30, 20_000
 MAX_RANKED_USERS = 2000
+
+
+def held_out(interactions: pa.Table, new: Flags, salt: int) -> Flags:
+    """None of the rows, if they would be too few to judge by.
+
+    They are drawn from the whole period, since a flood may lie anywhere in it, and by (user, item), since
+    a click gives away the rating that follows it.
+    """
+    pairs = interactions.select(["user_id", "item_id"]).filter(new)
+    draws = row_hashes(pairs.append_column("salt", pa.repeat(salt, len(pairs)))) / 2.0**64
+    held = np.zeros(len(new), bool)
+    held[new] = draws < min(SHARE, MAX_ROWS / max(len(pairs), 1))
+    return held if held.sum() >= MIN_ROWS else np.zeros_like(held)
 
 
 class CaughtUp(Engine):
@@ -68,7 +84,7 @@ class Comparison:
         return {name: clicks.get(name, {}) | ranking.figures() for name, ranking in self.rankings.items()}
 
 
-def contest(candidate: Engine, active: Engine, held: TrainingData, seed: int) -> Comparison:
+def compare(candidate: Engine, active: Engine, held: TrainingData, seed: int) -> Comparison:
     rng = np.random.default_rng(seed)
     rows, received_at, feedback = held.dataset.interactions, held.received_at, candidate.schema.feedback
     # Users can only answer what they were shown, so such clicks would favour whichever version showed it.

@@ -2,7 +2,7 @@
 
 On such rows a poisoned candidate has the better log loss, since it has learned to shrug, so comparing the
 two models cannot find them. But calibrated probabilities promise an AUC on whatever rows they are given:
-a high one where they are spread out, a low one for strangers or for a list of favourites. Labels are noise
+a high one where they are spread out, a low one for new users or for a list of favourites. Labels are noise
 where the active version falls far short of its promise and the candidate, which has learned from their
 like, does no better. If it does do better, the world has changed.
 """
@@ -66,30 +66,30 @@ class Noise:
     period: Period | None
 
 
-def find_noise(contest: Comparison, arrivals: Floats) -> Noise | None:
+def find_noise(judged: Comparison, arrivals: Floats) -> Noise | None:
     """`arrivals` are those of all new rows, held out or not."""
-    by_arrival = np.argsort(np.nan_to_num(contest.received_at), kind="stable")
+    by_arrival = np.argsort(np.nan_to_num(judged.received_at), kind="stable")
     for familiar, kept in ((True, KEPT_IF_FAMILIAR), (False, KEPT_OTHERWISE)):
-        rows = by_arrival[contest.familiar[by_arrival] == familiar]
-        if not _has_both_classes(contest, rows):
+        rows = by_arrival[judged.familiar[by_arrival] == familiar]
+        if not _has_both_classes(judged, rows):
             continue
-        whole = _shortfall(contest, rows, kept, BEYOND_NOISE)
+        whole = _shortfall(judged, rows, kept, BEYOND_NOISE)
         drifted = whole is not None and whole.learned
         # Amid real drift the active version is wrong everywhere, so only the candidate can place a burst.
-        stretch = _worst_stretch(contest.candidate if drifted else contest.active, rows)
+        stretch = _worst_stretch(judged.candidate if drifted else judged.active, rows)
         part = (
-            _shortfall(contest, stretch, kept, STRETCH_BEYOND_NOISE) if len(stretch) >= MIN_STRETCH else None
+            _shortfall(judged, stretch, kept, STRETCH_BEYOND_NOISE) if len(stretch) >= MIN_STRETCH else None
         )
         # Amid real drift, a few rows may fail to show the candidate's gain.
         if part and (part.surely_not_learned if drifted else not part.learned):
-            return Noise(part, _period(contest.received_at[stretch], contest.received_at[rows], arrivals))
+            return Noise(part, _period(judged.received_at[stretch], judged.received_at[rows], arrivals))
         if whole and not drifted:
-            return Noise(whole, _period(contest.received_at[rows], contest.received_at[rows], arrivals))
+            return Noise(whole, _period(judged.received_at[rows], judged.received_at[rows], arrivals))
     return None
 
 
-def _has_both_classes(contest: Comparison, rows: Ints) -> bool:
-    return bool(MIN_PER_CLASS <= contest.active.clicked[rows].sum() <= len(rows) - MIN_PER_CLASS)
+def _has_both_classes(judged: Comparison, rows: Ints) -> bool:
+    return bool(MIN_PER_CLASS <= judged.active.clicked[rows].sum() <= len(rows) - MIN_PER_CLASS)
 
 
 def _expected(model: RowOutcomes, rows: Ints) -> Floats:
@@ -108,28 +108,28 @@ def _worst_stretch(model: RowOutcomes, rows: Ints) -> Ints:
     return rows[int(evidence[: end + 1].argmin()) : end]
 
 
-def _shortfall(contest: Comparison, rows: Ints, kept: float, errors: float) -> Shortfall | None:
-    if not _has_both_classes(contest, rows):
+def _shortfall(judged: Comparison, rows: Ints, kept: float, errors: float) -> Shortfall | None:
+    if not _has_both_classes(judged, rows):
         return None
-    clicked, users = contest.active.clicked[rows], contest.users[rows]
-    expected = _expected(contest.active, rows)
+    clicked, users = judged.active.clicked[rows], judged.users[rows]
+    expected = _expected(judged.active, rows)
     promised = roc_auc_score(
         np.repeat([True, False], len(rows)), np.tile(expected, 2), sample_weight=[*expected, *(1 - expected)]
     )
     active, candidate = (
-        Estimate.auc(clicked, one.probability[rows], users) for one in (contest.active, contest.candidate)
+        Estimate.auc(clicked, one.probability[rows], users) for one in (judged.active, judged.candidate)
     )
     if active.value + errors * active.error >= CHANCE + kept * (promised - CHANCE):
         return None
     return Shortfall(rows, float(promised), active, candidate)
 
 
-def _period(suspects: Floats, judged: Floats, arrivals: Floats) -> Period | None:
+def _period(suspects: Floats, sound: Floats, arrivals: Floats) -> Period | None:
     """Widened to the new rows on either side, up to the next one that was judged and found sound."""
     if np.isnan(suspects).mean() > 0.5:
         return None
-    before = judged[judged < np.nanmin(suspects)].max(initial=-np.inf)
-    after = judged[judged > np.nanmax(suspects)].min(initial=np.inf)
+    before = sound[sound < np.nanmin(suspects)].max(initial=-np.inf)
+    after = sound[sound > np.nanmax(suspects)].min(initial=np.inf)
     inside = arrivals[(before < arrivals) & (arrivals < after)]
     # The period is printed in whole microseconds.
     return Period(float(inside.min()) - 1e-6, float(inside.max()) + 1e-6)

@@ -17,13 +17,13 @@ LOG_LOSS_TOLERANCE, NDCG_TOLERANCE = 0.01, 0.05
 MIN_RANKED_USERS = 20
 
 
-def judge(contest: Comparison, arrivals: Floats, active: str, rows: int) -> Verdict:
-    noise = find_noise(contest, arrivals)
-    faults = [_describe(noise)] if noise else [*_click_faults(contest), *_ranking_faults(contest)]
+def judge(judged: Comparison, arrivals: Floats, active: str, rows: int) -> Verdict:
+    noise = find_noise(judged, arrivals)
+    faults = [_describe(noise)] if noise else [*_click_faults(judged), *_ranking_faults(judged)]
     reason = " ".join(faults) or f"No worse than the active version on {counted(rows, 'held-out row')}."
-    if not faults and len(contest.rankings["candidate"].ndcg) < MIN_RANKED_USERS:
+    if not faults and len(judged.rankings["candidate"].ndcg) < MIN_RANKED_USERS:
         reason += " Too few users liked something unprompted to judge the ranking."
-    return Verdict(not faults, reason, active, rows, contest.figures())
+    return Verdict(not faults, reason, active, rows, judged.figures())
 
 
 def judge_untested(new_rows: int, source_rows: int, earlier_source_rows: int, active: str) -> Verdict:
@@ -50,8 +50,12 @@ def _describe(noise: Noise) -> str:
     )
 
 
-def _click_faults(contest: Comparison) -> Iterator[str]:
-    pair, users, clicked = (contest.candidate, contest.active), contest.users, contest.active.clicked
+def _click_faults(judged: Comparison) -> Iterator[str]:
+    pair, users, clicked = (
+        (judged.candidate, judged.active),
+        judged.users,
+        judged.active.clicked,
+    )
     ours, theirs = (Estimate.mean(one.log_losses(), users) for one in pair)
     if (ours - theirs).exceeds_chance(LOG_LOSS_TOLERANCE * theirs.value):
         yield f"Log loss is {ours.value:.3f}, against the active version's {theirs.value:.3f}."
@@ -61,12 +65,12 @@ def _click_faults(contest: Comparison) -> Iterator[str]:
             yield f"AUC is {ours.value:.3f}, against the active version's {theirs.value:.3f}."
 
 
-def _ranking_faults(contest: Comparison) -> Iterator[str]:
-    users = np.arange(len(contest.rankings["candidate"].ndcg))
+def _ranking_faults(judged: Comparison) -> Iterator[str]:
+    users = np.arange(len(judged.rankings["candidate"].ndcg))
     if len(users) < MIN_RANKED_USERS:
         return
     ours, theirs, popular = (
-        Estimate.mean(contest.rankings[name].ndcg, users) for name in ("candidate", "active", "most_liked")
+        Estimate.mean(judged.rankings[name].ndcg, users) for name in ("candidate", "active", "most_liked")
     )
     if (theirs - ours).exceeds_chance(NDCG_TOLERANCE * theirs.value):
         yield f"NDCG@10 is {ours.value:.3f}, against the active version's {theirs.value:.3f}."
