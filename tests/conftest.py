@@ -1,6 +1,11 @@
 """Fixtures for every suite. One model is fitted per run, and tests get copies of its home."""
 
+import fcntl
+import os
+import pickle
 import shutil
+import tempfile
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -12,16 +17,41 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
-@pytest.fixture(scope="session")
-def movies(tmp_path_factory):
-    return write_movies(tmp_path_factory.mktemp("movies"), users=240)
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: left out of `make check`")
 
 
 @pytest.fixture(scope="session")
-def new_home(movies, tmp_path_factory):
+def once(tmp_path_factory):
+    """`once(name, make)` gives `make(folder)`, which only one of the run's processes has to call."""
+    own = tmp_path_factory.getbasetemp()
+    shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+
+    def made(name, make):
+        with (shared / f"{name}.pickle").open("a+b") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            if not file.seek(0, os.SEEK_END):
+                file.write(pickle.dumps(make(Path(tempfile.mkdtemp(prefix=name, dir=shared)))))
+            file.seek(0)
+            return pickle.load(file)
+
+    return made
+
+
+@pytest.fixture(scope="session")
+def movies(once):
+    return once("movies", lambda folder: write_movies(folder, users=240))
+
+
+@pytest.fixture(scope="session")
+def new_home(movies, once, tmp_path_factory):
     """Make a home of one's own, whose active version was fitted on `movies`."""
-    fitted = tmp_path_factory.mktemp("fitted")
-    run("reelrank-train", *movies.fit_arguments, home=fitted)
+
+    def fit(folder):
+        run("reelrank-train", *movies.fit_arguments, home=folder)
+        return folder
+
+    fitted = once("fitted", fit)
     return lambda: shutil.copytree(fitted, tmp_path_factory.mktemp("own") / "home")
 
 

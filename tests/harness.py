@@ -1,11 +1,14 @@
 """Real processes for tests: redis-server, `reelrank serve`, and the two commands."""
 
+import fcntl
 import os
+import random
 import shutil
 import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -21,13 +24,20 @@ from reelrank.registry import Registry
 SCRIPTS = Path(sys.executable).parent
 
 
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+def _unclaimed_ports():
+    """Below the range that systems give to outgoing connections, and locked against other test processes."""
+    claims = os.open(Path(tempfile.gettempdir(), f"reelrank-ports-{os.getuid()}"), os.O_CREAT | os.O_RDWR)
+    for port in random.Random().sample(range(10_000, 32_000), 22_000):
+        with suppress(OSError):
+            fcntl.lockf(claims, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, port)
+            socket.create_server(("127.0.0.1", port)).close()
+            yield port
 
 
-def wait_until(condition, seconds=60):
+free_port = _unclaimed_ports().__next__
+
+
+def wait_until(condition, seconds=120):
     """Return the condition's first true value. The limit only ends a hang; it measures nothing."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):

@@ -61,6 +61,7 @@ def test_it_answers_as_it_did(name, tmp_path):
         assert_same_replies(server, RECORDED[name]["reads"] + RECORDED[name].get("repeats", []))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["embedded", "redis"])
 def test_it_can_be_retrained_from_and_rolled_back_to(name, tmp_path):
     with Installation.unpacked(name, tmp_path) as installation:

@@ -20,6 +20,7 @@ def test_no_route_field_default_flag_variable_or_metric_is_gone(tmp_path):
     assert not gone, "\n".join(gone)
 
 
+@pytest.mark.slow
 def test_a_config_with_every_key_fits_through_the_module(tmp_path):
     movies = write_movies(tmp_path, feedback="click")
     command = [sys.executable, "-m", "reelrank_training", *movies.fit_arguments, "--config", CONFIG]
@@ -45,6 +46,7 @@ def test_the_other_config_choices_are_read(text, tmp_path):
     assert read != Config()
 
 
+@pytest.mark.slow
 def test_exit_codes_keep_their_meaning(tmp_path):
     assert (Ending.DONE, Ending.REJECTED, Ending.GAVE_WAY) == (0, 3, 4)
     for script, *failing in (("reelrank", "models", "rollback"), ("reelrank-train", "retrain")):

@@ -103,6 +103,7 @@ def test_an_undeclared_large_body_is_refused(server):
     assert server.http.post("/rank", content=iter([b" " * 2**20] * 4 + [b"{}"])).status_code == 413
 
 
+@pytest.mark.slow
 def test_generated_requests_give_no_5xx_and_no_reply_off_the_schema(server, tmp_path):
     checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
     command = [SCRIPTS / "schemathesis", "run", f"{server.url}/openapi.json", "--checks", checks]

@@ -4,8 +4,8 @@ from tests.training.retrain.installation import Site
 
 
 @pytest.fixture(scope="session")
-def first_site(tmp_path_factory):
-    return Site.fitted(tmp_path_factory.mktemp("retraining"))
+def first_site(once):
+    return once("retraining", Site.fitted)
 
 
 @pytest.fixture
