@@ -11,7 +11,7 @@ from reelrank.engine.engine import Prediction
 from reelrank.engine.explain import Contribution
 from reelrank.engine.ranking import RankedItem
 from reelrank.engine.similarity import SimilarItem
-from reelrank.features.schema import Feedback, Kind, Side
+from reelrank.features.schema import Feedback, Side
 from reelrank.serving.overview import VersionSummary
 from reelrank.serving.reader import PastEvent
 
@@ -111,7 +111,7 @@ class ErasedReply(ProfileReply):
 class FeatureSummary(Struct):
     name: str
     side: Side
-    kind: Kind
+    kind: str
     # Some of the values that the model knows.
     examples: list[str]
 

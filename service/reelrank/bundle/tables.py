@@ -12,7 +12,7 @@ from msgspec import Struct, field, msgpack
 from numpy.typing import NDArray
 
 from reelrank.features.history import History
-from reelrank.features.schema import Values
+from reelrank.features.schema import Schema, Values
 
 TABLES = "tables.sqlite"
 
@@ -55,17 +55,9 @@ def fold(text: str) -> str:
     return "".join(c for c in unicodedata.normalize("NFKD", text.casefold()) if not unicodedata.combining(c))
 
 
-def categories(features: Values) -> Iterator[tuple[str, str]]:
-    """Every (feature, value) by which a filter can find an item, numbers apart."""
-    for name, value in features.items():
-        if isinstance(value, list):
-            yield from ((name, part) for part in value)
-        elif isinstance(value, str):
-            yield name, value
-
-
 def write_tables(
     directory: Path,
+    schema: Schema,
     vocabulary: Mapping[str, int],
     items: Sequence[ItemRecord],
     unknown: Sequence[Sequence[str]],
@@ -74,7 +66,7 @@ def write_tables(
     """`unknown` names, per item, the features whose values the model has not seen."""
     postings: dict[tuple[str, str], list[int]] = defaultdict(list)
     for position, item in enumerate(items):
-        for key in categories(item.features):
+        for key in schema.labels(item.features):
             postings[key].append(position)
     pack = msgpack.Encoder().encode
     item_rows = (

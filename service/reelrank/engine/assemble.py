@@ -61,7 +61,7 @@ def assemble(
     with files.writing(directory):
         for name, array in arrays.items():
             np.save(directory / name, np.ascontiguousarray(array), allow_pickle=False)
-        write_tables(directory, vocabulary, items, unknown[:-1], users)
+        write_tables(directory, manifest.schema, vocabulary, items, unknown[:-1], users)
         if len(items) > index.EXHAUSTIVE_ITEMS:
             index.build(directory, manifest, tables, likes[:-1], queries)
         files.write_manifest(directory, manifest)

@@ -4,21 +4,21 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import islice, repeat
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from reelrank.bundle import files
 from reelrank.bundle.manifest import Manifest
-from reelrank.bundle.tables import Tables, categories, fold
+from reelrank.bundle.tables import Tables, fold
 from reelrank.engine.graphs import CUDA, DeviceItemTables, Floats, ItemTables, Positions
 from reelrank.engine.items import (
     encode_items,
     item_shares,
     item_values,
-    numeric_names,
     numeric_table,
+    ranged_features,
     unknown_features,
 )
 from reelrank.engine.model import Model
@@ -27,6 +27,7 @@ from reelrank.features.encoder import tokens
 from reelrank.features.schema import Values
 
 Mask = NDArray[np.bool_]
+_Cell = TypeVar("_Cell", bound=np.generic)
 _SEARCH_POOL = 500
 
 
@@ -36,7 +37,7 @@ class Item(NamedTuple):
     features: Values
 
 
-def _grown(array: NDArray[Any], rows: int) -> NDArray[Any]:
+def _grown(array: NDArray[_Cell], rows: int) -> NDArray[_Cell]:
     larger = np.zeros((rows, *array.shape[1:]), array.dtype)
     larger[: len(array)] = array
     return larger
@@ -107,7 +108,8 @@ class Catalogue:
         return names
 
     def numbers(self, feature: str, size: int) -> NDArray[np.float64]:
-        return self._numbers[:size, numeric_names(self._manifest.schema).index(feature)]
+        names = [ranged.name for ranged in ranged_features(self._manifest.schema)]
+        return self._numbers[:size, names.index(feature)]
 
     def having(self, feature: str, values: Sequence[str], size: int) -> Mask:
         changed = self.changed
@@ -171,9 +173,9 @@ class Catalogue:
             self.titles[position] = state.title
             self.withdrawn[position] = state.withdrawn
             self._unknown[position] = unknown_features(one)
-            for key in categories(self._changed_features.get(position, {})):
+            for key in schema.labels(self._changed_features.get(position, {})):
                 self._changed_postings[key].discard(position)
-            for key in categories(features):
+            for key in schema.labels(features):
                 self._changed_postings[key].add(position)
         self._changed_features |= items
         self.size += len(added)

@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from reelrank.engine.graphs import Graph, ItemTables, slots
 from reelrank.features.encoder import Encoded, Field, Vocabulary, encode
-from reelrank.features.schema import Schema, Value, Values
+from reelrank.features.kinds import KINDS
+from reelrank.features.schema import Feature, Schema, Value, Values
 
 
 def item_values(
@@ -32,12 +33,12 @@ def unknown_features(encoded: Encoded) -> list[str]:
     return [name for name in encoded.unknown if name != "item_id"]
 
 
-def numeric_names(schema: Schema) -> list[str]:
-    return [feature.name for feature in schema.on("item") if feature.kind == "numeric"]
+def ranged_features(schema: Schema) -> list[Feature]:
+    return [feature for feature in schema.on("item") if KINDS[feature.kind].ranged]
 
 
 def numeric_table(schema: Schema, items: Sequence[Values]) -> NDArray[np.float64]:
-    """One row per item and one column per numeric feature, for filters. Missing is NaN."""
-    names = numeric_names(schema)
-    rows = [[features.get(name, np.nan) for name in names] for features in items]
-    return np.array(rows, np.float64).reshape(len(items), len(names))
+    """One row per item and one column per ranged feature, for filters. Missing is NaN."""
+    ranged = [(feature.name, KINDS[feature.kind].amount) for feature in ranged_features(schema)]
+    rows = [[amount(item[name]) if name in item else np.nan for name, amount in ranged] for item in items]
+    return np.array(rows, np.float64).reshape(len(items), len(ranged))

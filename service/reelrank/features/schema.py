@@ -1,38 +1,23 @@
 """Which features exist, and what a valid value of each looks like."""
 
-import math
-import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Literal
 
 from msgspec import Struct
 
 from reelrank.errors import InputError
+from reelrank.features.kinds import KINDS
+from reelrank.features.kinds.base import Side as Side
 
-Side = Literal["user", "item", "context"]
-Kind = Literal["categorical", "list", "numeric"]
 Feedback = Literal["rating", "click", "positive"]
 Value = str | int | float | list[str]
 Values = dict[str, Value]
-
-LIST_SEPARATOR = "|"
-
-
-def category(raw: object) -> str:
-    """Spell a value the same way whether it came from a file or from JSON."""
-    if isinstance(raw, float) and raw.is_integer():
-        return str(int(raw))
-    text = unicodedata.normalize("NFC", str(raw).strip())
-    # pandas writes whole numbers so, once a column has an empty cell.
-    if text.endswith(".0") and text[:-2].removeprefix("-").isdecimal():
-        return text[:-2]
-    return text.lower() if text.lower() in ("true", "false") else text
 
 
 class Feature(Struct, frozen=True):
     name: str
     side: Side
-    kind: Kind
+    kind: str
 
     @property
     def key(self) -> str:
@@ -43,21 +28,10 @@ class Feature(Struct, frozen=True):
         """Return the canonical value, or None for a missing one."""
         if raw is None or (isinstance(raw, str) and not raw.strip()):
             return None
-        if self.kind == "list":
-            parts = raw if isinstance(raw, list) else category(raw).split(LIST_SEPARATOR)
-            return sorted({category(part) for part in parts} - {""}) or None
-        if isinstance(raw, list):
-            raise InputError(self.key, "takes one value, not a list")
-        return category(raw) if self.kind == "categorical" else self._number(raw)
-
-    def _number(self, raw: object) -> int | float:
         try:
-            number = float(str(raw))
-        except ValueError:
-            raise InputError(self.key, "must be a number") from None
-        if not math.isfinite(number):
-            raise InputError(self.key, "must be a finite number")
-        return int(number) if number.is_integer() and abs(number) < 2**53 else number
+            return KINDS[self.kind].parse(raw)
+        except ValueError as error:
+            raise InputError(self.key, str(error)) from None
 
 
 class Schema(Struct, frozen=True):
@@ -98,6 +72,12 @@ class Schema(Struct, frozen=True):
             if value is not None:
                 values[feature.name] = value
         return values
+
+    def labels(self, item: Values) -> Iterator[tuple[str, str]]:
+        """Every (feature, label) by which a filter can find an item."""
+        for feature in self.features:
+            if feature.side == "item" and feature.name in item:
+                yield from ((feature.name, label) for label in KINDS[feature.kind].labels(item[feature.name]))
 
     def is_click(self, rating: float) -> bool:
         return self.click_threshold is not None and rating >= self.click_threshold

@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 from reelrank.engine.query import situation
 from reelrank.features.encoder import encode
 from reelrank.features.history import FIRST_ITEM, NO_ITEM
+from reelrank.features.kinds.list import MAX_LIST_WIDTH
 from reelrank.features.schema import Feature
 from reelrank_training.data.load import load
 from reelrank_training.data.sources import Sources
-from reelrank_training.encoding.columns import MAX_LIST_WIDTH
+from reelrank_training.encoding.columns import LayoutBuilder
 from reelrank_training.encoding.corpus import encode_dataset
 from reelrank_training.encoding.examples import examples
-from reelrank_training.encoding.layout import LayoutBuilder
 from reelrank_training.encoding.split import Split
 from reelrank_training.export.records import user_records
 from tests.synthetic import DAY, START, write_csv, write_movies

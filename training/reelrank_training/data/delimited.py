@@ -1,26 +1,150 @@
-"""Read CSV, TSV and their relatives."""
+"""Read CSV, TSV and their relatives, one row for every row of the file."""
 
+import csv
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
 
+import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from reelrank.errors import DataError
 from reelrank_training.data.files import File, utf8_copy
-from reelrank_training.data.header import Header, IsHeader, find_header
-from reelrank_training.data.numbers import evident_decimal
-from reelrank_training.data.scanning import (
-    CELL_COUNT,
-    keep_empty_lines,
-    mark_end,
-    scan_any_quoting,
-    scan_whole,
-)
-from reelrank_training.data.table import TextTable, counted, numbered
+from reelrank_training.data.sql import BATCH_ROWS, connect
+from reelrank_training.data.table import TextTable, counted, numbered, trimmed
+from reelrank_training.data.values import evident_decimal
+
+SEPARATORS = ",;\t|"
+HEAD_ROWS = 100
+
+# How many of the expected names a row holds.
+IsHeader = Callable[[Sequence[str]], int]
+
+# With a null string that no cell holds, null means that the row ended early.
+READ_CSV = """
+    FROM read_csv($path, columns = $columns, delim = $separator, quote = $quote, escape = $quote,
+        skip = $skip, header = false, auto_detect = false, null_padding = true, parallel = false,
+        nullstr = chr(1), buffer_size = 8000000)
+"""
+OPEN_QUOTE = 'a quote is not closed; inside quotes, write " as ""'
+CELL_COUNT = "cell count"
+LAST_LINE = "\x04"
+MOST_CELLS = 10_000
 
 TOO_WIDE = "has more cells than the header; put quotes around a value that holds the separator"
 MOST_TOO_WIDE_SHARE = 0.01
+
+
+class Header(NamedTuple):
+    """`rows_above` counts the rows before the data; `width` the cells of the widest row seen."""
+
+    separator: str
+    names: list[str]
+    rows_above: int
+    width: int
+
+
+def _head(path: Path, separator: str) -> list[list[str]]:
+    rows: list[list[str]] = []
+    # Under a wrong separator a stray quote can swallow the rest of the file.
+    with path.open(encoding="utf-8", newline="") as text, suppress(csv.Error):
+        for row in islice(csv.reader(text, delimiter=separator, skipinitialspace=True), HEAD_ROWS):
+            rows.append([cell.strip() for cell in row])
+    return rows
+
+
+def _candidates(path: Path, is_header: IsHeader) -> Iterator[tuple[tuple[int, int, int], Header]]:
+    for separator in SEPARATORS:
+        rows = _head(path, separator)
+        widths = Counter(len(row) for row in rows if any(row))
+        for index, row in enumerate(rows):
+            if any(row):
+                known = is_header(row)
+                # With no known name in sight, the best guess still makes for a useful message.
+                usual = widths[len(row)] * (len(row) > 1)
+                last_named = max(position for position, name in enumerate(row) if name)
+                rank = (known, last_named if known else usual, -index)
+                yield rank, Header(separator, row[: last_named + 1], index + 1, max(map(len, rows[index:])))
+
+
+def find_header(path: Path, is_header: IsHeader) -> Header | None:
+    """The first of the longest rows with most of the expected names; None for an empty file."""
+    return max(_candidates(path, is_header), key=lambda ranked: ranked[0], default=(None, None))[1]
+
+
+def keep_empty_lines(block: str) -> str:
+    """DuckDB passes over empty lines, which would put every later row number off."""
+    if block.startswith("\n") or "\n\n" in block:
+        return re.sub(r"(?m)^\n", " \n", block)
+    return block
+
+
+def _cell_count(batch: pa.RecordBatch, width: int) -> pa.Array:
+    """Past the header's width only cells with a value count, since a trailing separator does no harm."""
+    spare = [trimmed(cells) for cells in batch.columns[width:] if cells.null_count < len(cells)]
+    return reduce(pc.add, (pc.is_valid(cells).cast(pa.int16()) for cells in batch.columns[:width] + spare))
+
+
+def _scan(path: Path, header: Header, quote: str) -> pa.Table:
+    """Cells under their positions, then the number of cells that each row has."""
+    width = len(header.names)
+    positions = [str(position) for position in range(header.width)]
+    schema = pa.schema([*((name, pa.string()) for name in positions[:width]), (CELL_COUNT, pa.int16())])
+    parameters = {
+        "path": str(path),
+        "columns": dict.fromkeys(positions, "VARCHAR"),
+        "separator": header.separator,
+        "quote": quote,
+        "skip": header.rows_above,
+    }
+    batches = []
+    with connect() as connection:
+        for batch in connection.sql(READ_CSV, params=parameters).to_arrow_reader(BATCH_ROWS):
+            columns = [*map(trimmed, batch.columns[:width]), _cell_count(batch, width)]
+            batches.append(pa.record_batch(columns, schema=schema))
+    return pa.Table.from_batches(batches, schema)
+
+
+def scan_whole(file: File, path: Path, header: Header, quote: str) -> pa.Table:
+    try:
+        cells = _scan(path, header, quote)
+    except (duckdb.Error, OSError) as error:
+        found = re.search(r"Expected Number of Columns: \d+ Found: (\d+)", str(error))
+        if found and header.width < int(found[1]) < MOST_CELLS:
+            return scan_whole(file, path, header._replace(width=2 * int(found[1])), quote)
+        line = re.search(r"on Line: (\d+)", str(error))
+        problem = OPEN_QUOTE if "unterminated quote" in str(error) else str(error).splitlines()[0]
+        raise DataError(f"{file}{f', row {line[1]}' if line else ''}: {problem}") from None
+    # A quote that stays open makes DuckDB drop the rest of the file without a word.
+    if not len(cells) or cells[0][-1].as_py() != LAST_LINE:
+        cut_short = len(cells) and cells[CELL_COUNT][-1].as_py() < len(header.names)
+        raise DataError(f"{file}, row {header.rows_above + len(cells) + (not cut_short)}: {OPEN_QUOTE}")
+    return cells.slice(0, len(cells) - 1)
+
+
+def scan_any_quoting(file: File, path: Path, header: Header, notes: list[str]) -> pa.Table:
+    """Many writers quote nothing, and so leave a title such as `"Crocodile" Dundee` as it is."""
+    try:
+        return scan_whole(file, path, header, '"')
+    except DataError:
+        cells = scan_whole(file, path, header, "")
+        quoted = [pc.match_substring_regex(column, r'^"[^"]*$|^".*"$') for column in cells.columns[:-1]]
+        if pc.any(reduce(pc.or_kleene, quoted)).as_py():
+            raise
+    notes.append(f"{file}: quotes were read as part of the values")
+    return cells
+
+
+def mark_end(path: Path) -> None:
+    with path.open("a", encoding="utf-8", newline="") as text:
+        text.write(f"\n{LAST_LINE}\n")
 
 
 def _tidy(file: File, cells: pa.Table, header: Header, notes: list[str]) -> TextTable:

@@ -1,19 +1,88 @@
 """Choose a table's features: by the schema if there is one, else by the config, else by inference."""
 
+import re
 from collections.abc import Iterator, Sequence
-from typing import cast
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from reelrank.errors import DataError
-from reelrank.features.schema import Feature, Kind, Schema, Side
-from reelrank_training.data.inference import QUANTITY_WORDS, LeftOut, infer_kind, name_words
-from reelrank_training.data.roles import find_name
-from reelrank_training.data.sources import IGNORE, DataConfig
-from reelrank_training.data.table import TextTable
-from reelrank_training.data.values import ARROW_TYPES, canonical
+from reelrank.errors import DataError, InputError
+from reelrank.features.kinds import KINDS
+from reelrank.features.kinds.base import Numbers
+from reelrank.features.kinds.list import ELEMENT_MARK
+from reelrank.features.kinds.numeric import QUANTITY_WORDS
+from reelrank.features.schema import Feature, Schema, Side
+from reelrank_training.data.sources import IGNORE, DataConfig, find_name
+from reelrank_training.data.table import Column, TextTable, counted, sample
+from reelrank_training.data.values import ARROW_TYPES, numbers, read_numbers, says_missing
 
 FeatureColumns = dict[Feature, pa.ChunkedArray]
+WORD = r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+"
+OCCASION_ID = r"(request|session|event|impression|transaction|order|row|trace)_?(id|uuid)"
+
+
+class FileCells:
+    """A column as the kinds see it: see `Cells`."""
+
+    def __init__(self, column: Column, side: Side, notes: list[str]) -> None:
+        self.column, self.side, self.notes = column, side, notes
+        self.words = [word.lower() for word in re.findall(WORD, column.name)] or [""]
+        self._filled = column.cells.drop_null()
+        self._sample = sample(self._filled)
+        self.texts: list[str] = self._sample.to_pylist()
+
+    def holds(self, pattern: str) -> bool:
+        return bool(pc.any(pc.match_substring_regex(self._filled, pattern)).as_py())
+
+    def distinct_share(self) -> float:
+        return float(pc.count_distinct(self._filled).as_py() / len(self._filled))
+
+    def sampled_numbers(self) -> Numbers:
+        cells = self._sample.filter(pc.invert(says_missing(self._sample)))
+        return np.asarray(min((read_numbers(cells, mark) for mark in ".,"), key=lambda read: read.null_count))
+
+    def numbers(self) -> pa.ChunkedArray:
+        column, values = self.column, numbers(self.column)
+        unread = column.unread(values)
+        if count := pc.sum(unread).as_py():
+            stray = pc.and_not(unread, says_missing(column.cells))
+            if pc.sum(stray).as_py() > len(values) - values.null_count:
+                raise DataError(f"{column}, {column.first(stray)} is not a number")
+            self.notes.append(
+                f"{column}: found no number in {counted(count, 'cell')}, read as missing "
+                f"(first: {column.first(unread)})"
+            )
+        return values
+
+
+def _parsed(column: Column, feature: Feature) -> pa.ChunkedArray:
+    """The service's own parser, once per distinct cell, so that the two cannot drift apart."""
+    distinct = pc.unique(column.cells).drop_null()
+    texts, parsed = distinct.to_pylist(), []
+    for text in texts:
+        try:
+            parsed.append(feature.parse(text[1:].split(ELEMENT_MARK) if text[0] == ELEMENT_MARK else text))
+        except InputError as error:
+            column.refuse(pc.equal(column.cells, text), f"does not fit: the feature {error.problem}")
+    if parsed == texts:
+        return column.cells
+    values = pa.array(parsed, ARROW_TYPES[feature.kind])
+    positions = pc.index_in(column.cells, distinct)
+    return pa.chunked_array([values.take(chunk) for chunk in positions.chunks], values.type)
+
+
+def _inferred(column: Column, side: Side, notes: list[str]) -> str:
+    cells = FileCells(column, side, notes)
+    name, kind = next((name, kind) for name, kind in KINDS.items() if kind.recognises(cells))
+    objection = kind.objection(cells) if cells.texts else "it has no values"
+    if side == "context" and re.fullmatch(OCCASION_ID, "_".join(cells.words)):
+        objection = "its values will not recur in later requests"
+    if objection:
+        notes.append(f"{column}: left out, as {objection}; to keep it, set its kind in [data.{side}]")
+    elif not kind.ranged and cells.words[-1] in QUANTITY_WORDS:
+        notes.append(f"{column}: read as categories, because its values are not plain numbers")
+    return IGNORE if objection else name
 
 
 def _configured(table: TextTable, names: Sequence[str], side: Side, config: DataConfig) -> dict[str, str]:
@@ -34,14 +103,9 @@ def _chosen(
 ) -> Iterator[Feature]:
     kinds = {**table.kinds, **_configured(table, names, side, config)}
     for name in names:
-        column = table.column(name)
-        kind = kinds.get(name) or infer_kind(column, side)
-        if isinstance(kind, LeftOut):
-            notes.append(f"{column}: left out, as {kind.reason}; to keep it, set its kind in [data.{side}]")
-        elif kind != IGNORE:
-            if kind == "categorical" and name not in kinds and name_words(name)[-1] in QUANTITY_WORDS:
-                notes.append(f"{column}: read as categories, because its values are not plain numbers")
-            yield Feature(name, side, cast(Kind, kind))
+        kind = kinds.get(name) or _inferred(table.column(name), side, notes)
+        if kind != IGNORE:
+            yield Feature(name, side, kind)
 
 
 def missing_features(features: Sequence[Feature], rows: int) -> FeatureColumns:
@@ -60,7 +124,8 @@ def feature_columns(
     columns: FeatureColumns = {}
     for feature in schema.on(side) if schema else _chosen(table, names, side, config, notes):
         if name := find_name([feature.name], names):
-            columns[feature] = canonical(table.column(name), feature, notes)
+            values = KINDS[feature.kind].read(FileCells(table.column(name), side, notes))
+            columns[feature] = _parsed(table.column(name), feature) if values is None else values
         else:
             notes.append(f"warning: {table.file} has no column {feature.name!r}; it is missing in every row")
             columns |= missing_features([feature], len(table.cells))

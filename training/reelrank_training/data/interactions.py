@@ -1,23 +1,93 @@
-"""Read the log of who saw, clicked or rated what."""
+"""Read the log of who saw, clicked or rated what, and decide which rows are clicks."""
 
+import math
 from typing import NamedTuple, get_args
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from reelrank.errors import DataError
-from reelrank.features.schema import Schema
-from reelrank_training.data import feedback
+from reelrank.features.schema import Feedback, Schema
 from reelrank_training.data.features import feature_columns
 from reelrank_training.data.files import File
 from reelrank_training.data.reader import check_ids, read_table, required_name
-from reelrank_training.data.roles import Role, find_name, role_names
-from reelrank_training.data.sources import DataConfig, Sources
-from reelrank_training.data.table import TextTable
-from reelrank_training.data.times import unix_seconds
+from reelrank_training.data.sources import DataConfig, Role, Sources, find_name, role_names
+from reelrank_training.data.table import Column, TextTable
+from reelrank_training.data.values import numbers, unix_seconds
+
+DEFAULT_THRESHOLD = 4.0
+DEFAULT_SCALE_TOP = 5.0
+YES = pa.array(["1", "true", "yes", "t", "y"])
+NO = pa.array(["0", "-1", "false", "no", "f", "n"])
 
 ID_ROLES: tuple[Role, ...] = ("user_id", "item_id")
 SECONDS_TO_1973 = 1e8
+
+
+class Labels(NamedTuple):
+    feedback: Feedback
+    rating: pa.ChunkedArray
+    clicked: pa.ChunkedArray
+    threshold: float | None = None
+    rating_range: tuple[float, float] | None = None
+
+
+def _no_ratings(count: int) -> pa.ChunkedArray:
+    return pa.chunked_array([pa.nulls(count, pa.float64())])
+
+
+def from_ratings(column: Column, threshold: float | None) -> Labels:
+    ratings = numbers(column)
+    column.refuse(pc.is_null(ratings), "is not a number")
+    span = pc.min_max(ratings).as_py()
+    if threshold is None:
+        column.refuse(
+            pc.greater(ratings, DEFAULT_SCALE_TOP),
+            f"is above 5, and ratings run from {span['min']:g} to {span['max']:g}; "
+            "pass --click-threshold with the lowest rating that counts as a click",
+        )
+        threshold = DEFAULT_THRESHOLD
+    if not math.isfinite(threshold):
+        raise DataError("--click-threshold must be a finite number")
+    clicked = pc.greater_equal(ratings, threshold)
+    return Labels("rating", ratings, clicked, float(threshold), (span["min"], span["max"]))
+
+
+def from_clicks(column: Column) -> Labels:
+    words = pc.replace_substring_regex(pc.utf8_lower(column.cells), r"[.,]0+$", "")
+    clicked = pc.is_in(words, YES)
+    unknown = pc.invert(pc.or_(clicked, pc.is_in(words, NO)))
+    column.refuse(
+        unknown,
+        "is not a click label; use 1 or 0, true or false, or yes or no, "
+        'or set clicked = "" under [data.columns] if this column is a feature',
+    )
+    return Labels("click", _no_ratings(len(clicked)), clicked)
+
+
+def all_positive(count: int) -> Labels:
+    return Labels("positive", _no_ratings(count), pa.chunked_array([np.ones(count, bool)]))
+
+
+def require_both_classes(column: Column, labels: Labels) -> None:
+    clicks = pc.sum(labels.clicked).as_py()
+    if 0 < clicks < len(labels.clicked):
+        return
+    if labels.rating_range:
+        low, high = labels.rating_range
+        remedy = (
+            f"ratings run from {low:g} to {high:g} and a click is {labels.threshold:g} or more; "
+            "choose another --click-threshold"
+        )
+    else:
+        remedy = "add rows of the other class"
+    if clicks:
+        remedy += ", or remove the column to train on positives only"
+    rows = f"{column.table.row(0)} to {column.table.row(-1)}"
+    raise DataError(
+        f"{column}, {rows}: one class only, {'every' if clicks else 'no'} row is a click; {remedy}"
+    )
 
 
 class Log(NamedTuple):
@@ -53,13 +123,11 @@ def _label_role(roles: dict[Role, str], sources: Sources, schema: Schema | None)
     return "clicked" if "clicked" in roles else None
 
 
-def _labels(
-    table: TextTable, name: str | None, role: Role | None, threshold: float | None
-) -> feedback.Labels:
+def _labels(table: TextTable, name: str | None, role: Role | None, threshold: float | None) -> Labels:
     if name is None:
-        return feedback.all_positive(len(table.cells))
+        return all_positive(len(table.cells))
     column = table.column(name)
-    return feedback.from_ratings(column, threshold) if role == "rating" else feedback.from_clicks(column)
+    return from_ratings(column, threshold) if role == "rating" else from_clicks(column)
 
 
 def _label_notes(file: str, roles: dict[Role, str], label: Role | None) -> list[str]:
@@ -100,7 +168,7 @@ def read_log(file: File, sources: Sources, schema: Schema | None, notes: list[st
     if schema is None:
         notes += _label_notes(table.file, roles, label)
         if label:
-            feedback.require_both_classes(table.column(roles[label]), labels)
+            require_both_classes(table.column(roles[label]), labels)
 
     others = [name for name in table.names if name not in roles.values()]
     features = feature_columns(table, others, "context", config, schema, notes)

@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reelrank.errors import DataError
-from reelrank.features.schema import LIST_SEPARATOR, Kind
+from reelrank.features.kinds.list import LIST_SEPARATOR
 from reelrank_training.data.delimited import read_headerless
 from reelrank_training.data.files import File, plain_name
-from reelrank_training.data.roles import find_name
+from reelrank_training.data.sources import find_name
 from reelrank_training.data.table import TextTable, trimmed
 
 GENRES_100K = [
@@ -35,7 +35,7 @@ LAYOUTS = [
     ("ratings.dat", "movies.dat", "users.dat"),
     ("ratings.csv", "movies.csv", "users.csv"),
 ]
-KINDS: dict[str, Kind] = {
+KINDS = {
     "year": "numeric",
     "genres": "list",
     "age": "numeric",

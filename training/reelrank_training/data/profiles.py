@@ -13,8 +13,7 @@ from reelrank_training.data.features import feature_columns, missing_features
 from reelrank_training.data.files import File, plain_name
 from reelrank_training.data.movielens import as_movies
 from reelrank_training.data.reader import check_ids, read_table, required_name
-from reelrank_training.data.roles import USUAL_NAMES, Role, find_name, role_names
-from reelrank_training.data.sources import DataConfig
+from reelrank_training.data.sources import USUAL_NAMES, DataConfig, Role, find_name, role_names
 from reelrank_training.data.table import Column, TextTable, counted
 
 ProfileSide = Literal["user", "item"]

@@ -1,23 +1,125 @@
 """Read any supported file as a table of text, and find the columns that it must have."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
+import duckdb
+import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from reelrank.errors import DataError
+from reelrank.features.kinds.list import ELEMENT_MARK
 from reelrank_training.data.delimited import read_delimited
-from reelrank_training.data.files import File, plain_name
+from reelrank_training.data.files import File, plain_name, read_bytes, utf8_copy
 from reelrank_training.data.movielens import read_native
-from reelrank_training.data.roles import Role, find_name
-from reelrank_training.data.sources import DataConfig
-from reelrank_training.data.table import ELEMENT_MARK, Column, TextTable
-from reelrank_training.data.typed import read_json_lines, read_parquet
+from reelrank_training.data.sources import DataConfig, Role, find_name
+from reelrank_training.data.sql import BATCH_ROWS, connect
+from reelrank_training.data.table import Column, TextTable, numbered, trimmed
+
+OBJECT_MARK = "\x03"
+JSON_MACROS = f"""
+    CREATE MACRO scalar_text(value) AS CASE
+        WHEN json_type(value) <> 'DOUBLE' THEN value ->> '$'
+        WHEN NOT isfinite(value::DOUBLE) THEN NULL
+        WHEN value::DOUBLE % 1 = 0 AND regexp_matches(value, '[.eE]') THEN printf('%.0f', value::DOUBLE)
+        ELSE value ->> '$' END;
+    CREATE MACRO cell_text(value) AS CASE
+        WHEN json_type(value) = 'OBJECT' THEN '{OBJECT_MARK}'
+        WHEN json_type(value) <> 'ARRAY' THEN scalar_text(value)
+        ELSE array_to_string(['{ELEMENT_MARK}' || scalar_text(part) FOR part IN value::JSON[]], '') END;
+"""
+READ_JSON = "FROM read_json($path, format = $format, records = true, maximum_depth = 1, sample_size = -1)"
 
 LONGEST_ID = 256
 LISTED_COLUMNS = 30
 SPREADSHEET_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers")
+
+
+def _float_text(values: pa.Array) -> pa.Array:
+    values = pc.if_else(pc.is_nan(values), None, values)
+    whole = pc.and_(pc.equal(pc.floor(values), values), pc.less(pc.abs(values), 2.0**63))
+    integers = pc.if_else(whole, values, None).cast(pa.int64(), safe=False)
+    return pc.coalesce(integers.cast(pa.string()), values.cast(pa.string()))
+
+
+def _list_text(values: pa.Array) -> pa.Array:
+    lists = values.cast(pa.list_(values.type.value_type))
+    marked = pc.binary_join_element_wise(ELEMENT_MARK, pc.fill_null(_text(lists.values), ""), "")
+    return pc.binary_join(pa.ListArray.from_arrays(lists.offsets, marked), "")
+
+
+def _text(values: pa.Array) -> pa.Array:
+    kind = values.type
+    if pa.types.is_dictionary(kind):
+        return _text(values.dictionary_decode())
+    if pa.types.is_floating(kind):
+        return _float_text(values)
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        return _list_text(values)
+    if pa.types.is_timestamp(kind):
+        values = values.cast(pa.timestamp(kind.unit))
+    if pa.types.is_decimal(kind):
+        return pc.replace_substring_regex(values.cast(pa.string()), r"\.0*$", "")
+    if kind == pa.uuid():
+        return pa.array([value and str(value) for value in values.to_pylist()], pa.string())
+    return values.cast(pa.string())
+
+
+def _table(file: File, columns: dict[str, pa.ChunkedArray], notes: list[str]) -> TextTable:
+    if not columns:
+        raise DataError(f"{file}: is empty, or holds no records with named values")
+    cells = pa.table(list(columns.values()), [name.strip() for name in columns])
+    return TextTable(str(file), cells, numbered(len(cells)), "record", ".").skip_blank(notes)
+
+
+def read_parquet(file: File, notes: list[str]) -> TextTable:
+    try:
+        source = pq.read_table(file if isinstance(file, Path) else pa.BufferReader(read_bytes(file)))
+    except (pa.ArrowException, OSError) as error:
+        raise DataError(f"{file}: is not a readable Parquet file: {error}") from None
+    columns = {}
+    for name in source.column_names:
+        try:
+            chunks = [trimmed(_text(chunk)) for chunk in source[name].chunks]
+            columns[name] = pa.chunked_array(chunks, pa.string())
+        except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
+            notes.append(f"{file}: left out column {name!r}, of type {source[name].type}")
+        source = source.drop_columns(name)
+    return _table(file, columns, notes)
+
+
+def _json_columns(file: File, path: Path, notes: list[str]) -> dict[str, pa.ChunkedArray]:
+    with path.open(encoding="utf-8") as text:
+        start = text.read(100).lstrip()
+    if not start:
+        return {}
+    source = {"path": str(path), "format": "array" if start[0] == "[" else "newline_delimited"}
+    with connect() as connection:
+        connection.execute(JSON_MACROS)
+        result = connection.sql(f"SELECT cell_text(COLUMNS(*)) {READ_JSON}", params=source)
+        table = result.to_arrow_reader(BATCH_ROWS).read_all()
+    columns = {}
+    for name, cells in zip(table.column_names, table.columns, strict=True):
+        if pc.any(pc.equal(cells, OBJECT_MARK)).as_py():
+            notes.append(f"{file}: left out column {name!r}, which holds objects")
+        else:
+            columns[name] = trimmed(cells)
+    return columns
+
+
+def read_json_lines(file: File, notes: list[str]) -> TextTable:
+    with utf8_copy(file) as path:
+        try:
+            return _table(file, _json_columns(file, path, notes), notes)
+        except (duckdb.Error, OSError) as error:
+            line = re.search(r"in line (\d+)", str(error))
+            # DuckDB names the line after the faulty one.
+            place = f"{file}, record {int(line[1]) - 1}" if line else file
+            raise DataError(f"{place}: is not valid JSON Lines, with one whole object on each line") from None
 
 
 def _read(file: File, ids: Mapping[Role, Sequence[str]], notes: list[str]) -> TextTable:

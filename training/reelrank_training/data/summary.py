@@ -7,7 +7,6 @@ import pyarrow.compute as pc
 from rich.table import Column, Table
 from rich.text import Text
 
-from reelrank.features.schema import Feature
 from reelrank_training.data.dataset import Dataset
 from reelrank_training.data.table import counted
 
@@ -15,13 +14,13 @@ EXAMPLES = 3
 EPOCH = datetime.fromtimestamp(0, UTC)
 
 
-def _values(feature: Feature, values: pa.ChunkedArray) -> str:
+def _values(values: pa.ChunkedArray) -> str:
     if values.null_count == len(values):
         return "none"
-    if feature.kind == "numeric":
+    if pa.types.is_floating(values.type):
         span = pc.min_max(values).as_py()
         return f"{span['min']:g} to {span['max']:g}"
-    distinct = pc.unique(pc.list_flatten(values) if feature.kind == "list" else values).drop_null()
+    distinct = pc.unique(pc.list_flatten(values) if pa.types.is_list(values.type) else values).drop_null()
     examples = ", ".join(value[:20] for value in distinct[:EXAMPLES].to_pylist())
     return f"{len(distinct):,}: {examples}{', ...' if len(distinct) > EXAMPLES else ''}"
 
@@ -56,5 +55,5 @@ def schema_table(dataset: Dataset) -> Table:
         values = sides[feature.side][feature.key]
         missing = f"{values.null_count:,}" if values.null_count else ""
         # Text, so that brackets in the user's data are not taken for markup.
-        table.add_row(Text(feature.key), feature.kind, Text(_values(feature, values)), missing)
+        table.add_row(Text(feature.key), feature.kind, Text(_values(values)), missing)
     return table

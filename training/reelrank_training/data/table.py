@@ -10,10 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from reelrank.errors import DataError
-from reelrank.features.schema import Kind
 
-# Precedes each element of a Parquet or JSON list, whose elements may themselves hold a "|".
-ELEMENT_MARK = "\x02"
 SHOWN_LENGTH = 40
 
 
@@ -71,7 +68,7 @@ class TextTable:
     row_numbers: NDArray[np.int32]
     row_word: str = "row"
     decimal: str | None = None
-    kinds: Mapping[str, Kind] = field(default_factory=dict)
+    kinds: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def names(self) -> list[str]:

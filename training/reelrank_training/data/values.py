@@ -1,19 +1,54 @@
-"""Turn a column's text into a feature's canonical values."""
+"""Read numbers and times as files spell them. A time without an offset is UTC."""
 
+import re
+
+import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from reelrank.errors import DataError
-from reelrank.features.schema import Feature, Kind
-from reelrank_training.data.numbers import numbers
-from reelrank_training.data.table import ELEMENT_MARK, Column, counted
+from reelrank.features.kinds import KINDS
+from reelrank.features.times import LARGEST_SECONDS, SECONDS_AT_1900
+from reelrank_training.data.sources import DataConfig
+from reelrank_training.data.sql import computed
+from reelrank_training.data.table import Column, TextTable
 
-ARROW_TYPES: dict[Kind, pa.DataType] = {
-    "categorical": pa.string(),
-    "list": pa.list_(pa.string()),
-    "numeric": pa.float64(),
+_TYPES: dict[object, pa.DataType] = {
+    str: pa.string(),
+    float: pa.float64(),
+    list[str]: pa.list_(pa.string()),
 }
+ARROW_TYPES = {name: _TYPES[kind.value_type] for name, kind in KINDS.items()}
 MISSING_NUMBERS = pa.array(["na", "n/a", "#n/a", "nan", "null", "none", "unknown", "\\n", "-", "?"])
+
+GROUP_MARKS = {".": "[, '\u00a0\u202f]", ",": "[. '\u00a0\u202f]"}
+EVIDENCE_ROWS = 1000
+
+PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
+SPREADSHEET_DAY_OF_1970 = 25569
+SPREADSHEET_DAY_OF_2100 = 73051
+SECONDS_A_DAY = 86400.0
+
+ISO_8601 = r"""CASE WHEN regexp_matches(cell, '^\d{4}[-/]\d') THEN epoch(coalesce(
+    TRY_CAST(cell AS TIMESTAMPTZ),
+    TRY_CAST(regexp_replace(replace(cell, ',', '.'), ' ([+-][\d:]+)$', '\1') AS TIMESTAMPTZ))) END"""
+CLOCKS = (" %H:%M:%S", " %H:%M", "", "T%H:%M:%S", " %H:%M:%S.%f", " %H:%M:%S%z", " %I:%M:%S %p", " %I:%M %p")
+COMPACT_FORMATS = ["%Y%m%d", "%Y%m%d%H%M%S", "%Y%m%dT%H%M%S", "%Y%m%dT%H%M%SZ", "%Y%m%dT%H%M%S%z"]
+COMPACT_DATE = r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d(T?\d{6}(Z|[+-]\d{4})?)?$"
+# Two-digit years come first, because %Y would take "24" for the year 24.
+DAY_FIRST = ("%d/%m/%y", "%d/%m/%Y", "%d-%m-%Y")
+MONTH_FIRST = ("%m/%d/%y", "%m/%d/%Y", "%m-%d-%Y")
+UNAMBIGUOUS = (
+    "%d.%m.%y",
+    "%d.%m.%Y",
+    "%d-%b-%y",
+    "%d-%b-%Y",
+    "%d %b %Y",
+    "%d %B %Y",
+    "%b %d, %Y",
+    "%B %d, %Y",
+)
+DATE_WITH_YEAR_LAST = r"^(\d\d?[/.]\d\d?[/.]\d\d|\d\d?-\d\d?-\d{4}|\d\d?[ -][A-Za-z]|[A-Za-z]+ \d)"
 
 
 def says_missing(cells: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -21,32 +56,123 @@ def says_missing(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.is_in(pc.utf8_lower(cells), MISSING_NUMBERS)
 
 
-def _numeric(column: Column, notes: list[str]) -> pa.ChunkedArray:
-    values = numbers(column)
-    unread = column.unread(values)
-    if count := pc.sum(unread).as_py():
-        stray = pc.and_not(unread, says_missing(column.cells))
-        read = len(values) - values.null_count
-        if pc.sum(stray).as_py() > read:
-            raise DataError(f"{column}, {column.first(stray)} is not a number, but the feature is numeric")
-        notes.append(
-            f"{column}: found no number in {counted(count, 'cell')}, read as missing "
-            f"(first: {column.first(unread)})"
+def _pattern(decimal: str) -> str:
+    whole = rf"(\d+|[1-9]\d{{0,2}}({GROUP_MARKS[decimal]}\d{{3}})+)"
+    mark = re.escape(decimal)
+    return rf"^[+-]?({whole}({mark}\d*)?|{mark}\d+)([eE][+-]?\d+)?$"
+
+
+def _finite(numbers: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.if_else(pc.is_finite(numbers), numbers, None)
+
+
+def read_numbers(cells: pa.ChunkedArray, decimal: str) -> pa.ChunkedArray:
+    """Null where a cell is no finite number."""
+    cells = pc.replace_substring(cells, "\u2212", "-")
+    cells = pc.if_else(pc.match_substring_regex(cells, _pattern(decimal)), cells, None)
+    cells = pc.replace_substring_regex(cells, GROUP_MARKS[decimal], "")
+    return _finite(pc.replace_substring(cells, decimal, ".").cast(pa.float64()))
+
+
+def evident_decimal(table: TextTable) -> str | None:
+    """The mark that the file's first rows show, in a column that no other mark would fit."""
+    shown = set()
+    for cells in table.cells.slice(0, EVIDENCE_ROWS).columns:
+        fitting = [mark for mark in GROUP_MARKS if read_numbers(cells, mark).null_count == cells.null_count]
+        if len(fitting) == 1:
+            shown.update(fitting)
+    return shown.pop() if len(shown) == 1 else None
+
+
+def numbers(column: Column) -> pa.ChunkedArray:
+    """Read a column by the mark that fits more of it. Null where a cell is no finite number."""
+    decimal = column.table.decimal
+    if decimal != "," or not pc.any(pc.match_substring(column.cells, ".")).as_py():
+        try:
+            return _finite(column.cells.cast(pa.float64()))
+        except pa.ArrowInvalid:
+            pass
+    point, comma = read_numbers(column.cells, "."), read_numbers(column.cells, ",")
+    if point.null_count != comma.null_count:
+        return point if point.null_count < comma.null_count else comma
+    if decimal is None:
+        column.refuse(
+            pc.and_(pc.not_equal(point, comma), pc.match_substring(column.cells, ",")),
+            'may have a decimal comma or a thousands separator; set decimal = "," or "." under [data]',
         )
+    return comma if decimal == "," else point
+
+
+def _by_formats(cells: pa.ChunkedArray, formats: list[str]) -> pa.ChunkedArray:
+    return computed("epoch(try_strptime(cell, $formats))", cells, formats=formats)
+
+
+def _by_dates(cells: pa.ChunkedArray, dates: tuple[str, ...]) -> pa.ChunkedArray:
+    return _by_formats(cells, [date + clock for clock in CLOCKS for date in dates])
+
+
+def _year_last(column: Column) -> pa.ChunkedArray:
+    cells = pc.if_else(pc.match_substring_regex(column.cells, DATE_WITH_YEAR_LAST), column.cells, None)
+    day_first, month_first = _by_dates(cells, DAY_FIRST), _by_dates(cells, MONTH_FIRST)
+    if day_first.null_count == month_first.null_count:
+        column.refuse(
+            pc.not_equal(day_first, month_first),
+            "is ambiguous: the day or the month may come first; set date_format under [data], "
+            'such as "%d/%m/%Y" or "%m/%d/%Y %H:%M"',
+        )
+    seconds = min(day_first, month_first, key=lambda reading: reading.null_count)
+    return pc.coalesce(seconds, _by_dates(pc.if_else(pc.is_null(seconds), cells, None), UNAMBIGUOUS))
+
+
+def _from_numbers(column: Column, unit: str | None) -> pa.ChunkedArray:
+    values = numbers(column)
+    if unit == "spreadsheet":
+        days = pc.subtract(values, SPREADSHEET_DAY_OF_1970)
+        return pc.round(pc.multiply(days, SECONDS_A_DAY), 3)
+    if unit:
+        return pc.divide(values, PER_SECOND[unit])
+    span = pc.min_max(values).as_py()
+    if (
+        not values.null_count
+        and SPREADSHEET_DAY_OF_1970 < span["min"] <= span["max"] < SPREADSHEET_DAY_OF_2100
+    ):
+        raise DataError(
+            f"{column}, {column.first(pc.is_valid(values))} is ambiguous: it may count a spreadsheet's days "
+            'or seconds; set timestamp_unit = "spreadsheet" or "s" under [data]'
+        )
+    # Value by value, because logs that were joined together may differ in unit.
+    for _ in range(len(PER_SECOND) - 1):
+        values = pc.if_else(pc.greater(values, LARGEST_SECONDS), pc.divide(values, 1e3), values)
     return values
 
 
-def canonical(column: Column, feature: Feature, notes: list[str]) -> pa.ChunkedArray:
-    if feature.kind == "numeric":
-        return _numeric(column, notes)
-    if feature.kind == "categorical":
-        column.refuse(pc.starts_with(column.cells, ELEMENT_MARK), "is a list, but the feature is categorical")
-    # The service's own parser, once per distinct value, so that the two cannot drift apart.
-    distinct = pc.unique(column.cells).drop_null()
-    texts = distinct.to_pylist()
-    parsed = [feature.parse(text.split(ELEMENT_MARK) if text[0] == ELEMENT_MARK else text) for text in texts]
-    if parsed == texts:
-        return column.cells
-    values = pa.array(parsed, ARROW_TYPES[feature.kind])
-    positions = pc.index_in(column.cells, distinct)
-    return pa.chunked_array([values.take(chunk) for chunk in positions.chunks], values.type)
+def _inferred(column: Column) -> pa.ChunkedArray:
+    cells = column.cells
+    if pc.all(pc.match_substring_regex(cells, COMPACT_DATE)).as_py():
+        return _by_formats(cells, COMPACT_FORMATS)
+    seconds = computed(ISO_8601, cells)
+    if seconds.null_count:
+        seconds = pc.coalesce(seconds, _from_numbers(column, None))
+    return pc.coalesce(seconds, _year_last(column)) if seconds.null_count else seconds
+
+
+def unix_seconds(column: Column, config: DataConfig) -> pa.ChunkedArray:
+    if config.date_format:
+        try:
+            seconds = _by_formats(column.cells, [config.date_format])
+        except duckdb.Error as error:
+            raise DataError(f"date_format under [data] is not valid: {str(error).splitlines()[0]}") from None
+        problem = f"does not fit the date_format {config.date_format!r}"
+    elif config.timestamp_unit:
+        seconds = _from_numbers(column, config.timestamp_unit)
+        problem = "is not a number, which timestamp_unit calls for"
+    else:
+        seconds = _inferred(column)
+        problem = (
+            "is not a time like the other rows'; use Unix time or ISO 8601, set date_format under [data], "
+            'or set timestamp = "" under [data.columns] if this column is a feature'
+        )
+    column.refuse(pc.is_null(seconds), problem)
+    implausible = pc.or_(pc.less(seconds, SECONDS_AT_1900), pc.greater(seconds, LARGEST_SECONDS))
+    column.refuse(implausible, "lies before 1900 or thousands of years from now")
+    return seconds

@@ -1,4 +1,4 @@
-"""`Field.encode`, a whole column at a time."""
+"""Give each field its rows of the embedding table, and encode its column."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,10 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reelrank.features.encoder import Field
+from reelrank.features.kinds import FIELD_KINDS
+from reelrank.features.schema import Feature, Side
 from reelrank_training.arrays import Floats, Ints
-
-NUMERIC_KNOTS = 12
-MAX_LIST_WIDTH = 16
 
 
 class Slots(NamedTuple):
@@ -22,9 +21,7 @@ class Slots(NamedTuple):
 
     @classmethod
     def unknown(cls, field: Field, count: int) -> "Slots":
-        weights = np.zeros((count, field.width), np.float32)
-        weights[:, 0] = 1
-        return cls(np.full((count, field.width), field.first_row, np.int32), weights)
+        return cls(*field.unknown(count))
 
     @classmethod
     def joined(cls, parts: Sequence["Slots"], count: int) -> "Slots":
@@ -47,50 +44,31 @@ def positions_in(column: pa.ChunkedArray, values: pa.Array) -> Ints:
     return np.asarray(pc.index_in(column, value_set=values).fill_null(-1))
 
 
-def distinct(column: pa.ChunkedArray) -> pa.Array:
-    values = pc.list_flatten(column) if pa.types.is_list(column.type) else column
-    return pc.unique(values).drop_null().sort()
+class LayoutBuilder:
+    """Hands out rows in the order of the calls. Only a value that occurs in the log gets one."""
 
+    def __init__(self) -> None:
+        self.fields: list[Field] = []
+        self.vocabulary: dict[str, int] = {}
 
-def list_width(column: pa.ChunkedArray) -> int:
-    return min(pc.max(pc.list_value_length(column)).as_py() or 1, MAX_LIST_WIDTH)
+    @property
+    def next_row(self) -> int:
+        return sum(field.size for field in self.fields)
 
+    def ids(self, side: Side, trained: int, total: int) -> Slots:
+        self.fields.append(field := Field(f"{side}_id", side, "id", self.next_row, trained + 1))
+        slots = Slots.unknown(field, total)
+        slots.rows[:trained, 0] += np.arange(1, trained + 1)
+        return slots
 
-def quantile_knots(numbers: Floats) -> tuple[float, ...]:
-    present = numbers[~np.isnan(numbers)]
-    if not len(present):
-        return ()
-    return tuple(np.unique(np.quantile(present, np.linspace(0, 1, NUMERIC_KNOTS), method="nearest")).tolist())
+    def time(self, times: Floats) -> Slots:
+        return self.feature(Feature("time", "context", "time"), pa.table({"context.time": times}), len(times))
 
-
-def encode_indices(field: Field, indices: Ints) -> Slots:
-    """One value per example, given as its place among the field's known values."""
-    slots = Slots.unknown(field, len(indices))
-    slots.rows[:, 0] += np.where((indices >= 0) & (indices < field.size - 1), indices + 1, 0)
-    return slots
-
-
-def encode_lists(field: Field, column: pa.ChunkedArray, values: pa.Array) -> Slots:
-    lists = column.combine_chunks()
-    indices = positions_in(pc.list_flatten(lists), values)
-    owners = np.asarray(pc.list_parent_indices(lists))[indices >= 0]
-    indices = indices[indices >= 0]
-    places = np.arange(len(owners)) - np.searchsorted(owners, owners)
-    fits = places < field.width
-    owners, indices, places = owners[fits], indices[fits], places[fits]
-    slots = Slots.unknown(field, len(column))
-    slots.rows[owners, places] += indices + 1
-    slots.weights[owners, places] = 1 / np.bincount(owners)[owners]
-    return slots
-
-
-def encode_numbers(field: Field, numbers: Floats) -> Slots:
-    slots = Slots.unknown(field, len(numbers))
-    if field.knots:
-        present = ~np.isnan(numbers)
-        place = np.interp(numbers[present], field.knots, np.arange(len(field.knots)))
-        below = place.astype(np.int32)
-        inside = (numbers[present] >= field.knots[0]) & (numbers[present] < field.knots[-1])
-        slots.rows[present] += np.column_stack([below + 1, (below + 2) * inside])
-        slots.weights[present] = np.column_stack([1 - (place - below), place - below])
-    return slots
+    def feature(self, feature: Feature, table: pa.Table, trained: int) -> Slots:
+        """Encode the whole table with the values of its first `trained` rows."""
+        kind, column = FIELD_KINDS[feature.kind], table[feature.key].combine_chunks()
+        field = Field(feature.name, feature.side, feature.kind, self.next_row)
+        field, labels = kind.fit(field, column, trained)
+        self.fields.append(field)
+        self.vocabulary |= {field.token(label): row for row, label in enumerate(labels, field.first_row + 1)}
+        return Slots(*kind.encode_column(field, column, self.vocabulary))

@@ -9,8 +9,7 @@ from reelrank.features.encoder import Layout
 from reelrank.features.schema import Schema
 from reelrank_training.arrays import Ints
 from reelrank_training.data.dataset import Dataset
-from reelrank_training.encoding.columns import Slots, positions_in
-from reelrank_training.encoding.layout import LayoutBuilder
+from reelrank_training.encoding.columns import LayoutBuilder, Slots, positions_in
 from reelrank_training.encoding.log import Histories, Log, mostly_tied
 
 

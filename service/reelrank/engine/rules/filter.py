@@ -1,33 +1,28 @@
 """Restrict a ranking by item features."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 
 from reelrank.engine.catalogue import Catalogue, Mask
 from reelrank.errors import InputError
+from reelrank.features.kinds import KINDS
+from reelrank.features.kinds.base import Index
+from reelrank.features.kinds.base import Range as Range
 from reelrank.features.schema import Feature, Schema
 
 
-class Range(NamedTuple):
-    """Both ends are included."""
-
-    min: float = -np.inf
-    max: float = np.inf
-
-
 def _condition(catalogue: Catalogue, feature: Feature, wanted: object, size: int) -> Mask:
+    kind, name = KINDS[feature.kind], feature.name
+    index = Index(partial(catalogue.numbers, name, size), partial(catalogue.having, name, size=size))
     if isinstance(wanted, Range):
-        if feature.kind != "numeric":
-            raise InputError(feature.key, "min and max need a numeric feature; give a list of values")
-        numbers = catalogue.numbers(feature.name, size)
-        return (numbers >= wanted.min) & (numbers <= wanted.max)
-    parsed = [feature.parse(one) for one in (wanted if isinstance(wanted, list) else [wanted])]
-    values = [part for one in parsed if one is not None for part in (one if isinstance(one, list) else [one])]
-    if feature.kind == "numeric":
-        return np.isin(catalogue.numbers(feature.name, size), np.array(values, np.float64))
-    return catalogue.having(feature.name, [str(value) for value in values], size)
+        try:
+            return kind.within(index, wanted)
+        except ValueError as error:
+            raise InputError(feature.key, str(error)) from None
+    parsed = map(feature.parse, wanted if isinstance(wanted, list) else [wanted])
+    return kind.among(index, [value for value in parsed if value is not None])
 
 
 def matching(catalogue: Catalogue, schema: Schema, conditions: Mapping[str, object], size: int) -> Mask:
