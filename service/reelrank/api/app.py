@@ -9,24 +9,21 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import cache, partial
 from importlib.metadata import version
-from typing import Any
+from typing import get_args
 
 from fastapi import FastAPI, Request, Response
-from fastapi.exceptions import RequestValidationError
-from starlette.exceptions import HTTPException
 
 from reelrank.api.gateway import Gateway
-from reelrank.api.problems import problem_reply
 from reelrank.api.routes import console, items, operations, scoring, users
-from reelrank.api.routing import BodyRoute, openapi_schema
+from reelrank.api.routing import BodyRoute, Refusal, openapi_schema, problem_reply
 from reelrank.errors import ReelrankError
-from reelrank.serving.worker import running
+from reelrank.serving.worker import Worker, running
 from reelrank.settings import Settings, read
 
 log = logging.getLogger(__name__)
 
 
-async def _refuse(_: Request, error: Any) -> Response:
+async def _refuse(_: Request, error: Refusal) -> Response:
     return problem_reply(error)
 
 
@@ -34,7 +31,7 @@ def create_app() -> Gateway:
     settings = read(Settings)
 
     @asynccontextmanager
-    async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, Any]]:
+    async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, Worker]]:
         async with AsyncExitStack() as stack:
             try:
                 worker = await stack.enter_async_context(running(settings))
@@ -59,7 +56,7 @@ def create_app() -> Gateway:
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
-        exception_handlers=dict.fromkeys([ReelrankError, HTTPException, RequestValidationError], _refuse),
+        exception_handlers=dict.fromkeys(get_args(Refusal), _refuse),
     )
     for module in (scoring, users, items, operations, console):
         app.include_router(module.router)

@@ -17,9 +17,8 @@ from starlette.types import Message, Receive, Scope, Send
 from reelrank import logs
 from reelrank.api import metrics
 from reelrank.api.access import Access
-from reelrank.api.problems import problem_reply
 from reelrank.api.replies import Problem, json_reply
-from reelrank.api.routing import BODY, REQUEST_ID, BodyRoute
+from reelrank.api.routing import BODY, REQUEST_ID, BodyRoute, problem_reply
 from reelrank.errors import OverloadError, ReelrankError
 from reelrank.settings import Settings
 

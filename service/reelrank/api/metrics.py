@@ -2,10 +2,13 @@
 
 import os
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
-from typing import Any
+from typing import TypeVar
 
+import numpy as np
+from msgspec import Struct
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest, multiprocess
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
@@ -13,8 +16,12 @@ from prometheus_client.registry import Collector
 from reelrank.serving.reader import Answer
 from reelrank.serving.worker import Worker
 
+T = TypeVar("T")
+
 MULTIPROCESS_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
 _SECONDS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5)
+# Probes, pages and the console's own polling would pass for traffic.
+_TRAFFIC = ("/rank", "/predict", "/explain", "/events", "/items", "/users")
 
 _own = CollectorRegistry()
 _requests = Counter("reelrank_requests", "Requests.", ["route", "status"], registry=_own)
@@ -44,33 +51,38 @@ _events = Counter("reelrank_events", "Events acknowledged.", ["result"], registr
 
 
 @cache
-def _series(metric: Counter | Histogram, *labels: str | int) -> Any:
+def _counter(metric: Counter, *labels: str | int) -> Counter:
+    return metric.labels(*labels)
+
+
+@cache
+def _histogram(metric: Histogram, *labels: str) -> Histogram:
     return metric.labels(*labels)
 
 
 def count_request(route: str, status: int, seconds: float) -> None:
-    _series(_requests, route, status).inc()
-    _series(_latency, route).observe(seconds)
+    _counter(_requests, route, status).inc()
+    _histogram(_latency, route).observe(seconds)
 
 
 def count_answer(
-    route: str, answer: Answer[Any], probabilities: Iterable[float], unknown: Sequence[Sequence[str]]
+    route: str, answer: Answer[T], probabilities: Iterable[float], unknown: Sequence[Sequence[str]]
 ) -> None:
     """`unknown` has one list of field names per ranking or prediction."""
-    _series(_stages, route, "store").observe(answer.stages[0])
-    _series(_stages, route, "score").observe(answer.stages[1])
-    _series(_degraded, route).inc(answer.degraded)
-    _series(_scored, answer.version).inc(len(unknown))
+    _histogram(_stages, route, "store").observe(answer.stages[0])
+    _histogram(_stages, route, "score").observe(answer.stages[1])
+    _counter(_degraded, route).inc(answer.degraded)
+    _counter(_scored, answer.version).inc(len(unknown))
     for probability in probabilities:
-        _series(_probability, route).observe(probability)
+        _histogram(_probability, route).observe(probability)
     for names in unknown:
         for name in names:
-            _series(_unknown, name).inc()
+            _counter(_unknown, name).inc()
 
 
 def count_events(accepted: int, duplicates: int) -> None:
-    _series(_events, "accepted").inc(accepted)
-    _series(_events, "duplicate").inc(duplicates)
+    _counter(_events, "accepted").inc(accepted)
+    _counter(_events, "duplicate").inc(duplicates)
 
 
 class _State(Collector):
@@ -97,7 +109,7 @@ class _State(Collector):
         )
 
 
-def scrape_registry(worker: Worker) -> CollectorRegistry:
+def _registry(worker: Worker) -> CollectorRegistry:
     """Every worker's counts, and this worker's view of the model and the store."""
     registry = CollectorRegistry()
     if MULTIPROCESS_VARIABLE in os.environ:
@@ -109,4 +121,64 @@ def scrape_registry(worker: Worker) -> CollectorRegistry:
 
 
 def exposition(worker: Worker) -> bytes:
-    return generate_latest(scrape_registry(worker))
+    return generate_latest(_registry(worker))
+
+
+class RouteTraffic(Struct):
+    """`refused` counts 4xx replies and `failed` 5xx. Times are in seconds; quantiles are estimates."""
+
+    route: str
+    requests: int = 0
+    refused: int = 0
+    failed: int = 0
+    degraded: int = 0
+    seconds: float = 0
+    p50: float = 0
+    p99: float = 0
+
+
+class TrafficReply(Struct):
+    """Totals since the server started. Two replies give a rate."""
+
+    time: float
+    routes: list[RouteTraffic]
+    # Rankings and predictions, and how many of them held an unknown value of each field.
+    scored: int
+    unknown: dict[str, int]
+
+
+def _quantile(buckets: Mapping[float, float], share: float) -> float:
+    """As Prometheus does: linear within a bucket, and never beyond the last finite bound."""
+    bounds = sorted(buckets)
+    counts = [buckets[bound] for bound in bounds]
+    return float(np.interp(share * counts[-1], [0, *counts[:-1]], [0, *bounds[:-1]]))
+
+
+def traffic(worker: Worker) -> TrafficReply:
+    """The counters, reduced to what the console's Health view shows."""
+    reply = TrafficReply(time.time(), [], 0, {})
+    routes: dict[str, RouteTraffic] = {}
+    buckets: defaultdict[str, dict[float, float]] = defaultdict(dict)
+    for sample in (sample for metric in _registry(worker).collect() for sample in metric.samples):
+        labels, route = sample.labels, sample.labels.get("route", "")
+        row = routes.setdefault(route, RouteTraffic(route))
+        match sample.name:
+            case "reelrank_requests_total":
+                row.requests += int(sample.value)
+                row.refused += int(sample.value) * labels["status"].startswith("4")
+                row.failed += int(sample.value) * labels["status"].startswith("5")
+            case "reelrank_degraded_total":
+                row.degraded += int(sample.value)
+            case "reelrank_request_seconds_sum":
+                row.seconds += sample.value
+            case "reelrank_request_seconds_bucket":
+                buckets[route][float(labels["le"])] = sample.value
+            case "reelrank_scored_total":
+                reply.scored += int(sample.value)
+            case "reelrank_unknown_total":
+                reply.unknown[labels["feature"]] = int(sample.value)
+    for route in sorted(name for name in buckets if name.startswith(_TRAFFIC)):
+        row = routes[route]
+        row.p50, row.p99 = _quantile(buckets[route], 0.5), _quantile(buckets[route], 0.99)
+        reply.routes.append(row)
+    return reply

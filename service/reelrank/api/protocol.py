@@ -4,7 +4,7 @@ uvicorn writes them apart, and the second system call costs a twentieth of a ran
 """
 
 import asyncio
-from typing import Any, cast
+from typing import cast
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
@@ -18,7 +18,7 @@ class _GatheringTransport:
         self._parts: list[bytes] = []
         self.is_closing = transport.is_closing
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         return getattr(self._transport, name)
 
     def write(self, part: bytes) -> None:

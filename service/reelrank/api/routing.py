@@ -1,19 +1,23 @@
-"""Routes that parse their body in one pass, and the OpenAPI schema that describes them."""
+"""Routes that parse their body in one pass, their error replies, and their OpenAPI schema."""
 
 from collections.abc import Callable, Coroutine
-from typing import Any, get_type_hints
+from typing import get_args, get_type_hints
 
 import msgspec
 from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
 from fastapi.openapi.utils import get_openapi
 from fastapi.routing import APIRoute
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
+from starlette.exceptions import HTTPException
 
-from reelrank.api.problems import invalid_body
-from reelrank.api.replies import Problem
+from reelrank.api.replies import Problem, json_reply
+from reelrank.errors import InputError, NotFoundError, ReelrankError, UnavailableError
 from reelrank.serving.worker import Worker
 
-Handler = Callable[[Request], Coroutine[Any, Any, Response]]
+Handler = Callable[[Request], Coroutine[None, None, Response]]
+Responses = dict[int | str, dict[str, object]]
+Refusal = ReelrankError | HTTPException | RequestValidationError
 # Keys that the gateway adds to a request's scope.
 BODY, REQUEST_ID = "reelrank.body", "reelrank.request_id"
 
@@ -34,6 +38,39 @@ def worker_of(request: Request) -> Worker:
     return worker
 
 
+def _inner_model(annotation: object) -> type[BaseModel] | None:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation
+    return next(filter(None, map(_inner_model, get_args(annotation))), None)
+
+
+def _invalid_body(error: ValidationError, model: type[BaseModel]) -> InputError:
+    """Names the cause, and does not repeat the input."""
+    problems = error.errors(include_url=False, include_input=False, include_context=False)
+    # A misspelt field also makes the right one "missing"; the misspelling is the cause.
+    first = next((one for one in problems if one["type"] == "extra_forbidden"), problems[0])
+    path, message = first["loc"], first["msg"]
+    if first["type"] == "extra_forbidden":
+        for part in path[:-1]:
+            if isinstance(part, str):
+                model = _inner_model(model.model_fields[part].annotation) or model
+        message = f"no such field; valid fields: {', '.join(model.model_fields)}"
+    return InputError(".".join(str(part)[:64] for part in path) or "body", message)
+
+
+def problem_reply(error: Refusal) -> Response:
+    if isinstance(error, HTTPException):
+        return json_reply(Problem(error.detail), error.status_code, error.headers)
+    if isinstance(error, RequestValidationError):
+        first = error.errors()[0]
+        error = InputError(str(first["loc"][-1]), first["msg"])
+    if isinstance(error, InputError):
+        return json_reply(Problem(str(error), error.field), 422)
+    if isinstance(error, UnavailableError):
+        return json_reply(Problem(str(error)), 503, {"Retry-After": "1"})
+    return json_reply(Problem(str(error)), 404 if isinstance(error, NotFoundError) else 500)
+
+
 class BodyRoute(APIRoute):
     """For endpoints that take `request`, `body` and path parameters.
 
@@ -51,30 +88,30 @@ class BodyRoute(APIRoute):
             try:
                 body = model.model_validate_json(request.scope[BODY] or b"{}")
             except ValidationError as error:
-                raise invalid_body(error, model) from None
+                raise _invalid_body(error, model) from None
             response: Response = await endpoint(request=request, body=body, **request.path_params)
             return response
 
         return handle
 
 
-def _content(shape: type, description: str) -> dict[str, Any]:
+def _content(shape: type, description: str) -> dict[str, object]:
     _described.add(shape)
     schema = {"$ref": _REFERENCE.format(name=shape.__name__)}
     return {"description": description, "content": {"application/json": {"schema": schema}}}
 
 
-def gives(shape: type) -> dict[int | str, dict[str, Any]]:
+def gives(shape: type) -> Responses:
     """A route's `responses`, for a msgspec reply."""
     return {200: _content(shape, "Success")}
 
 
 def new_router(tag: str) -> APIRouter:
-    problems: dict[int | str, Any] = {status: _content(Problem, text) for status, text in _PROBLEMS.items()}
+    problems: Responses = {status: _content(Problem, text) for status, text in _PROBLEMS.items()}
     return APIRouter(route_class=BodyRoute, tags=[tag], responses=problems)
 
 
-def openapi_schema(app: FastAPI) -> dict[str, Any]:
+def openapi_schema(app: FastAPI) -> dict[str, object]:
     schema = get_openapi(title=app.title, version=app.version, summary=app.summary, routes=app.routes)
     shapes = sorted(_described, key=lambda shape: shape.__name__)
     schema["components"]["schemas"] |= msgspec.json.schema_components(shapes, ref_template=_REFERENCE)[1]

@@ -1,6 +1,6 @@
 """The types that requests are made of, with the limits built in so that OpenAPI shows them."""
 
-from typing import Annotated, Any
+from typing import Annotated
 from urllib.parse import unquote
 
 from pydantic import Field, GetPydanticSchema
@@ -68,12 +68,15 @@ Timestamp = Annotated[
         cs.no_info_after_validator_function(_seconds, cs.str_schema(max_length=64, strict=True)),
     ),
 ]
-FeatureValue = Annotated[Any, _one_of(f"must be {_VALUE}", *_scalars, _list, cs.none_schema())]
+Scalar = str | bool | int | float
+FeatureValue = Annotated[
+    Scalar | list[Scalar] | None, _one_of(f"must be {_VALUE}", *_scalars, _list, cs.none_schema())
+]
 Features = Annotated[dict[str, FeatureValue], Field(max_length=MAX_FEATURES)]
 
 _bound = cs.typed_dict_field(_number, required=False)
 Condition = Annotated[
-    Any,
+    Scalar | list[Scalar] | dict[str, float],
     _one_of(
         f'must be {{"min": number, "max": number}}, {_VALUE}',
         *_scalars,

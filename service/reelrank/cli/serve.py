@@ -1,7 +1,7 @@
 """`reelrank serve`."""
 
 import os
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 
@@ -11,7 +11,7 @@ from reelrank.settings import Settings, read
 _DEFAULT = Settings.model_construct()
 
 
-def _flag(setting: str) -> Any:
+def _flag(setting: str) -> object:
     return typer.Option(
         f"--{setting.replace('_', '-')}",
         envvar=f"REELRANK_{setting.upper()}",

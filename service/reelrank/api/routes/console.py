@@ -11,7 +11,6 @@ from starlette.types import Scope
 from reelrank.api import metrics
 from reelrank.api.replies import json_reply
 from reelrank.api.routing import gives, new_router, worker_of
-from reelrank.api.traffic import TrafficReply, traffic
 
 router = new_router("operations")
 
@@ -61,7 +60,7 @@ def favicon() -> Response:
     return Response((_CONSOLE / "static" / "logo.svg").read_bytes(), media_type="image/svg+xml")
 
 
-@router.get("/traffic", responses=gives(TrafficReply))
+@router.get("/traffic", responses=gives(metrics.TrafficReply))
 async def traffic_totals(request: Request) -> Response:
     """Requests, latency and unknown values since the server started, summed over the workers."""
-    return json_reply(await asyncio.to_thread(traffic, metrics.scrape_registry(worker_of(request))))
+    return json_reply(await asyncio.to_thread(metrics.traffic, worker_of(request)))
