@@ -75,7 +75,7 @@ def steps(folder: Path) -> None:
     from reelrank_training.data.sources import Sources
     from reelrank_training.encoding.corpus import encode_dataset
     from reelrank_training.encoding.split import Split
-    from reelrank_training.recipe import ModelOptions
+    from reelrank_training.models.ensemble import ModelOptions
     from reelrank_training.train.click_learner import ClickLearner
     from reelrank_training.train.process_group import ProcessGroup
 

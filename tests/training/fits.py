@@ -14,7 +14,7 @@ from reelrank_training.data.load import load
 from reelrank_training.data.sources import Sources
 from reelrank_training.encoding.corpus import Corpus
 from reelrank_training.evaluate.frozen import replay
-from reelrank_training.recipe import ModelOptions, Recipe
+from reelrank_training.recipe import Recipe
 from reelrank_training.train.fit import Fitted, fit_models
 
 
@@ -49,7 +49,7 @@ class Fit:
 
     def weights(self):
         models = self.fitted.models
-        return np.concatenate([models.click.table.mean.cpu().ravel(), models.taste.table.cpu().ravel()])
+        return np.concatenate([models.click.table.mean.cpu().ravel(), models.two_tower.table.cpu().ravel()])
 
 
 def fit(sources, directory, seed=0, **options):
@@ -61,5 +61,5 @@ def fit(sources, directory, seed=0, **options):
 
     directory.mkdir(exist_ok=True)
     with mock.patch.object(pipeline, "fit_models", keeping):
-        pipeline.build_bundle(load(sources), Recipe(sources, ModelOptions(**options), seed), directory, 0.0)
+        pipeline.build_bundle(load(sources), Recipe(sources, options, seed), directory, 0.0)
     return Fit(directory, Engine(directory), *kept)

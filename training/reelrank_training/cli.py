@@ -2,6 +2,7 @@
 
 import json
 import time
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -17,7 +18,7 @@ from reelrank_training.data.commands import demo_data, download
 from reelrank_training.data.load import load
 from reelrank_training.data.sources import Sources
 from reelrank_training.data.summary import schema_table
-from reelrank_training.recipe import Config, ModelKind, Recipe
+from reelrank_training.recipe import ModelKind, Recipe
 from reelrank_training.retrain.command import retrain
 from reelrank_training.retrain.entries import without_erased
 from reelrank_training.retrain.fingerprint import DataFingerprint
@@ -72,6 +73,7 @@ def fit(
     models: Models = None,
 ) -> None:
     """Train, validate and export a model, and make it the active version."""
+    from reelrank_training.config import Config
     from reelrank_training.pipeline import assist, build_bundle
     from reelrank_training.terminal import metrics_table, progress_bars
     from reelrank_training.train.process_group import join_process_group
@@ -80,18 +82,18 @@ def fit(
     sources = Sources(
         str(data.absolute()), _absolute(items), _absolute(users), click_threshold, settings.data
     )
-    recipe = Recipe(sources, replace(settings.model, kind=model or settings.model.kind), seed)
+    recipe = Recipe(sources, asdict(settings.model) | {"kind": model or settings.model.kind}, seed)
     console, registry = Console(markup=False, highlight=False), Registry.at(home, models)
-    with join_process_group(recipe.options.device) as team:
+    with join_process_group(settings.model.device) as group:
         as_of = time.time()
         dataset = without_erased(load(sources), read_erasures(registry))
-        if not team.leads:
-            assist(dataset, recipe, team)
+        if not group.leads:
+            assist(dataset, recipe, group)
             return
         console.print(schema_table(dataset), *dataset.notes, sep="\n")
         with registry.staging() as directory:
             with progress_bars(console) as on_round:
-                manifest = build_bundle(dataset, recipe, directory, as_of, on_round, team)
+                manifest = build_bundle(dataset, recipe, directory, as_of, on_round, group)
             DataFingerprint.of(dataset, recipe).write(directory)
             registry.publish(directory)
     registry.promote(manifest.version)

@@ -12,13 +12,13 @@ from reelrank.engine.assemble import assemble
 from reelrank.errors import DataError
 from reelrank_training.data.dataset import Dataset
 from reelrank_training.encoding.corpus import Corpus, encode_dataset
-from reelrank_training.export.graphs import write_graphs
-from reelrank_training.export.parity import BATCH_SIZES, check_parity, query_feed
-from reelrank_training.export.records import item_records, user_records
+from reelrank_training.encoding.records import item_records, user_records
+from reelrank_training.export import BATCH_SIZES, check_parity, query_feed, write_graphs
+from reelrank_training.models.ensemble import ModelOptions
 from reelrank_training.recipe import Recipe
 from reelrank_training.report.page import write_report
 from reelrank_training.summary import TRAINING_SUMMARY, DataSummary, TrainingSummary
-from reelrank_training.train.click_batches import FeatureDropout, labelled
+from reelrank_training.train.click_learner import FeatureDropout, labelled
 from reelrank_training.train.fit import Fitted, fit_models
 from reelrank_training.train.loop import OnRound
 from reelrank_training.train.process_group import ProcessGroup, choose_device
@@ -34,35 +34,33 @@ def build_bundle(
     directory: Path,
     as_of: float,
     on_round: OnRound = _quiet,
-    team: ProcessGroup | None = None,
+    group: ProcessGroup | None = None,
 ) -> Manifest:
     """Fit, and leave an unsealed bundle in `directory`. `as_of` is the time just before the data was read.
 
-    In a team, the leader calls this and the others call `assist`.
+    In a group, the leader calls this and the others call `assist`.
     """
-    began = time.monotonic()
-    corpus, fitted = _fit(
-        dataset, recipe, team or ProcessGroup(choose_device(recipe.options.device)), on_round
-    )
+    began, options = time.monotonic(), ModelOptions.of(recipe)
+    corpus, fitted = _fit(dataset, recipe, group or ProcessGroup(choose_device(options.device)), on_round)
     on_round("export", 0, 1)
     rng = np.random.default_rng(recipe.seed)
     sample = labelled(corpus, rng.integers(len(corpus.log), size=max(BATCH_SIZES)), rng)
+    requests = FeatureDropout(corpus, rng)(sample)
     models, findings = fitted.models, fitted.findings
     with files.writing(directory):
         manifest = Manifest(
             version=new_version(),
             as_of=as_of,
-            model=recipe.options.kind,
+            model=options.kind,
             schema=corpus.schema,
             layout=corpus.layout,
-            graphs=write_graphs(directory, corpus.layout, models),
+            graphs=write_graphs(directory, models, requests),
             calibration=findings.calibration,
             blend=findings.blend,
             counts={"rows": len(corpus.log), "users": len(corpus.users), "items": len(corpus.items)},
             metrics=findings.outcomes.metrics(),
             recipe=msgspec.json.decode(msgspec.json.encode(recipe)),
         )
-        requests = FeatureDropout(corpus, rng)(sample)
         difference = check_parity(directory, models, requests)
         assemble(
             directory,
@@ -70,7 +68,7 @@ def build_bundle(
             corpus.vocabulary,
             item_records(corpus),
             user_records(corpus),
-            models.neighbours,
+            models.ease.arrays(),
             query_feed(requests),
         )
         summary = TrainingSummary(
@@ -88,16 +86,17 @@ def build_bundle(
     return manifest
 
 
-def assist(dataset: Dataset, recipe: Recipe, team: ProcessGroup) -> None:
+def assist(dataset: Dataset, recipe: Recipe, group: ProcessGroup) -> None:
     """Do one member's part of the leader's fit, and write nothing."""
-    _fit(dataset, recipe, team, _quiet)
+    _fit(dataset, recipe, group, _quiet)
 
 
-def _fit(dataset: Dataset, recipe: Recipe, team: ProcessGroup, on_round: OnRound) -> tuple[Corpus, Fitted]:
+def _fit(dataset: Dataset, recipe: Recipe, group: ProcessGroup, on_round: OnRound) -> tuple[Corpus, Fitted]:
     if len(dataset.interactions) < 2:
         raise DataError(f"{recipe.sources.data}: a fit needs at least 2 rows, one of them for validation")
-    corpus = encode_dataset(dataset, recipe.options.history_length, recipe.seed)
-    return corpus, fit_models(corpus, recipe.options, recipe.seed, team, on_round)
+    options = ModelOptions.of(recipe)
+    corpus = encode_dataset(dataset, options.history_length, recipe.seed)
+    return corpus, fit_models(corpus, options, recipe.seed, group, on_round)
 
 
 def _data_summary(corpus: Corpus, validation_rows: int, notes: tuple[str, ...]) -> DataSummary:

@@ -10,7 +10,9 @@ from itertools import repeat
 
 from msgspec import Struct, field
 
-Entry = tuple[float, str, float | None]
+# What the user did: a rating, or None for a click. `reelrank.events` says what it means.
+Action = float | None
+Entry = tuple[float, str, Action]
 
 # Item numbers, as the graphs take them: a trained item is its catalogue position plus FIRST_ITEM.
 NO_ITEM, UNKNOWN_ITEM, FIRST_ITEM = 0, 1, 2
@@ -21,7 +23,7 @@ class History(Struct, array_like=True, gc=False):
 
     times: list[float] = field(default_factory=list)
     items: list[str] = field(default_factory=list)
-    ratings: list[float | None] = field(default_factory=list)
+    ratings: list[Action] = field(default_factory=list)
 
     @classmethod
     def of(cls, entries: Iterable[Entry]) -> "History":

@@ -16,8 +16,8 @@ from reelrank_training.data.sources import Sources
 from reelrank_training.encoding.columns import LayoutBuilder
 from reelrank_training.encoding.corpus import encode_dataset
 from reelrank_training.encoding.examples import examples
+from reelrank_training.encoding.records import user_records
 from reelrank_training.encoding.split import Split
-from reelrank_training.export.records import user_records
 from tests.synthetic import DAY, START, write_csv, write_movies
 from tests.training.fits import read_rows, sources_of
 

@@ -5,6 +5,7 @@ from itertools import product
 import numpy as np
 import pytest
 from scipy.special import expit
+from sklearn.metrics import roc_auc_score
 
 from reelrank.engine.ranking import RankOptions, rank
 from reelrank.features.history import History
@@ -90,3 +91,30 @@ def test_three_likes_turn_a_newcomers_ranking(model, first):
     )
     assert after >= 6
     assert after > before
+
+
+def test_every_model_is_a_module_with_finite_weights(model):
+    for part in model.fitted.models.children():
+        assert part.state_dict()
+        assert all(tensor.isfinite().all() for tensor in part.state_dict().values())
+
+
+def test_the_two_tower_model_scores_a_users_genre_highest(model):
+    corpus, rows = model.corpus, np.arange(0, len(model.corpus.log), 7)
+    items = np.arange(len(rows)) % corpus.trained_items
+    inputs = stale_examples(corpus, rows, items, Split.everything(corpus).history_ends)
+    scores = model.fitted.models.two_tower.predict(inputs).numpy()
+    users, items = corpus.users["user_id"].take(corpus.log.user[rows]), corpus.items["item_id"].take(items)
+    pairs = zip(users.to_pylist(), items.to_pylist(), strict=True)
+    assert roc_auc_score([genre_of(user) == genre_of(item) for user, item in pairs], scores) > 0.8
+
+
+def test_an_items_strongest_neighbours_share_its_genre(model):
+    genres = np.array([genre_of(item) for item in model.corpus.items["item_id"].to_pylist()])
+    positions, _ = model.fitted.models.ease.arrays()
+    assert np.mean(genres[positions[:, :3]] == genres[: len(positions), None]) > 0.6
+
+
+def test_whoever_can_read_a_graph_can_read_its_weights(model):
+    modes = {path.stat().st_mode for path in model.directory.glob("*.onnx*")}
+    assert modes == {(model.directory / "manifest.json").stat().st_mode}

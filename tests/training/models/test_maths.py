@@ -14,12 +14,10 @@ from reelrank_training.encoding.corpus import encode_dataset
 from reelrank_training.encoding.examples import examples
 from reelrank_training.evaluate.metrics import RankOutcomes, RowOutcomes
 from reelrank_training.models.bags import Renumbering, bags, scattered_product
-from reelrank_training.models.covariates import Covariates
-from reelrank_training.models.deepfm import DeepFM
-from reelrank_training.models.embeddings import GaussianTable
-from reelrank_training.models.fm import factorization_machine, field_terms
+from reelrank_training.models.deepfm import DeepFM, FMSums
+from reelrank_training.models.embeddings import Covariates, GaussianTable
+from reelrank_training.models.ensemble import ModelOptions
 from reelrank_training.models.ordinal import OrdinalLoss
-from reelrank_training.recipe import ModelOptions
 from reelrank_training.train.calibrate import calibrate, calibrated, carried_over, expected_ratings
 from reelrank_training.train.optimizer import BETAS, RowAdam
 from tests.synthetic import write_movies
@@ -61,14 +59,14 @@ def test_the_linear_time_form_equals_the_sum_over_all_pairs(slots, rng):
         w[rows] @ x + sum(v[rows[i]] @ v[rows[j]] * x[i] * x[j] for i, j in combinations(range(len(x)), 2))
         for rows, x in zip(*slots, strict=True)
     ]
-    terms = field_terms(bags(slots, WIDTHS, FEATURES), torch.from_numpy(table), len(WIDTHS))
-    assert factorization_machine(terms).numpy() == pytest.approx(expected)
+    sums = FMSums.of(bags(slots, WIDTHS, FEATURES), torch.from_numpy(table), len(WIDTHS))
+    assert sums.output().numpy() == pytest.approx(expected)
 
 
 def test_autograd_gives_the_three_closed_form_gradients(corpus, rng):
     model, example = model_and_example(corpus, "fm")
     table = model.table.mean.requires_grad_()
-    model(model.terms(example)).sum().backward()
+    model(model.sums(example)).sum().backward()
 
     slots, x = model.slots(example), np.zeros(len(table))
     np.add.at(x, slots.rows[0], slots.weights[0])
@@ -85,11 +83,19 @@ def test_svd_is_a_dot_product_plus_biases(corpus, rng):
     assert model.predict(example) == pytest.approx([expected.item()], abs=1e-6)
 
 
-def test_all_pairs_at_once_equal_each_pair_alone(corpus, rng):
-    model, example = model_and_example(corpus, "deepfm")
-    items = corpus.item_slots.take(slice(6))
+@torch.no_grad()
+@pytest.mark.parametrize("kind", ["svd", "fm", "deepfm"])
+def test_the_parts_give_all_pairs_at_once_as_each_pair_alone(corpus, kind, rng):
+    model, example = model_and_example(corpus, kind)
+    items, (query_table, item_table) = corpus.item_slots.take(slice(6)), model.tables()
     alone = model.predict(example.take(np.zeros(6, int))._replace(item=items))
-    assert model.predict_all_pairs(example.query, example.window, items)[0] == pytest.approx(alone, abs=1e-4)
+    *query, query_terms = model.query(query_table, *map(torch.from_numpy, (*example.query, *example.window)))
+    *item, item_terms = model.item(item_table, *map(torch.from_numpy, items))
+    raw, deep = model.pair(*query, *item, torch.arange(6))
+    assert raw.numpy() == pytest.approx(alone, abs=1e-4)
+    terms = torch.cat([query_terms[0], item_terms[0]])
+    across = (terms[:, :-2] @ terms[:, :-2].T).triu(1).sum()
+    assert (model.bias + terms[:, -2:].sum() + across + deep[0]).item() == pytest.approx(alone[0], abs=1e-4)
 
 
 def test_the_gpu_form_of_pooling_equals_the_cpu_form(slots, rng):
@@ -105,10 +111,11 @@ def test_renumbering_is_unique_with_an_inverse(rng):
 
 
 def test_the_loadings_get_the_gradient_that_autograd_would_give(rng):
-    traits = rng.normal(size=(4, 2)).astype(np.float32)
-    table = GaussianTable([3, 5], factors=2, traits={4: traits}, deviation=0.1)
+    covariates = rng.normal(size=(4, 2)).astype(np.float32)
+    table = GaussianTable([3, 5], factors=2, covariates={4: covariates}, deviation=0.1)
     rows, upstream = torch.tensor([1, 4, 6, 7]), torch.randn(4, 3)
-    means = (table.own + torch.cat([torch.zeros(4, 2), torch.from_numpy(traits)]) @ table.loadings[0])[rows]
+    by_row = torch.cat([torch.zeros(4, 2), torch.from_numpy(covariates)])
+    means = (table.own + by_row @ table.loadings[0])[rows]
     table.pass_to_loadings(rows, upstream)
     torch.testing.assert_close(table.means(rows), means)
     torch.testing.assert_close(

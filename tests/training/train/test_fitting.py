@@ -9,11 +9,12 @@ import torch
 
 from reelrank.bundle import files as bundle_files
 from reelrank.errors import BundleError, ConfigError
-from reelrank_training.export import graphs
-from reelrank_training.export.parity import BATCH_SIZES, TOLERANCE, check_parity
-from reelrank_training.recipe import Config, ModelOptions
-from reelrank_training.train.click_batches import FeatureDropout, labelled
-from reelrank_training.train.plan import click_pace, taste_pace
+from reelrank_training.config import Config
+from reelrank_training.export import BATCH_SIZES, TOLERANCE, check_parity
+from reelrank_training.models.deepfm import DeepFM
+from reelrank_training.models.ensemble import ModelOptions
+from reelrank_training.train.click_learner import FeatureDropout, labelled
+from reelrank_training.train.plan import click_plan, two_tower_plan
 from tests.synthetic import DAY, START, genre_of, write_csv, write_movies
 from tests.training.fits import fit, read_rows, sources_of
 
@@ -95,7 +96,8 @@ def test_a_graph_with_slightly_wrong_weights_fails_it(model, requests, graph, tm
 
 
 def test_a_wrong_export_fails_the_fit(files, tmp_path, monkeypatch):
-    monkeypatch.setattr(graphs, "CLICK_SHARE", graphs.CLICK_SHARE.replace("= Sub(", "= Add("))
+    pair = DeepFM.pair
+    monkeypatch.setattr(DeepFM, "pair", lambda self, vector, *rest: pair(self, vector * 1.01, *rest))
     with pytest.raises(BundleError, match="differs from PyTorch's"):
         fit(sources_of(files), tmp_path, epochs=1)
 
@@ -111,9 +113,9 @@ def test_asking_for_cuda_without_it_is_an_error(files, tmp_path):
         fit(sources_of(files), tmp_path, device="cuda")
 
 
-@pytest.mark.parametrize("pace", [click_pace, taste_pace])
-def test_the_planned_work_grows_no_faster_than_the_rows(pace):
-    epochs = [pace(10**power, ModelOptions()).epochs for power in range(1, 10)]
+@pytest.mark.parametrize("plan", [click_plan, two_tower_plan])
+def test_the_planned_work_grows_no_faster_than_the_rows(plan):
+    epochs = [plan(10**power, ModelOptions()).epochs for power in range(1, 10)]
     assert epochs == sorted(epochs, reverse=True)
 
 

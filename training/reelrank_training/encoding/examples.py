@@ -35,11 +35,11 @@ def examples(corpus: Corpus, rows: Ints, items: Ints, history_ends: Ints) -> Exa
 def stale_examples(corpus: Corpus, rows: Ints, items: Ints, ends_by_user: Ints) -> Examples:
     """As requests made long after the training rows, with no event since."""
     stale = examples(corpus, rows, items, ends_by_user[corpus.log.user[rows]])
-    forget(stale.query, corpus.layout.query, np.array([[f.kind == "time" for f in corpus.layout.query]]))
+    drop_values(stale.query, corpus.layout.query, np.array([[f.kind == "time" for f in corpus.layout.query]]))
     return stale
 
 
-def forget(slots: Slots, fields: Sequence[Field], dropped: Flags) -> None:
+def drop_values(slots: Slots, fields: Sequence[Field], dropped: Flags) -> None:
     """Make values unknown, in place. `dropped` is [examples, fields]."""
     widths = [field.width for field in fields]
     mask = np.repeat(dropped, widths, axis=1)
@@ -48,7 +48,7 @@ def forget(slots: Slots, fields: Sequence[Field], dropped: Flags) -> None:
     np.copyto(slots.weights, unknown.weights, where=mask)
 
 
-def forget_entries(window: Window, rng: np.random.Generator, share: float) -> None:
+def drop_entries(window: Window, rng: np.random.Generator, share: float) -> None:
     """Turn about `share` of the entries into the unknown item, in place."""
     count, length = window.items.shape
     picks = rng.binomial(count * length, share)

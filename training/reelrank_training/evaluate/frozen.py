@@ -10,8 +10,8 @@ import pyarrow as pa
 from reelrank.engine.engine import Engine, Instance
 from reelrank.engine.ranking import RankOptions, rank
 from reelrank_training.arrays import Flags
+from reelrank_training.encoding.records import feature_values
 from reelrank_training.evaluate.metrics import TOP, Outcomes, RankOutcomes, RowOutcomes
-from reelrank_training.export.records import feature_values
 
 CHUNK = 2048
 

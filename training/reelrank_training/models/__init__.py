@@ -1,1 +1,1 @@
-"""The click model, the retrieval tower and the item-to-item table."""
+"""The click model, the two-tower model and the item-to-item table."""

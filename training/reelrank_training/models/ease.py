@@ -1,18 +1,19 @@
 """Sparse item-to-item weights, in closed form."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
+from torch import nn
 
 from reelrank.features.history import FIRST_ITEM
 from reelrank_training.arrays import Floats, Ints
 from reelrank_training.encoding.corpus import Corpus
-from reelrank_training.encoding.log import Window
 from reelrank_training.encoding.split import Split
 from reelrank_training.models.two_tower import DISLIKE_WEIGHT, HORIZON, HistoryWeights
+from reelrank_training.recipe import Count
 
 # The solve is cubic, so it covers a fixed number of the most popular items, whatever the catalogue.
 MAX_ITEMS = 3000
@@ -24,19 +25,9 @@ FUTURE_WEIGHT = 0.2
 USUAL_ENTRIES = 50
 
 
-class Neighbours(NamedTuple):
-    """Catalogue positions and weights, a row for each of the first items."""
-
-    positions: NDArray[np.int32]
-    weights: NDArray[np.float32]
-
-    def votes(self, window: Window, pull: Floats) -> Floats:
-        """[examples, items with neighbours], as serving sums them."""
-        size, width = self.positions.shape
-        table = csr_array(
-            (self.weights.ravel(), self.positions.ravel(), np.arange(size + 1) * width), (size, size)
-        )
-        return np.asarray((_by_item(window.items - FIRST_ITEM, pull, size) @ table).toarray())
+@dataclass(frozen=True)
+class EaseOptions:
+    neighbours: Count = 64
 
 
 def _by_item(items: Ints, weights: Floats, size: int) -> csr_array:
@@ -44,30 +35,39 @@ def _by_item(items: Ints, weights: Floats, size: int) -> csr_array:
     return csr_array((weights[kept].astype(np.float32), (kept.nonzero()[0], items[kept])), (len(items), size))
 
 
-def fit_neighbours(corpus: Corpus, split: Split, count: int, rng: np.random.Generator) -> Neighbours:
+class Ease(nn.Module):
     """Ridge regression with a zero diagonal, as in EASE (Steck, 2019), from a past to what surrounds it.
 
     B = P X'Y - P diag(m), with P = (X'X + ridge I)^-1 and m such that no item predicts itself.
+    Each of the first items keeps its strongest weights, which a bundle holds as a table and not a graph.
     """
-    histories, size = corpus.histories, min(corpus.trained_items, MAX_ITEMS)
-    users = corpus.log.user[histories.log_rows]
-    entries = np.flatnonzero(np.arange(len(users)) < split.history_ends[users])
-    ends = entries[rng.random(len(entries)) * len(entries) < MAX_PASTS] + 1
-    users = users[ends - 1]
-    window = histories.window(users, ends, corpus.layout.history_length)
-    say = (np.diff(histories.bounds)[users][:, None] / USUAL_ENTRIES) ** -0.25
-    past = _by_item(window.items - FIRST_ITEM, HistoryWeights(corpus)(window) * say, size)
-    following = ends[:, None] + np.arange(HORIZON)
-    exists = following < split.history_ends[users][:, None]
-    following = following * exists
-    liked = np.where(corpus.log.clicked[histories.log_rows[following]], 1, DISLIKE_WEIGHT)
-    future = _by_item(histories.items[following], exists * liked * say * FUTURE_WEIGHT, size)
 
-    gram = torch.from_numpy((past.T @ past).toarray())
-    cross = torch.from_numpy((past.T @ future).toarray()).add_(gram)
-    gram.diagonal().add_(RIDGE)
-    inverse = torch.cholesky_inverse(torch.linalg.cholesky(gram))
-    weights = inverse @ cross
-    weights -= inverse * (weights.diagonal() / inverse.diagonal())
-    strongest = weights.topk(min(count, size)).indices
-    return Neighbours(strongest.int().numpy(), weights.gather(1, strongest).numpy())
+    def __init__(self, corpus: Corpus, options: EaseOptions, split: Split, rng: np.random.Generator) -> None:
+        super().__init__()
+        histories, size = corpus.histories, min(corpus.trained_items, MAX_ITEMS)
+        users = corpus.log.user[histories.log_rows]
+        entries = np.flatnonzero(np.arange(len(users)) < split.history_ends[users])
+        ends = entries[rng.random(len(entries)) * len(entries) < MAX_PASTS] + 1
+        users = users[ends - 1]
+        window = histories.window(users, ends, corpus.layout.history_length)
+        user_weights = (np.diff(histories.bounds)[users][:, None] / USUAL_ENTRIES) ** -0.25
+        history_weights = HistoryWeights(corpus)(*map(torch.from_numpy, window)).numpy()
+        past = _by_item(window.items - FIRST_ITEM, history_weights * user_weights, size)
+        following = ends[:, None] + np.arange(HORIZON)
+        exists = following < split.history_ends[users][:, None]
+        following = following * exists
+        liked = np.where(corpus.log.clicked[histories.log_rows[following]], 1, DISLIKE_WEIGHT)
+        future = _by_item(histories.items[following], exists * liked * user_weights * FUTURE_WEIGHT, size)
+
+        gram = torch.from_numpy((past.T @ past).toarray())
+        cross = torch.from_numpy((past.T @ future).toarray()).add_(gram)
+        gram.diagonal().add_(RIDGE)
+        inverse = torch.cholesky_inverse(torch.linalg.cholesky(gram))
+        weights = inverse @ cross
+        weights -= inverse * (weights.diagonal() / inverse.diagonal())
+        strongest = weights.topk(min(options.neighbours, size)).indices
+        self.positions, self.weights = nn.Buffer(strongest.int()), nn.Buffer(weights.gather(1, strongest))
+
+    def arrays(self) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
+        """Catalogue positions and their weights."""
+        return self.positions.numpy(), self.weights.numpy()

@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
+import torch
+from torch import Tensor, nn
 
-from reelrank.features.history import FIRST_ITEM, NO_ITEM
+from reelrank.features.history import FIRST_ITEM
 from reelrank_training.arrays import Floats
-from reelrank_training.encoding.columns import Slots
-from reelrank_training.encoding.log import Window
+from reelrank_training.encoding.corpus import Corpus
 
 # In entries: the present sitting, the last few, and about the whole window.
 RECENCY_SCALES = (3.0, 12.0, 100.0)
@@ -46,35 +47,41 @@ def standard_fields(length: int, rated: bool) -> list[HistoryField]:
     return fields
 
 
-class HistoryEncoder:
-    """All fields' slots by two matrix products, in a form that the exported graph repeats node for node."""
+def presence(history: Tensor) -> Tensor:
+    """1 for an entry, and 0 for NO_ITEM."""
+    return history.bool().float()
 
-    def __init__(
-        self, fields: list[HistoryField], length: int, first_row: int, items: int, ratings: Floats
-    ) -> None:
+
+class HistoryEncoder(nn.Module):
+    """All the fields' slots by three matrix products."""
+
+    def __init__(self, fields: list[HistoryField], corpus: Corpus) -> None:
+        super().__init__()
         self.names = [field.name for field in fields]
         self.widths = [len(field.presence) for field in fields]
-        self.sizes = [items + FIRST_ITEM if field.per_item else len(field.presence) for field in fields]
-        starts = first_row + np.cumsum([0, *self.sizes])[:-1]
+        self.sizes = [corpus.trained_items + FIRST_ITEM if f.per_item else len(f.presence) for f in fields]
+        starts = np.cumsum([0, *self.sizes])[:-1]
         # The row of the first trained item, in each field that has a row per item.
         self.item_rows = [int(at) + FIRST_ITEM for at, f in zip(starts, fields, strict=True) if f.per_item]
-        places = np.array([place for width in self.widths for place in range(width)], np.int32)
+        places = np.array([place for width in self.widths for place in range(width)], int)
+        stride = np.repeat([field.per_item for field in fields], self.widths).astype(int)
+        self.stride = nn.Buffer(torch.tensor(stride))
+        self.entry = nn.Buffer(torch.tensor(places * stride))
+        self.offset = nn.Buffer(torch.tensor(np.repeat(starts, self.widths) + places * (1 - stride)))
+        self.power = nn.Buffer(torch.tensor(np.repeat([-f.power for f in fields], self.widths)).float())
 
-        self.stride = np.repeat([field.per_item for field in fields], self.widths).astype(np.int32)
-        self.entry = places * self.stride
-        self.offset = (np.repeat(starts, self.widths) + places * (1 - self.stride)).astype(np.int32)
-        self.power = np.repeat([-field.power for field in fields], self.widths).astype(np.float32)
+        def stacked(parts: list[Floats]) -> Tensor:
+            return torch.tensor(np.vstack([np.empty((0, corpus.layout.history_length)), *parts]).T).float()
 
-        def stacked(parts: list[Floats]) -> Floats:
-            return np.vstack([np.empty((0, length)), *parts]).T.astype(np.float32)
-
+        ratings = corpus.histories.ratings
         mean, deviation = (float(ratings.mean()), float(ratings.std()) or 1.0) if len(ratings) else (0.0, 1.0)
-        self.norm = stacked([field.norm for field in fields])
-        self.by_rating = stacked([field.liking / deviation for field in fields])
-        self.by_presence = stacked([field.presence for field in fields]) - mean * self.by_rating
+        self.norm = nn.Buffer(stacked([field.norm for field in fields]))
+        self.by_rating = nn.Buffer(stacked([field.liking / deviation for field in fields]))
+        self.by_presence = nn.Buffer(stacked([field.presence for field in fields]) - mean * self.by_rating)
 
-    def __call__(self, window: Window) -> Slots:
-        present = (window.items != NO_ITEM).astype(np.float32)
-        weights = present @ self.by_presence + window.ratings @ self.by_rating
-        weights *= (1 + present @ self.norm) ** self.power
-        return Slots(window.items[:, self.entry] * self.stride + self.offset, weights)
+    def forward(self, history: Tensor, ratings: Tensor, first_row: int) -> tuple[Tensor, Tensor]:
+        """Rows and weights, for a table in which these fields' rows start at `first_row`."""
+        present = presence(history)
+        weights = torch.addmm(present @ self.by_presence, ratings, self.by_rating)
+        rows = history.index_select(1, self.entry) * self.stride + (self.offset + first_row)
+        return rows, weights * (1 + present @ self.norm) ** self.power

@@ -1,93 +1,121 @@
-"""The retrieval tower: what a user would choose, as a dot product."""
+"""The two-tower model: what a user would choose, as a dot product."""
 
-import numpy as np
+from dataclasses import dataclass
+
 import torch
-from scipy.sparse import csr_array
 from torch import Tensor, nn
+from torch.nn.functional import embedding, pad
 
-from reelrank.features.history import FIRST_ITEM, NO_ITEM
-from reelrank_training.arrays import Floats
+from reelrank.features.history import FIRST_ITEM
 from reelrank_training.encoding.columns import Slots
 from reelrank_training.encoding.corpus import Corpus
+from reelrank_training.encoding.examples import Examples
 from reelrank_training.encoding.log import Window
-from reelrank_training.models.bags import bags, pool
+from reelrank_training.models.bags import bags, pool, tensors
+from reelrank_training.models.history_fields import presence
+from reelrank_training.recipe import Count
 
 INITIAL_DEVIATION = 0.05
 # Retrieval aims at this many coming entries, of which a disliked one counts less.
 HORIZON = 12
 DISLIKE_WEIGHT = 0.4
-WEAKEST_PULL = 0.3
+LEAST_HISTORY_WEIGHT = 0.3
 FADING_ENTRIES, FADING_POWER = 2, 0.7
 # A few entries of history should outweigh a profile.
 USER_FEATURE_WEIGHT = 0.2
 
 
-class HistoryWeights:
+@dataclass(frozen=True)
+class TwoTowerOptions:
+    taste_factors: Count = 63
+
+
+class HistoryWeights(nn.Module):
     """How much each entry of a window counts: less the older it is, and the lower its rating."""
 
     def __init__(self, corpus: Corpus) -> None:
+        super().__init__()
         lowest, liked = (corpus.schema.rating_range or (0.0,))[0], corpus.layout.click_rating
-        self.slope = (1 - WEAKEST_PULL) / (liked - lowest) if liked > lowest else 0.0
+        self.slope = (1 - LEAST_HISTORY_WEIGHT) / (liked - lowest) if liked > lowest else 0.0
         self.intercept = 1 - self.slope * liked
-        self.bounds = (WEAKEST_PULL, 1.0)
-        ages = np.arange(corpus.layout.history_length, dtype=np.float32)
-        self.fading = (1 + ages / FADING_ENTRIES) ** -FADING_POWER
+        ages = torch.arange(corpus.layout.history_length)
+        self.fading = nn.Buffer((1 + ages / FADING_ENTRIES) ** -FADING_POWER)
 
-    def __call__(self, window: Window) -> Floats:
+    def forward(self, history: Tensor, ratings: Tensor) -> Tensor:
         """The squares add up to just under 1, so that a short history speaks as clearly as a long one."""
-        strength = np.clip(window.ratings * np.float32(self.slope) + np.float32(self.intercept), *self.bounds)
-        pull = strength * self.fading * (window.items != NO_ITEM)
-        return np.asarray(pull / np.sqrt(1 + np.square(pull).sum(1, keepdims=True)))
+        strength = (ratings * self.slope + self.intercept).clamp(LEAST_HISTORY_WEIGHT, 1.0)
+        weights = strength * self.fading * presence(history)
+        return weights / (1 + weights.square().sum(1, keepdim=True)).sqrt()
 
 
 class TwoTower(nn.Module):
-    """taste = <q, sum of the item's rows> + their biases, with q = s + MLP(s).
+    """score = <q, sum of the item's rows> + their biases, with q = s + MLP(s).
 
-    s adds the rows of the user's features and the history's rows, weighed by their pull. There is no row
-    per user, so a newcomer is treated like anyone else. The table holds the users' features, the items as
+    s adds the rows of the user's features and the history's weighted rows. There is no row per user,
+    so a newcomer is treated like anyone else. The table holds the users' features, the items as
     history, then the items' fields, with a bias in the last column.
     """
 
-    table: Tensor
-
-    def __init__(self, corpus: Corpus, factors: int) -> None:
+    def __init__(self, corpus: Corpus, options: TwoTowerOptions) -> None:
         super().__init__()
-        layout = corpus.layout
-        self.pull = HistoryWeights(corpus)
+        layout, factors = corpus.layout, options.taste_factors
+        self.history_weights = HistoryWeights(corpus)
         self.user_fields = [field for field in layout.query[1:] if field.side == "user"]
         self.history_row = sum(field.size for field in self.user_fields)
         self.item_row = self.history_row + corpus.trained_items + FIRST_ITEM
-        self._item_shift = self.item_row - layout.item[0].first_row
+        self._layout_item_row = layout.item[0].first_row
         rows = self.item_row + sum(field.size for field in layout.item)
-        self.register_buffer("table", torch.randn(rows, factors + 1) * INITIAL_DEVIATION)
+        self.table = nn.Buffer(torch.randn(rows, factors + 1) * INITIAL_DEVIATION)
         self.hidden = nn.Linear(factors, 2 * factors)
         self.output = nn.Linear(2 * factors, factors)
 
-    def query_slots(self, user: Slots, window: Window) -> Slots:
-        """`user` starts with the user's slots, of which the id's is not used."""
+    def _with_features(
+        self, rows: Tensor, weights: Tensor, history: Tensor, history_weights: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """`rows` starts with the user's slots, of which the id's is not used."""
+        if not self.user_fields:
+            return history, history_weights
         span = slice(1, 1 + sum(field.width for field in self.user_fields))
-        features = Slots(user.rows[:, span], user.weights[:, span] * USER_FEATURE_WEIGHT)
-        return Slots.joined(
-            [features, Slots(window.items + self.history_row, self.pull(window))], len(user.rows)
+        return (
+            torch.cat([rows[:, span], history + self.history_row], 1),
+            torch.cat([weights[:, span] * USER_FEATURE_WEIGHT, history_weights], 1),
         )
+
+    def _query_tower(self, summed: Tensor) -> Tensor:
+        return pad(summed + self.output(self.hidden(summed).relu()), (0, 1), value=1.0)
+
+    def query_slots(self, user: Slots, window: Window) -> Slots:
+        rows, weights, history, ratings = tensors([*user, *window], self.table.device)
+        slots = self._with_features(rows, weights, history, self.history_weights(history, ratings))
+        return Slots(*(part.cpu().numpy() for part in slots))
 
     def item_slots(self, item: Slots) -> Slots:
-        return Slots(item.rows + self._item_shift, item.weights)
+        return Slots(item.rows + (self.item_row - self._layout_item_row), item.weights)
 
-    def queries(self, slots: Slots, table: Tensor) -> Tensor:
-        summed = pool(_one_bag(slots, table), table)[:, :-1]
-        vectors = summed + self.output(self.hidden(summed).relu())
-        return nn.functional.pad(vectors, (0, 1), value=1.0)
-
-    def items(self, slots: Slots, table: Tensor) -> Tensor:
-        return pool(_one_bag(slots, table), table)
+    def forward(self, queries: Slots, items: Slots, table: Tensor) -> tuple[Tensor, Tensor]:
+        """The vectors of both, from slots that name rows of `table`."""
+        summed, item_vectors = (
+            pool(bags(slots, [slots.rows.shape[1]], len(table)), table) for slots in (queries, items)
+        )
+        return self._query_tower(summed[:, :-1]), item_vectors
 
     @torch.no_grad()
-    def vectors(self, user: Slots, window: Window, item: Slots) -> tuple[Tensor, Tensor]:
-        return self.queries(self.query_slots(user, window), self.table), self.items(
-            self.item_slots(item), self.table
-        )
+    def predict(self, examples: Examples) -> Tensor:
+        queries = self.query_slots(examples.query, examples.window)
+        query_vectors, item_vectors = self.forward(queries, self.item_slots(examples.item), self.table)
+        return (query_vectors * item_vectors).sum(1)
 
+    def tables(self) -> tuple[Tensor, Tensor]:
+        """The rows that `query` reads, and those that `item` reads."""
+        return self.table[: self.item_row, :-1], self.table[self.item_row :]
 
-def _one_bag(slots: Slots, table: Tensor) -> csr_array:
-    return bags(slots, [slots.rows.shape[1]], len(table))
+    def query(
+        self, table: Tensor, rows: Tensor, weights: Tensor, history: Tensor, ratings: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The query vector, and the history's weights."""
+        history_weights = self.history_weights(history, ratings)
+        rows, weights = self._with_features(rows, weights, history, history_weights)
+        return self._query_tower((weights[:, None] @ embedding(rows, table)).flatten(1)), history_weights
+
+    def item(self, table: Tensor, rows: Tensor, weights: Tensor) -> Tensor:
+        return (weights[:, None] @ embedding(rows - self._layout_item_row, table)).flatten(1)

@@ -1,25 +1,93 @@
 """Variational training of the click model."""
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 
-from reelrank_training.arrays import Floats, Ints
+from reelrank_training.arrays import Flags, Floats, Ints
 from reelrank_training.encoding.corpus import Corpus
-from reelrank_training.encoding.examples import examples, stale_examples
+from reelrank_training.encoding.examples import Examples, drop_entries, drop_values, examples, stale_examples
 from reelrank_training.encoding.split import Split
 from reelrank_training.models.bags import bags, sparse_product, squared
-from reelrank_training.models.covariates import Covariates
-from reelrank_training.models.deepfm import DeepFM
-from reelrank_training.models.fm import FieldTerms, field_terms
-from reelrank_training.recipe import ModelOptions
+from reelrank_training.models.deepfm import DeepFM, FMSums
+from reelrank_training.models.embeddings import Covariates
+from reelrank_training.models.ensemble import ModelOptions
 from reelrank_training.train.calibrate import calibrate, calibrated
-from reelrank_training.train.click_batches import FeatureDropout, labelled
 from reelrank_training.train.optimizer import Optimizer
 from reelrank_training.train.plan import dense_decay, prior_deviation
 from reelrank_training.train.process_group import ProcessGroup
 
 # The Fisher information is averaged over about this many epochs.
 INFORMATION_EPOCHS = 2.0
+UNKNOWN_SHARE = 0.02
+UNKNOWN_TIME_SHARE = 0.5
+ANONYMOUS_SHARE = 0.01
+STALE_SHARE = 0.5
+MOST_MISSED = 0.25
+
+
+class Labelled(NamedTuple):
+    """Log rows, each with an item and a label."""
+
+    rows: Ints
+    items: Ints
+    ratings: Floats
+    clicked: Flags
+
+    def take(self, indices: Ints | slice) -> "Labelled":
+        return Labelled(self.rows[indices], self.items[indices], self.ratings[indices], self.clicked[indices])
+
+
+def labelled(corpus: Corpus, rows: Ints, rng: np.random.Generator) -> Labelled:
+    """The rows as logged. In a log of positives, each click also gets a random item as a non-click."""
+    log = corpus.log
+    if corpus.schema.feedback != "positive":
+        return Labelled(rows, log.item[rows], log.rating[rows], log.clicked[rows])
+    clicks = rows[log.clicked[rows]]
+    return Labelled(
+        np.append(rows, clicks),
+        np.append(log.item[rows], rng.integers(corpus.trained_items, size=len(clicks))),
+        np.full(len(rows) + len(clicks), np.nan),
+        np.append(log.clicked[rows], np.zeros(len(clicks), bool)),
+    )
+
+
+def unknown_shares(ids: Ints) -> Floats:
+    """How often to hide each id. Unseen ids resemble rare ones, so rare ones teach the unknown row most."""
+    return 0.5 / (1 + np.bincount(ids))
+
+
+class FeatureDropout:
+    """Makes logged rows look like requests: some values unknown, some histories out of date."""
+
+    def __init__(self, corpus: Corpus, rng: np.random.Generator) -> None:
+        self.corpus, self.rng = corpus, rng
+        self.user_shares = UNKNOWN_SHARE + unknown_shares(corpus.log.user)
+        self.item_shares = UNKNOWN_SHARE + unknown_shares(corpus.log.item)
+        fields = corpus.layout.query
+        self.query_shares = np.array(
+            [UNKNOWN_TIME_SHARE if f.kind == "time" else UNKNOWN_SHARE for f in fields]
+        )
+        self.describes_user = np.array([field.side == "user" for field in fields])
+
+    def __call__(self, batch: Labelled) -> Examples:
+        corpus, rng, count = self.corpus, self.rng, len(batch.rows)
+        users, ends = corpus.log.user[batch.rows], corpus.histories.fresh_end[batch.rows]
+        known = ends - corpus.histories.bounds[users]
+        anonymous = rng.random(count) < ANONYMOUS_SHARE
+        missed = np.where(rng.random(count) < STALE_SHARE, rng.random(count) * MOST_MISSED, 0)
+        missed[anonymous] = 1
+        noisy = examples(corpus, batch.rows, batch.items, ends - np.ceil(missed * known).astype(np.int32))
+
+        dropped = rng.random((count, len(self.query_shares))) < self.query_shares
+        dropped[:, 0] = rng.random(count) < self.user_shares[users]
+        drop_values(noisy.query, corpus.layout.query, dropped | np.outer(anonymous, self.describes_user))
+        dropped = rng.random((count, len(corpus.layout.item))) < UNKNOWN_SHARE
+        dropped[:, 0] = rng.random(count) < self.item_shares[batch.items]
+        drop_values(noisy.item, corpus.layout.item, dropped)
+        drop_entries(noisy.window, rng, UNKNOWN_SHARE / 2)
+        return noisy
 
 
 class ClickLearner:
@@ -29,21 +97,21 @@ class ClickLearner:
         split: Split,
         options: ModelOptions,
         rng: np.random.Generator,
-        team: ProcessGroup,
+        group: ProcessGroup,
     ) -> None:
-        self.corpus, self.split, self.rng, self.team = corpus, split, rng, team
-        traits = Covariates.of(corpus, split.train)
-        self._basis = traits.basis
-        self.model = DeepFM(corpus, options, traits, prior_deviation(len(split.train), options)).to(
-            team.device
+        self.corpus, self.split, self.rng, self.group = corpus, split, rng, group
+        covariates = Covariates.of(corpus, split.train)
+        self._basis = covariates.basis
+        self.model = DeepFM(corpus, options, covariates, prior_deviation(len(split.train), options)).to(
+            group.device
         )
         self.held_out = labelled(corpus, split.validation, rng)
         table = self.model.table.own
         self._optimizer = Optimizer(
             options.optimizer, table, self.model.parameters(), dense_decay(len(split.train))
         )
-        self._roughen = FeatureDropout(corpus, rng)
-        self._noise = torch.Generator(team.device).manual_seed(int(rng.integers(2**31)) + team.rank)
+        self._dropout = FeatureDropout(corpus, rng)
+        self._noise = torch.Generator(group.device).manual_seed(int(rng.integers(2**31)) + group.rank)
         # Time is counted in epochs. A row that no batch has touched was last touched at 0.
         self._clock = self._round_began = 0.0
         self._touched_at = table.new_zeros(len(table), dtype=torch.float64)
@@ -55,33 +123,31 @@ class ClickLearner:
     def widen(self, split: Split) -> None:
         """Go on with more training rows."""
         self.split = split
-        self.model.table.traits = self.model.traits_by_row(
+        self.model.table.covariates = self.model.covariates_by_row(
             Covariates.of(self.corpus, split.train, self._basis)
         )
 
     def step(self, batch: Ints, rate: float) -> float:
         model, table = self.model, self.model.table
         labels = labelled(self.corpus, batch, self.rng)
-        slots = model.slots(self._roughen(labels))
+        slots = model.slots(self._dropout(labels))
         distinct, renumbered = model.renumber(slots.rows)
-        rows = torch.from_numpy(distinct).to(self.team.device)
-        part = self.team.part(len(labels.rows))
+        rows = torch.from_numpy(distinct).to(self.group.device)
+        part = self.group.part(len(labels.rows))
         matrix = bags(slots._replace(rows=renumbered).take(part), model.widths, len(rows))
         squares = squared(matrix)
 
         # A sum of Gaussians is Gaussian, so noise is drawn per field and not per row (Kingma et al., 2015).
         means = table.means(rows).requires_grad_()
-        terms = field_terms(matrix, means, len(model.widths))
+        sums = FMSums.of(matrix, means, len(model.widths))
         noise = (
             sparse_product(squares, table.variance(rows)).sqrt_().view(-1, len(model.widths), means.shape[1])
         )
         noise *= torch.randn(noise.shape, generator=self._noise, device=noise.device)
         noise.requires_grad_()
-        raw = model(
-            FieldTerms(terms.vectors + noise[..., :-1], terms.linear + noise[..., -1], terms.inner_pairs)
-        )
+        raw = model(sums.shifted(noise))
         losses = model.loss(raw, labels.ratings[part], labels.clicked[part])
-        gradient = self._optimizer.gradients(losses.sum() / len(batch), means, self.team)
+        gradient = self._optimizer.gradients(losses.sum() / len(batch), means, self.group)
         table.pass_to_loadings(rows, gradient)
 
         assert noise.grad is not None
@@ -98,7 +164,7 @@ class ClickLearner:
 
     def end_round(self) -> None:
         table, elapsed = self.model.table, self._clock - self._round_began
-        self.team.add_up([self._information])
+        self.group.all_reduce([self._information])
         memory = min(self._clock, max(elapsed, INFORMATION_EPOCHS))
         table.information.lerp_(self._information / elapsed, min(1.0, elapsed / memory))
         self._information.zero_()
@@ -106,7 +172,7 @@ class ClickLearner:
         touched = self._touched_at > 0
         table.estimate_priors(touched.nonzero()[:, 0])
         table.own[~touched] = table.prior_mean[table.field[~touched]]
-        table.mean = table.means(torch.arange(len(touched), device=touched.device))
+        table.mean[:] = table.means(torch.arange(len(touched), device=touched.device))
         # A value that only held-out rows have must be scored as serving would score it: as unknown.
         layout = self.corpus.layout
         for field in layout.query + layout.item:
@@ -123,7 +189,7 @@ class ClickLearner:
         raw, held_out = self.held_out_raw(), self.held_out
         logits = torch.from_numpy(calibrated(calibrate(raw, held_out.clicked, None), raw))
         losses: Floats = (
-            self.model.loss(logits.to(self.team.device), held_out.ratings, held_out.clicked)
+            self.model.loss(logits.to(self.group.device), held_out.ratings, held_out.clicked)
             .mean(0)
             .cpu()
             .numpy()

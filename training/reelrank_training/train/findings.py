@@ -12,7 +12,6 @@ from reelrank_training.encoding.examples import Examples
 from reelrank_training.evaluate.metrics import Outcomes, RowOutcomes
 from reelrank_training.models.deepfm import DeepFM
 from reelrank_training.models.ensemble import Models
-from reelrank_training.models.fm import factorization_machine
 from reelrank_training.summary import Contribution
 from reelrank_training.train.blend import MOST_LIKED, choose_blend
 from reelrank_training.train.calibrate import calibrate, calibrated, expected_ratings
@@ -58,17 +57,18 @@ def validate(learner: ClickLearner, models: Models, rng: np.random.Generator) ->
 
 @torch.no_grad()
 def _contributions(model: DeepFM, examples: Examples, slope: float) -> list[Contribution]:
-    names, terms = model.query_names + model.item_names, model.terms(examples)
-    pairs = (terms.vectors @ terms.vectors.mT).abs().mean(0).tolist()
+    names, sums = model.query_names + model.item_names, model.sums(examples)
+    vectors, (linear, inner_pairs) = sums.pooled[..., :-1], sums.terms()[..., -2:].abs().mean(0).T.tolist()
+    pairs = (vectors @ vectors.mT).abs().mean(0).tolist()
     sizes: dict[tuple[str, ...], float] = {
         (names[a], names[b]): pairs[a][b] for a, b in combinations(range(len(names)), 2)
     }
     for at, name in enumerate(names):
-        sizes[name,] = terms.linear[:, at].abs().mean().item()
+        sizes[name,] = linear[at]
         if model.widths[at] > 1:
-            sizes[name, name] = terms.inner_pairs[:, at].abs().mean().item()
+            sizes[name, name] = inner_pairs[at]
     if model.layers:
-        sizes[()] = (model(terms) - model.bias - factorization_machine(terms)).abs().mean().item()
+        sizes[()] = (model(sums) - model.bias - sums.output()).abs().mean().item()
     return sorted(
         (Contribution(fields, slope * size) for fields, size in sizes.items()), key=lambda c: -c.size
     )

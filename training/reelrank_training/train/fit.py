@@ -10,15 +10,13 @@ from reelrank_training.arrays import Floats
 from reelrank_training.encoding.corpus import Corpus
 from reelrank_training.encoding.examples import stale_examples
 from reelrank_training.encoding.split import Split
-from reelrank_training.models.ease import fit_neighbours
-from reelrank_training.models.ensemble import Models
-from reelrank_training.recipe import ModelOptions
+from reelrank_training.models.ease import Ease
+from reelrank_training.models.ensemble import ModelOptions, Models
 from reelrank_training.train.calibrate import carried_over
-from reelrank_training.train.click_batches import labelled
-from reelrank_training.train.click_learner import ClickLearner
+from reelrank_training.train.click_learner import ClickLearner, labelled
 from reelrank_training.train.findings import Findings, validate
 from reelrank_training.train.loop import CurvePoint, OnRound, Schedule
-from reelrank_training.train.plan import LAST_CYCLE_SHARE, click_pace, prior_weights, taste_pace
+from reelrank_training.train.plan import LAST_CYCLE_SHARE, click_plan, prior_weights, two_tower_plan
 from reelrank_training.train.process_group import ProcessGroup
 from reelrank_training.train.two_tower_learner import TwoTowerLearner
 
@@ -54,45 +52,45 @@ def fit_click_model(learner: ClickLearner, schedule: Schedule, epochs: float, op
     for weight in weights[1:]:
         earlier_losses, earlier_state = losses, copy.deepcopy(model.state_dict())
         losses = cycle(weight)
-        if not schedule.team.agree(_is_clear(earlier_losses - losses)):
+        if not schedule.group.broadcast(_is_clear(earlier_losses - losses)):
             model.load_state_dict(earlier_state)
             return
-        if schedule.team.agree(1 - losses.mean() / earlier_losses.mean()) < PROMISING_GAIN:
+        if schedule.group.broadcast(1 - losses.mean() / earlier_losses.mean()) < PROMISING_GAIN:
             return
 
 
 def fit_models(
-    corpus: Corpus, options: ModelOptions, seed: int, team: ProcessGroup, on_round: OnRound
+    corpus: Corpus, options: ModelOptions, seed: int, group: ProcessGroup, on_round: OnRound
 ) -> Fitted:
     rng = np.random.default_rng(seed)
     torch.manual_seed(seed)
     split = Split.latest(corpus, options.validation_share, rng)
-    click = ClickLearner(corpus, split, options, rng, team)
-    taste = TwoTowerLearner(corpus, split, options, rng, team)
-    entries = taste.entries(split.train)
-    click_epochs, batch_size, rate = click_pace(len(split.train), options)
-    clicking = Schedule("click model", batch_size, rate, rng, team, on_round)
-    taste_epochs, batch_size, rate = taste_pace(len(entries), options)
-    choosing = Schedule("retrieval model", batch_size, rate, rng, team, on_round)
+    click = ClickLearner(corpus, split, options, rng, group)
+    tower = TwoTowerLearner(corpus, split, options, rng, group)
+    entries = tower.entries(split.train)
+    click_epochs, batch_size, rate = click_plan(len(split.train), options)
+    click_loop = Schedule("click model", batch_size, rate, rng, group, on_round)
+    tower_epochs, batch_size, rate = two_tower_plan(len(entries), options)
+    tower_loop = Schedule("retrieval model", batch_size, rate, rng, group, on_round)
 
-    fit_click_model(click, clicking, click_epochs, options)
+    fit_click_model(click, click_loop, click_epochs, options)
     if len(entries):
-        choosing.cycle(taste, entries, taste_epochs)
-    models = Models(click.model, taste.model, fit_neighbours(corpus, split, options.neighbours, rng))
+        tower_loop.cycle(tower, entries, tower_epochs)
+    models = Models(click.model, tower.model, Ease(corpus, options, split, rng))
     findings = validate(click, models, rng)
 
     sample = labelled(corpus, rng.choice(split.train, ANCHOR_ROWS), rng)
     anchors = stale_examples(corpus, sample.rows, sample.items, split.history_ends)
     before = click.model.predict(anchors)
-    taste.split = everything = Split.everything(corpus)
+    tower.split = everything = Split.everything(corpus)
     click.widen(everything)
-    clicking.last_cycle(click, split.train, split.validation, LAST_CYCLE_SHARE * click_epochs)
-    choosing.last_cycle(taste, entries, taste.entries(split.validation), LAST_CYCLE_SHARE * taste_epochs)
+    click_loop.last_cycle(click, split.train, split.validation, LAST_CYCLE_SHARE * click_epochs)
+    tower_loop.last_cycle(tower, entries, tower.entries(split.validation), LAST_CYCLE_SHARE * tower_epochs)
     return Fitted(
-        models._replace(neighbours=fit_neighbours(corpus, everything, options.neighbours, rng)),
+        Models(click.model, tower.model, Ease(corpus, options, everything, rng)),
         findings._replace(
             calibration=carried_over(findings.calibration, before, click.model.predict(anchors))
         ),
-        {"click": clicking.curve, "retrieval": choosing.curve},
+        {"click": click_loop.curve, "retrieval": tower_loop.curve},
         len(split.validation),
     )

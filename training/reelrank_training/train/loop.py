@@ -44,7 +44,7 @@ class Schedule:
     batch_size: int
     rate: float
     rng: np.random.Generator
-    team: ProcessGroup
+    group: ProcessGroup
     on_round: OnRound
     curve: list[CurvePoint] = field(default_factory=list)
 
@@ -87,7 +87,7 @@ class Schedule:
                 learner.step(batch, self.rate * (1 - (number + index / len(batches)) / len(rounds)))
                 for index, batch in enumerate(batches)
             ]
-            if not math.isfinite(self.team.agree(float(np.mean(losses)))):
+            if not math.isfinite(self.group.broadcast(float(np.mean(losses)))):
                 raise ConfigError(
                     f"the {self.name} diverged; lower learning_rate in the config's [model] table"
                 )

@@ -50,12 +50,12 @@ class Optimizer:
         ]
         self.optimizer = torch.optim.AdamW(groups, fused=True) if kind == "adam" else torch.optim.SGD(groups)
 
-    def gradients(self, loss: Tensor, values: Tensor, team: ProcessGroup) -> Tensor:
-        """Backpropagate this member's loss; return the team's gradient for the batch's table rows."""
+    def gradients(self, loss: Tensor, values: Tensor, group: ProcessGroup) -> Tensor:
+        """Backpropagate this member's loss; return the group's gradient for the batch's table rows."""
         self.optimizer.zero_grad()
         loss.backward()  # type: ignore[no-untyped-call]
         assert values.grad is not None
-        team.add_up([values.grad, *(p.grad for p in self.dense if p.grad is not None)])
+        group.all_reduce([values.grad, *(p.grad for p in self.dense if p.grad is not None)])
         return values.grad
 
     def step(self, rows: Tensor, gradient: Tensor, rate: float, stiffness: Tensor | float = 0.0) -> None:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from reelrank_training.recipe import ModelOptions
+from reelrank_training.models.ensemble import ModelOptions
 
 # From the strongest regularisation to the weakest. A noisy ad log wants the first, repeat visits the last.
 PRIOR_WEIGHTS = (1.0, 0.5, 0.25)
@@ -11,16 +11,16 @@ MIN_EPOCHS_TO_CHOOSE = 2.0
 SHORT_FIT_PRIOR_WEIGHT = 0.5
 LAST_CYCLE_SHARE = 0.35
 CLICK_RATES = {"adam": 0.03, "sgd": 10.0}
-TASTE_RATES = {"adam": 0.01, "sgd": 10.0}
+TWO_TOWER_RATES = {"adam": 0.01, "sgd": 10.0}
 # Up to this many rows a log gets the most epochs. Beyond, the work grows far slower than the rows.
 SMALL_LOG = 75_000
 MOST_CLICK_EPOCHS, CLICK_EPOCHS_POWER = 24, -0.6
-MOST_TASTE_EPOCHS, TASTE_EPOCHS_POWER = 6, -0.7
+MOST_TWO_TOWER_EPOCHS, TWO_TOWER_EPOCHS_POWER = 6, -0.7
 DENSE_DECAY, MOST_DENSE_DECAY = 0.2, 5.0
 DEVIATION_PER_ROW, LEAST_DEVIATION, MOST_DEVIATION = 5e-6, 0.03, 0.2
 
 
-class Pace(NamedTuple):
+class Plan(NamedTuple):
     """`epochs` is the sum over the cycles before the last."""
 
     epochs: float
@@ -36,13 +36,13 @@ def _epochs(rows: int, most: int, power: float) -> float:
     return float(most * max(rows / SMALL_LOG, 1) ** power)
 
 
-def click_pace(rows: int, options: ModelOptions) -> Pace:
+def click_plan(rows: int, options: ModelOptions) -> Plan:
     # Plain SGD needs many steps. Adam gains more from sharing a step's work on the table among many rows.
     if options.optimizer == "sgd":
         batch_size = _clamp(rows // 50, 64, 256)
     else:
         batch_size = _clamp(rows // 20, 256, _clamp(rows // 500, 1024, 4096))
-    return Pace(
+    return Plan(
         options.epochs or max(_epochs(rows, MOST_CLICK_EPOCHS, CLICK_EPOCHS_POWER), 1),
         options.batch_size or batch_size,
         options.learning_rate or CLICK_RATES[options.optimizer],
@@ -62,10 +62,10 @@ def prior_deviation(rows: int, options: ModelOptions) -> float:
     return min(max(rows * DEVIATION_PER_ROW, LEAST_DEVIATION), MOST_DEVIATION)
 
 
-def taste_pace(entries: int, options: ModelOptions) -> Pace:
-    epochs = _epochs(entries, MOST_TASTE_EPOCHS, TASTE_EPOCHS_POWER)
+def two_tower_plan(entries: int, options: ModelOptions) -> Plan:
+    epochs = _epochs(entries, MOST_TWO_TOWER_EPOCHS, TWO_TOWER_EPOCHS_POWER)
     batch_size = _clamp(entries // 40, 64, 512)
-    return Pace(min(epochs, options.epochs or epochs), batch_size, TASTE_RATES[options.optimizer])
+    return Plan(min(epochs, options.epochs or epochs), batch_size, TWO_TOWER_RATES[options.optimizer])
 
 
 def prior_weights(epochs: float, options: ModelOptions) -> tuple[float, ...]:

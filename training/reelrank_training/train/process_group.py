@@ -26,7 +26,7 @@ class ProcessGroup:
     def part(self, count: int) -> slice:
         return slice(count * self.rank // self.size, count * (self.rank + 1) // self.size)
 
-    def add_up(self, tensors: Sequence[Tensor]) -> None:
+    def all_reduce(self, tensors: Sequence[Tensor]) -> None:
         """Replace each tensor by its sum over the members, in one exchange."""
         if self.size > 1:
             flat = torch.cat([tensor.flatten() for tensor in tensors])
@@ -34,10 +34,10 @@ class ProcessGroup:
             for tensor, total in zip(tensors, flat.split([t.numel() for t in tensors]), strict=True):  # type: ignore[no-untyped-call]
                 tensor.copy_(total.view_as(tensor))
 
-    def agree(self, figure: float) -> float:
+    def broadcast(self, figure: float) -> float:
         """The leader's figure, so that rounding cannot make the members decide differently."""
         shared = torch.tensor(float(figure) if self.leads else 0.0, device=self.device)
-        self.add_up([shared])
+        self.all_reduce([shared])
         return shared.item()
 
 

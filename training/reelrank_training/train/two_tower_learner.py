@@ -1,4 +1,4 @@
-"""Train the retrieval tower to predict what a user chooses next, by a sampled softmax."""
+"""Train the two-tower model to predict what a user chooses next, by a sampled softmax."""
 
 from typing import NamedTuple
 
@@ -10,14 +10,14 @@ from reelrank.features.history import FIRST_ITEM
 from reelrank_training.arrays import Flags, Floats, Ints
 from reelrank_training.encoding.columns import Slots
 from reelrank_training.encoding.corpus import Corpus
-from reelrank_training.encoding.examples import forget, forget_entries
+from reelrank_training.encoding.examples import drop_entries, drop_values
 from reelrank_training.encoding.split import Split
-from reelrank_training.models.bags import Renumbering
+from reelrank_training.models.bags import Renumbering, tensors
+from reelrank_training.models.ensemble import ModelOptions
 from reelrank_training.models.two_tower import DISLIKE_WEIGHT, HORIZON, TwoTower
-from reelrank_training.recipe import ModelOptions
-from reelrank_training.train.click_batches import unknown_shares
+from reelrank_training.train.click_learner import unknown_shares
 from reelrank_training.train.optimizer import Optimizer
-from reelrank_training.train.plan import TASTE_RATES
+from reelrank_training.train.plan import TWO_TOWER_RATES
 from reelrank_training.train.process_group import ProcessGroup
 
 TARGETS = 10
@@ -32,7 +32,7 @@ TOWER_DECAY = 1.0
 VALIDATION_USERS = 1024
 
 
-class Contest(NamedTuple):
+class SoftmaxBatch(NamedTuple):
     """Queries, candidates shared by all of them, and which candidates each query chose or cannot choose."""
 
     queries: Slots
@@ -52,12 +52,12 @@ class TwoTowerLearner:
         split: Split,
         options: ModelOptions,
         rng: np.random.Generator,
-        team: ProcessGroup,
+        group: ProcessGroup,
     ) -> None:
-        self.corpus, self.split, self.rng, self.team = corpus, split, rng, team
-        self.model = TwoTower(corpus, options.taste_factors).to(team.device)
+        self.corpus, self.split, self.rng, self.group = corpus, split, rng, group
+        self.model = TwoTower(corpus, options).to(group.device)
         self._optimizer = Optimizer(options.optimizer, self.model.table, self.model.parameters(), TOWER_DECAY)
-        self._table_decay = TABLE_DECAY / TASTE_RATES[options.optimizer]
+        self._table_decay = TABLE_DECAY / TWO_TOWER_RATES[options.optimizer]
         self._renumber = Renumbering(len(self.model.table))
         self._columns = np.full(corpus.trained_items + FIRST_ITEM, -1)
         self._unknown_shares = unknown_shares(corpus.log.item)
@@ -67,14 +67,14 @@ class TwoTowerLearner:
         users = np.flatnonzero(split.history_ends < histories.bounds[1:])
         users = rng.permutation(users)[:VALIDATION_USERS]
         ends = split.history_ends[users]
-        self._held_out = self._contest(users, ends, ends, histories.bounds[users + 1], rough=False)
+        self._held_out = self._sample(users, ends, ends, histories.bounds[users + 1], noisy=False)
 
     def entries(self, rows: Ints) -> Ints:
         """The history entries among the given log rows."""
         before = self.corpus.histories.entries_before
         return before[rows][before[rows + 1] > before[rows]]
 
-    def _contest(self, users: Ints, ends: Ints, firsts: Ints, limits: Ints, rough: bool) -> Contest:
+    def _sample(self, users: Ints, ends: Ints, firsts: Ints, limits: Ints, noisy: bool) -> SoftmaxBatch:
         corpus, histories, rng = self.corpus, self.corpus.histories, self.rng
         reach = np.minimum(limits - firsts, HORIZON)[:, None]
         entries = firsts[:, None] + (rng.random((len(users), TARGETS)) * reach).astype(np.int32)
@@ -92,24 +92,24 @@ class TwoTowerLearner:
 
         user, item = corpus.user_slots.take(users), corpus.item_slots.take(candidates)
         window = histories.window(users, ends, corpus.layout.history_length)
-        if rough:
+        if noisy:
             fields = corpus.layout.query[: 1 + len(self.model.user_fields)]
             dropped = rng.random((len(users), len(fields))) < PROFILE_DROPOUT
-            forget(user, fields, dropped | (rng.random((len(users), 1)) < PROFILE_DROPOUT))
+            drop_values(user, fields, dropped | (rng.random((len(users), 1)) < PROFILE_DROPOUT))
             dropped = rng.random((len(candidates), len(corpus.layout.item))) < UNKNOWN_SHARE
             dropped[:, 0] = rng.random(len(candidates)) < self._unknown_shares[candidates]
-            forget(item, corpus.layout.item, dropped)
-            forget_entries(window, rng, UNKNOWN_SHARE)
+            drop_values(item, corpus.layout.item, dropped)
+            drop_entries(window, rng, UNKNOWN_SHARE)
         queries = self.model.query_slots(user, window)
-        if rough:
+        if noisy:
             queries.weights[:] *= (rng.random(queries.weights.shape, np.float32) > ENTRY_DROPOUT) / (
                 1 - ENTRY_DROPOUT
             )
         weights = np.where(corpus.log.clicked[histories.log_rows[entries]], 1, DISLIKE_WEIGHT)
-        if rough:
+        if noisy:
             # Every user's ranking matters alike, so a long history must not drown the short ones.
             weights /= np.sqrt(histories.bounds[users + 1] - histories.bounds[users])[:, None]
-        return Contest(
+        return SoftmaxBatch(
             queries,
             self.model.item_slots(item),
             np.log(-np.expm1(-expected)).astype(np.float32),
@@ -118,38 +118,35 @@ class TwoTowerLearner:
             seen[:, :-1],
         )
 
-    def _loss(self, contest: Contest, table: Tensor, part: slice) -> Tensor:
-        def tensor(array: Ints | Floats | Flags) -> Tensor:
-            return torch.from_numpy(array).to(table.device)
-
-        queries = self.model.queries(contest.queries.take(part), table)
+    def _loss(self, sampled: SoftmaxBatch, table: Tensor, part: slice) -> Tensor:
+        own = sampled.seen[part], sampled.targets[part], sampled.target_weights[part]
+        seen, targets, weights, log_inclusion = tensors([*own, sampled.log_inclusion], table.device)
+        queries, candidates = self.model.forward(sampled.queries.take(part), sampled.candidates, table)
         # A candidate that is seldom drawn stands for many that were not (Bengio and Senecal, 2008).
-        offsets = torch.where(tensor(contest.seen[part]), -1e4, -tensor(contest.log_inclusion))
-        scores = torch.addmm(offsets, queries, self.model.items(contest.candidates, table).T)
-        chosen = scores.log_softmax(1).gather(1, tensor(contest.targets[part]))
-        return -(chosen * tensor(contest.target_weights[part])).sum()
+        scores = torch.addmm(torch.where(seen, -1e4, -log_inclusion), queries, candidates.T)
+        return -(scores.log_softmax(1).gather(1, targets) * weights).sum()
 
     def step(self, batch: Ints, rate: float) -> float:
         histories = self.corpus.histories
         rows = histories.log_rows[batch]
         users = self.corpus.log.user[rows]
-        contest = self._contest(
-            users, histories.fresh_end[rows], batch, self.split.history_ends[users], rough=True
+        sampled = self._sample(
+            users, histories.fresh_end[rows], batch, self.split.history_ends[users], noisy=True
         )
-        queries, candidates = contest.queries, contest.candidates
+        queries, candidates = sampled.queries, sampled.candidates
         distinct, renumbered = self._renumber(np.append(queries.rows, candidates.rows))
         query_rows, candidate_rows = np.split(renumbered, [queries.rows.size])
-        contest = contest._replace(
+        sampled = sampled._replace(
             queries=queries._replace(rows=query_rows.reshape(queries.rows.shape)),
             candidates=candidates._replace(rows=candidate_rows.reshape(candidates.rows.shape)),
         )
-        table_rows = torch.from_numpy(distinct).to(self.team.device)
+        table_rows = torch.from_numpy(distinct).to(self.group.device)
         values = self.model.table.index_select(0, table_rows).requires_grad_()
-        loss = self._loss(contest, values, self.team.part(len(batch)))
-        gradient = self._optimizer.gradients(loss, values, self.team)
+        loss = self._loss(sampled, values, self.group.part(len(batch)))
+        gradient = self._optimizer.gradients(loss, values, self.group)
         self.model.table[table_rows, :-1] *= 1 - rate * self._table_decay
         self._optimizer.step(table_rows, gradient, rate)
-        return loss.item() * self.team.size
+        return loss.item() * self.group.size
 
     def end_round(self) -> None:
         pass

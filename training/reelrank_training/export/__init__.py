@@ -1,1 +1,0 @@
-"""From fitted models to the files of a bundle."""
