@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from reelrank_training.recipe import Config
+from reelrank_training.config import Config
 from reelrank_training.retrain.settings import Ending
 from tests.harness import Server, environment, run
 from tests.released.installation import CONFIG, SURFACE, Installation
