@@ -6,6 +6,7 @@ import pytest
 
 from reelrank.errors import DataError, UnavailableError
 from reelrank.features.changes import ItemState
+from reelrank.features.encoder import encode
 from reelrank.store.records import Profile
 from reelrank_training.retrain.fingerprint import DataFingerprint
 from reelrank_training.retrain.ignored import ignore
@@ -138,8 +139,8 @@ def test_source_files_that_are_reordered_grown_cut_or_gone(tmp_path):
     engine = site.engine()
     layout, vocabulary = engine.layout, dict(engine.tables.all_tokens())
     taken = [*vocabulary.values(), *(field.first_row for field in (*layout.query, *layout.item))]
-    taken += [layout.item[0].encode(at, {})[0][0] for at in engine.catalogue.positions.values()]
-    taken += [layout.query[0].encode(engine.tables.user(str(n)).index, {})[0][0] for n in range(1, 121)]
+    taken += [encode(layout.item[:1], [at], {}).rows[0] for at in engine.catalogue.positions.values()]
+    taken += [encode(layout.query[:1], [engine.tables.user(str(n)).index], {}).rows[0] for n in range(1, 121)]
     assert len(set(taken)) == len(taken)
     assert "Anime" in engine.examples["item.genres"]
 

@@ -78,16 +78,18 @@ def _utc(seconds: float, pattern: str = "%Y-%m-%d") -> str:
     return (_EPOCH + timedelta(seconds=seconds)).strftime(pattern)
 
 
+_TEMPLATES = Environment(
+    loader=PackageLoader("reelrank_training.report"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.filters |= {"utc": _utc, "number": format}
+
+
 def render(manifest: Manifest, summary: TrainingSummary, verdict: Verdict | None = None) -> str:
-    templates = Environment(
-        loader=PackageLoader("reelrank_training.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters |= {"utc": _utc, "number": format}
-    return templates.get_template("report.html").render(
+    return _TEMPLATES.get_template("report.html").render(
         manifest=manifest,
         schema=manifest.schema,
         summary=summary,
