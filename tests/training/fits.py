@@ -7,13 +7,14 @@ from unittest import mock
 
 import numpy as np
 
-from reelrank.engine.engine import Engine, Instance
+from reelrank.engine.engine import Engine
+from reelrank.engine.query import Instance
 from reelrank.engine.ranking import RankOptions, rank
 from reelrank_training import pipeline
 from reelrank_training.data.load import load
 from reelrank_training.data.sources import Sources
 from reelrank_training.encoding.corpus import Corpus
-from reelrank_training.evaluate.frozen import replay
+from reelrank_training.evaluate.frozen import score
 from reelrank_training.recipe import Recipe
 from reelrank_training.train.fit import Fitted, fit_models
 
@@ -34,18 +35,18 @@ class Fit:
     corpus: Corpus
     fitted: Fitted
 
-    def predict(self, user, item, item_features=None, **situation):
-        instance = Instance(self.engine.stored_context(user, **situation), item, item_features)
+    def predict(self, user, item, item_features=None, **asked):
+        instance = Instance(self.engine.stored_context(user, **asked), item, item_features)
         return self.engine.predict([instance])[0]
 
-    def top(self, user, **situation):
-        ranking = rank(self.engine, self.engine.stored_context(user, **situation), RankOptions())
+    def top(self, user, **asked):
+        ranking = rank(self.engine, self.engine.stored_context(user, **asked), RankOptions())
         return [item.item_id for item in ranking.items]
 
     def metrics(self, test):
         schema = self.engine.schema
         rows = load(Sources(str(test), click_threshold=schema.click_threshold), schema).interactions
-        return replay(self.engine, rows).metrics()
+        return score(self.engine, rows).metrics()
 
     def weights(self):
         models = self.fitted.models
@@ -56,8 +57,9 @@ def fit(sources, directory, seed=0, **options):
     kept = []
 
     def keeping(corpus, *arguments):
-        kept.extend([corpus, fit_models(corpus, *arguments)])
-        return kept[-1]
+        fitted, validation = fit_models(corpus, *arguments)
+        kept.extend([corpus, fitted])
+        return fitted, validation
 
     directory.mkdir(exist_ok=True)
     with mock.patch.object(pipeline, "fit_models", keeping):

@@ -113,7 +113,7 @@ def evaluate(
     models: Models = None,
 ) -> None:
     """Score a version on a file with the serving code, beside most-liked."""
-    from reelrank_training.evaluate.frozen import replay
+    from reelrank_training.evaluate.frozen import score
     from reelrank_training.terminal import metrics_table
 
     registry = Registry.at(home, models)
@@ -124,7 +124,7 @@ def evaluate(
     Console(stderr=True, markup=False, highlight=False).print(
         *dataset.notes, sep="\n", end="\n" if dataset.notes else ""
     )
-    metrics = replay(engine, dataset.interactions).metrics()
+    metrics = score(engine, dataset.interactions).metrics()
     if as_json:
         print(json.dumps({"version": engine.version, **metrics}, indent=2))
     else:

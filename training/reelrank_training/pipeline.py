@@ -1,31 +1,65 @@
 """From a loaded data set to a bundle."""
 
+import tempfile
 import time
+from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from reelrank.bundle import files
-from reelrank.bundle.manifest import Manifest, new_version
+from reelrank.bundle.manifest import Blend, Manifest, new_version
 from reelrank.engine.assemble import assemble
 from reelrank.errors import DataError
 from reelrank_training.data.dataset import Dataset
 from reelrank_training.encoding.corpus import Corpus, encode_dataset
 from reelrank_training.encoding.records import item_records, user_records
-from reelrank_training.export import BATCH_SIZES, check_parity, query_feed, write_graphs
+from reelrank_training.export import BATCH_SIZES, check_parity, write_graphs
 from reelrank_training.models.ensemble import ModelOptions
 from reelrank_training.recipe import Recipe
 from reelrank_training.report.page import write_report
 from reelrank_training.summary import TRAINING_SUMMARY, DataSummary, TrainingSummary
+from reelrank_training.train.blend import prior_blend
 from reelrank_training.train.click_learner import FeatureDropout, labelled
 from reelrank_training.train.fit import Fitted, fit_models
 from reelrank_training.train.loop import OnRound
 from reelrank_training.train.process_group import ProcessGroup, choose_device
+from reelrank_training.train.validation import Validation, validate
 
 
 def _quiet(stage: str, done: int, total: int) -> None:
     pass
+
+
+@dataclass(frozen=True)
+class _Exporter:
+    corpus: Corpus
+    recipe: Recipe
+    as_of: float
+
+    def write(self, directory: Path, fitted: Fitted, blend: Blend) -> tuple[Manifest, float]:
+        """A bundle that knows the training rows of `fitted`, and its largest difference from PyTorch."""
+        corpus, rng = self.corpus, np.random.default_rng(self.recipe.seed)
+        sample = labelled(corpus, rng.integers(len(corpus.log), size=max(BATCH_SIZES)), rng)
+        requests = FeatureDropout(corpus, rng)(sample)
+        manifest = Manifest(
+            version=new_version(),
+            as_of=self.as_of,
+            model=ModelOptions.of(self.recipe).kind,
+            schema=corpus.schema,
+            layout=corpus.layout,
+            graphs=write_graphs(directory, fitted.models, requests),
+            calibration=fitted.calibration,
+            blend=blend,
+            counts={"rows": len(corpus.log), "users": len(corpus.users), "items": len(corpus.items)},
+            recipe=msgspec.json.decode(msgspec.json.encode(self.recipe)),
+        )
+        difference = check_parity(directory, fitted.models, requests)
+        items, users = item_records(corpus, fitted.split), user_records(corpus, fitted.split)
+        assemble(directory, manifest, corpus.vocabulary, items, users, fitted.models.ease.arrays())
+        return manifest, difference
 
 
 def build_bundle(
@@ -40,43 +74,30 @@ def build_bundle(
 
     In a group, the leader calls this and the others call `assist`.
     """
-    began, options = time.monotonic(), ModelOptions.of(recipe)
-    corpus, fitted = _fit(dataset, recipe, group or ProcessGroup(choose_device(options.device)), on_round)
+    began, options, corpus = time.monotonic(), ModelOptions.of(recipe), _encoded(dataset, recipe)
+    exporter = _Exporter(corpus, recipe, as_of)
+
+    def validated(trial: Fitted) -> Validation:
+        on_round("validation", 0, 1)
+        with files.writing(directory), tempfile.TemporaryDirectory(dir=directory) as folder:
+            exporter.write(Path(folder), trial, prior_blend())
+            found = validate(Path(folder), dataset, corpus, trial.split, recipe.seed)
+        on_round("validation", 1, 1)
+        return found
+
+    group = group or ProcessGroup(choose_device(options.device))
+    fitted, validation = fit_models(corpus, options, recipe.seed, group, on_round, validated)
     on_round("export", 0, 1)
-    rng = np.random.default_rng(recipe.seed)
-    sample = labelled(corpus, rng.integers(len(corpus.log), size=max(BATCH_SIZES)), rng)
-    requests = FeatureDropout(corpus, rng)(sample)
-    models, findings = fitted.models, fitted.findings
     with files.writing(directory):
-        manifest = Manifest(
-            version=new_version(),
-            as_of=as_of,
-            model=options.kind,
-            schema=corpus.schema,
-            layout=corpus.layout,
-            graphs=write_graphs(directory, models, requests),
-            calibration=findings.calibration,
-            blend=findings.blend,
-            counts={"rows": len(corpus.log), "users": len(corpus.users), "items": len(corpus.items)},
-            metrics=findings.outcomes.metrics(),
-            recipe=msgspec.json.decode(msgspec.json.encode(recipe)),
-        )
-        difference = check_parity(directory, models, requests)
-        assemble(
-            directory,
-            manifest,
-            corpus.vocabulary,
-            item_records(corpus),
-            user_records(corpus),
-            models.ease.arrays(),
-            query_feed(requests),
-        )
+        manifest, difference = exporter.write(directory, fitted, validation.blend)
+        manifest = replace(manifest, metrics=validation.outcomes.metrics())
+        files.write_manifest(directory, manifest)
         summary = TrainingSummary(
-            data=_data_summary(corpus, fitted.validation_rows, dataset.notes),
+            data=_data_summary(corpus, validation.rows, dataset.notes),
             curves=fitted.curves,
-            calibration=findings.outcomes.rows.calibration_bins(),
+            calibration=validation.outcomes.rows.calibration_bins(),
             metrics=manifest.metrics,
-            contributions=findings.contributions,
+            contributions=validation.contributions,
             export_difference=difference,
             seconds=time.monotonic() - began,
         )
@@ -88,15 +109,13 @@ def build_bundle(
 
 def assist(dataset: Dataset, recipe: Recipe, group: ProcessGroup) -> None:
     """Do one member's part of the leader's fit, and write nothing."""
-    _fit(dataset, recipe, group, _quiet)
+    fit_models(_encoded(dataset, recipe), ModelOptions.of(recipe), recipe.seed, group, _quiet, lambda _: None)
 
 
-def _fit(dataset: Dataset, recipe: Recipe, group: ProcessGroup, on_round: OnRound) -> tuple[Corpus, Fitted]:
+def _encoded(dataset: Dataset, recipe: Recipe) -> Corpus:
     if len(dataset.interactions) < 2:
         raise DataError(f"{recipe.sources.data}: a fit needs at least 2 rows, one of them for validation")
-    options = ModelOptions.of(recipe)
-    corpus = encode_dataset(dataset, options.history_length, recipe.seed)
-    return corpus, fit_models(corpus, options, recipe.seed, group, on_round)
+    return encode_dataset(dataset, ModelOptions.of(recipe).history_length, recipe.seed)
 
 
 def _data_summary(corpus: Corpus, validation_rows: int, notes: tuple[str, ...]) -> DataSummary:

@@ -10,7 +10,6 @@ from starlette.responses import Response
 from reelrank.engine.engine import Prediction
 from reelrank.engine.explain import Contribution
 from reelrank.engine.ranking import RankedItem
-from reelrank.engine.similarity import SimilarItem
 from reelrank.features.schema import Feedback, Side
 from reelrank.serving.overview import VersionSummary
 from reelrank.serving.reader import PastEvent
@@ -79,6 +78,12 @@ class ItemReply(Struct):
 
 class SearchReply(Struct):
     items: list[ItemReply]
+
+
+class SimilarItem(Struct, gc=False):
+    item_id: str
+    title: str | None
+    score: float
 
 
 class SimilarReply(Struct):

@@ -1,7 +1,7 @@
 """The files of a bundle, and how to read the plain ones."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from reelrank.bundle import version1
 from reelrank.bundle.manifest import FORMAT_VERSION, Manifest
 from reelrank.errors import BundleError
 
@@ -19,7 +20,7 @@ ITEM_VECTORS, ITEM_HIDDEN = "item_vectors.npy", "item_hidden.npy"
 ITEM_LIKES, ITEM_NUMBERS = "item_likes.npy", "item_numbers.npy"
 NEIGHBOURS, NEIGHBOUR_WEIGHTS = "neighbours.npy", "neighbour_weights.npy"
 # Only where the catalogue is too large to score whole.
-INDEX, INDEX_PROBES = "index.faiss", "index_probes.npy"
+INDEX, INDEX_WHITENING = "index.faiss", "index_whitening.npy"
 # Optional: a JSON list of the ids withdrawn when the version was fitted.
 WITHDRAWN = "withdrawn.json"
 # Optional: the gate's `Verdict`, and the training report.
@@ -33,6 +34,8 @@ class _Format(msgspec.Struct):
 def parse_manifest(text: bytes, version: str) -> Manifest:
     try:
         found = msgspec.json.decode(text, type=_Format).format_version
+        if found == 1:
+            return version1.manifest(text)
         if found != FORMAT_VERSION:
             raise BundleError(f"bundle {version} has format {found}, not {FORMAT_VERSION}. Upgrade reelrank.")
         return msgspec.json.decode(text, type=Manifest)
@@ -60,6 +63,19 @@ def write_manifest(directory: Path, manifest: Manifest) -> None:
 def read_array(directory: Path, name: str) -> NDArray[Any]:
     """Mapped copy-on-write: the catalogue can change its rows without touching the file."""
     return np.asarray(np.load(directory / name, mmap_mode="c", allow_pickle=False))
+
+
+def write_arrays(directory: Path, arrays: Mapping[str, NDArray[np.generic]]) -> None:
+    for name, array in arrays.items():
+        np.save(directory / name, np.ascontiguousarray(array), allow_pickle=False)
+
+
+def read_whitening(directory: Path) -> NDArray[np.float32]:
+    return (
+        version1.whitening(directory)
+        if version1.has_index(directory)
+        else read_array(directory, INDEX_WHITENING)
+    )
 
 
 def read_withdrawn(directory: Path) -> list[str]:

@@ -11,7 +11,7 @@ With N rows, S slots (the widths of a side's fields), H = `history_length` and F
                 -> raw[N], deep[N]
 
 The dot product of the two vectors' first `fm_width` columns is the FM's output, and that of the
-other columns is the retrieval score, called taste. `hidden` is a side's share of the MLP's first layer.
+other columns is the two-tower model's. `hidden` is a side's share of the MLP's first layer.
 `raw` is the FM's output plus `deep`. `pull` weighs each history entry's neighbours.
 `terms` holds, per field, its pooled embedding (k), its linear term, and the sum of the pairs inside
 it, so that `raw` = `bias` + the last two columns + the dot products of all pairs of fields + `deep`.
@@ -20,14 +20,13 @@ A graph may leave out an input that it does not use.
 
 import secrets
 from datetime import UTC, datetime
-from typing import Any
 
 from msgspec import Struct, field
 
 from reelrank.features.encoder import Layout
 from reelrank.features.schema import Schema
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def new_version() -> str:
@@ -44,13 +43,17 @@ class Calibration(Struct, frozen=True):
     rating_knots: tuple[float, ...] = ()
 
 
-class Blend(Struct, frozen=True):
-    """score = click * log(probability) + taste * taste + neighbours * sum + popularity * log(1 + likes)."""
+# By the name of a signal's term. A term that is left out has the weight 0.
+Weights = dict[str, float]
 
-    click: float
-    taste: float
-    neighbours: float
-    popularity: float
+
+class Blend(Struct, frozen=True):
+    """The score is a weighted sum of the terms of `engine.signals`."""
+
+    # By the fewest entries of history that they are for, from 0 up.
+    by_history: dict[int, Weights]
+    # For the lists that answer another question than "what next?", such as "similar".
+    by_purpose: dict[str, Weights] = field(default_factory=dict)
 
 
 class Graphs(Struct, frozen=True):
@@ -78,7 +81,7 @@ class Manifest(Struct, frozen=True, kw_only=True):
     # Validation figures by contender ("model", "most_liked", ...), then by name ("auc", ...).
     metrics: dict[str, dict[str, float]] = field(default_factory=dict)
     # What the training job needs to fit this version again. Serving never reads it.
-    recipe: dict[str, Any] = field(default_factory=dict)
+    recipe: dict[str, object] = field(default_factory=dict)
 
     @property
     def trained_items(self) -> int:

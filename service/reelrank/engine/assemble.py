@@ -1,21 +1,24 @@
 """Finish a bundle whose graphs are exported, with the code that will serve it."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from reelrank.bundle import files
 from reelrank.bundle.manifest import Manifest
-from reelrank.bundle.tables import ItemRecord, UserRecord, write_tables
+from reelrank.bundle.tables import ItemRecord, UserRecord, decode_user, write_tables
 from reelrank.engine import index
-from reelrank.engine.graphs import CPU, Floats, Graph, ItemTables
+from reelrank.engine.engine import Engine
+from reelrank.engine.graphs import CPU, Graph, ItemTables
 from reelrank.engine.items import encode_items, item_shares, numeric_table, unknown_features
+from reelrank.engine.query import query_context
 from reelrank.errors import BundleError
 
 _CHUNK = 8192
+_TYPICAL_USERS = 1000
 
 
 def assemble(
@@ -24,14 +27,12 @@ def assemble(
     vocabulary: Mapping[str, int],
     items: Sequence[ItemRecord],
     users: Iterable[tuple[str, UserRecord]],
-    neighbours: tuple[NDArray[np.int32], Floats],
-    queries: dict[str, Any],
+    fitted: Mapping[str, NDArray[np.generic]],
 ) -> None:
     """Write everything but the graphs and the checksums.
 
-    `items` is the catalogue: trained items first, the most popular first. `neighbours` holds
-    catalogue positions and weights, both [P, M], for the first P items; pad with weight 0.
-    `queries` is a sample feed of the query graph, to which the index is fitted.
+    `items` is the catalogue: trained items first, the most popular first. `fitted` holds the arrays
+    that signals read, by file name.
     """
     graph = Graph(directory / files.ITEM_GRAPH, CPU, threads=1)
     # The last row is the item of which nothing is known.
@@ -49,19 +50,29 @@ def assemble(
     del parts
     if not (np.isfinite(tables.vectors).all() and np.isfinite(tables.hidden).all()):
         raise BundleError("the model's weights are not finite: training diverged. Lower the learning rate.")
-    likes = np.array([*(item.likes for item in items), 0], np.float32)
-    arrays = {
+    arrays: dict[str, NDArray[np.generic]] = {
         files.ITEM_VECTORS: tables.vectors,
         files.ITEM_HIDDEN: tables.hidden,
-        files.ITEM_LIKES: likes,
+        files.ITEM_LIKES: np.array([*(item.likes for item in items), 0], np.float32),
         files.ITEM_NUMBERS: numeric_table(manifest.schema, features),
-        files.NEIGHBOURS: neighbours[0].astype(np.int32),
-        files.NEIGHBOUR_WEIGHTS: neighbours[1].astype(np.float32),
     }
     with files.writing(directory):
-        for name, array in arrays.items():
-            np.save(directory / name, np.ascontiguousarray(array), allow_pickle=False)
+        files.write_arrays(directory, {**arrays, **fitted})
         write_tables(directory, manifest.schema, vocabulary, items, unknown[:-1], users)
-        if len(items) > index.EXHAUSTIVE_ITEMS:
-            index.build(directory, manifest, tables, likes[:-1], queries)
         files.write_manifest(directory, manifest)
+        if len(items) > index.EXHAUSTIVE_ITEMS:
+            _build_index(directory)
+
+
+def _build_index(directory: Path) -> None:
+    """For the queries of some stored users, each at another point of their history."""
+    engine, rng = Engine(directory), np.random.default_rng(0)
+    step = 1 + engine.manifest.counts["users"] // _TYPICAL_USERS
+    contexts = [engine.stored_context(None)]
+    for _, packed in islice(engine.tables.all_users(), 0, None, step):
+        record = decode_user(packed)
+        moments = [None, *rng.permutation(record.history.times)[:1].tolist()]
+        contexts += (query_context(engine.layout, record, timestamp=moment) for moment in moments)
+    weights = np.array([engine.signals.for_history(len(context.history)).weights for context in contexts])
+    typical = engine.queries([engine.query(context) for context in contexts])
+    index.build(directory, engine.signals, typical, weights, engine.catalogue.stranger)

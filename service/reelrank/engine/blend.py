@@ -1,23 +1,74 @@
-"""The blended score: choice + `blend.click` * log(probability).
-
-The choice score (retrieval vectors, neighbours, popularity) is cheap, and the other term is never
-above 0. So it bounds the score, and the click model need only see the items that could still win.
-
-Arrays have a line per query, since a NumPy call costs more than the arithmetic of one request.
-"""
+"""The score: a weighted sum of the signals' terms, and the search for the best items under it."""
 
 import math
-from collections.abc import Sequence
+from bisect import bisect_right
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from reelrank.engine.engine import Engine
-from reelrank.engine.graphs import Floats, Positions
-from reelrank.engine.model import Query, log_sigmoid
+from reelrank.bundle.manifest import Manifest
+from reelrank.engine.catalogue import Catalogue
+from reelrank.engine.graphs import Floats, Model, Positions
+from reelrank.engine.query import Queries
+from reelrank.engine.signals import SIGNALS, click
+from reelrank.engine.signals.base import Dot, Scores, Signal, Votes, along
+from reelrank.errors import BundleError
 
-# Items per run of the pair graph, which bounds its working memory.
-_CHUNK = 4096
+
+class Mix(NamedTuple):
+    """A weight for each of the version's terms, and the signals that have one other than 0."""
+
+    weights: Floats
+    signals: frozenset[Signal]
+
+
+class Signals:
+    """Those that a version's blend names, with its weights. The click model's term comes first."""
+
+    def __init__(self, directory: Path, manifest: Manifest, model: Model, catalogue: Catalogue) -> None:
+        blend = manifest.blend
+        named = {name for one in (*blend.by_history.values(), *blend.by_purpose.values()) for name in one}
+        self.click = click.Click(manifest, model, catalogue)
+        self.terms = dict(click.TERMS)
+        # Each signal's columns among the terms.
+        self.spans: dict[Signal, slice] = {}
+        for kind in SIGNALS:
+            if named.intersection(kind.terms):
+                span = slice(len(self.terms), len(self.terms) + len(kind.terms))
+                self.spans[kind(directory, manifest, catalogue)] = span
+                self.terms |= kind.terms
+        if unknown := named - set(self.terms):
+            raise BundleError(f"bundle {manifest.version} has the signal {min(unknown)}. Upgrade reelrank.")
+        self._least_entries = sorted(blend.by_history)
+        self._by_history = [self.mix(blend.by_history[least]) for least in self._least_entries]
+        self.by_purpose = {purpose: self.mix(weights) for purpose, weights in blend.by_purpose.items()}
+
+    def mix(self, weights: Mapping[str, float]) -> Mix:
+        line = np.array([weights.get(name, 0) for name in self.terms], np.float32)
+        return Mix(line, frozenset(signal for signal, span in self.spans.items() if line[span].any()))
+
+    def for_history(self, entries: int) -> Mix:
+        return self._by_history[bisect_right(self._least_entries, entries) - 1]
+
+    def values(self, queries: Queries, row: int, positions: Positions) -> Floats:
+        """[items, terms] for one query: each term is the score under a weight of 1 for it alone."""
+        lines = [click.log_sigmoid(self.click.logits(queries, np.array([row]), positions[None]))]
+        for signal in self.spans:
+            count = len(signal.terms)
+            scores = signal.scores(queries.repeated(row, count), np.eye(count, dtype=np.float32))
+            lines.append(scores.at(np.arange(count), np.tile(positions, (count, 1))))
+        return np.vstack(lines).T
+
+    def indexed(self, queries: Queries, weights: Floats) -> list[Dot]:
+        spans = (pair for pair in self.spans.items() if pair[0].indexed)
+        found = (signal.scores(queries, weights[:, span]) for signal, span in spans)
+        return [dot for dot in found if isinstance(dot, Dot)]
+
+    def index_probes(self, queries: Queries, weights: Floats) -> Floats:
+        own = (dot.probes for dot in self.indexed(queries, weights))
+        return np.hstack([self.click.index_probes(queries, weights[:, :1]), *own])
 
 
 class Scored(NamedTuple):
@@ -31,35 +82,30 @@ class Scored(NamedTuple):
 class Scorer:
     """Does each query's share of the work once. `rows` are queries' places among those given here."""
 
-    def __init__(self, engine: Engine, queries: Sequence[Query]) -> None:
-        self._engine, self._blend = engine, engine.manifest.blend
-        feed = engine.model.query_feed(queries)
-        self.vectors, self._hidden, pull = engine.model.query_graph.run(["vector", "hidden", "pull"], feed)
-        self._probes = engine.checked(self.vectors * np.float32(self._blend.taste))
-        self._probes[:, : engine.manifest.graphs.fm_width] = 0
-        self.votes = engine.model.neighbours.votes(feed["history"], pull)
+    def __init__(self, signals: Signals, queries: Queries, mixes: Sequence[Mix]) -> None:
+        self._click, self.queries = signals.click, queries
+        self.weights = np.array([mix.weights for mix in mixes])
+        used = frozenset[Signal]().union(*(mix.signals for mix in mixes))
+        spans = (pair for pair in signals.spans.items() if pair[0] in used)
+        parts = [signal.scores(queries, self.weights[:, span]) for signal, span in spans]
+        votes = [part for part in parts if isinstance(part, Votes)]
+        self.votes = Votes.joined(votes) if votes else None
+        self._parts: list[Scores] = [part for part in parts if not isinstance(part, Votes)]
+        self._parts += [self.votes] if self.votes else []
 
-    def choice(self, rows: Positions, positions: Positions) -> Floats:
-        catalogue, blend, probes = self._engine.catalogue, self._blend, self._probes[rows]
-        vectors, size = catalogue.shares.vectors, catalogue.size
-        # For much of the catalogue, reading the table in place beats copying rows out of it.
-        if 5 * positions.shape[1] > size:
-            scores = _along(probes @ vectors[:size].T, positions)
-        else:
-            scores = (vectors.take(positions, axis=0) @ probes[:, :, None])[..., 0]
-        scores += blend.neighbours * self._engine.model.neighbours.sums(self.votes, rows, positions, size)
-        scores += blend.popularity * catalogue.popularity.take(positions)
-        return scores
+    def _bound(self, rows: Positions, positions: Positions) -> Floats:
+        """The score without the click model's term, which can only lower it."""
+        scores = np.zeros(positions.shape, np.float32)
+        for part in self._parts:
+            scores += part.at(rows, positions)
+        return self._click.checked(scores)
 
-    def logits(self, rows: Positions, positions: Positions) -> Floats:
-        engine, query = self._engine, (self.vectors[rows], self._hidden[rows])
-        step, shares = max(1, _CHUNK // len(rows)), engine.catalogue.shares
-        parts = (positions[:, at : at + step].ravel() for at in range(0, positions.shape[1], step))
-        raw = [shares.score(engine.model.pair_graph, ["raw"], *query, part)[0] for part in parts]
-        return engine.model.logits(engine.checked(np.hstack([part.reshape(len(rows), -1) for part in raw])))
+    def _with_click(self, rows: Positions, positions: Positions, bound: Floats) -> tuple[Floats, Floats]:
+        logits = self._click.logits(self.queries, rows, positions)
+        return bound + self.weights[rows, :1] * click.log_sigmoid(logits), logits
 
-    def blended(self, choice: Floats, logits: Floats) -> Floats:
-        return choice + self._blend.click * log_sigmoid(logits)
+    def scores(self, rows: Positions, positions: Positions) -> Floats:
+        return self._with_click(rows, positions, self._bound(rows, positions))[0]
 
     def best(
         self, rows: Positions, lists: Sequence[Positions], depth: int, by_click: bool, prune: bool
@@ -69,41 +115,32 @@ class Scorer:
         positions = np.zeros((len(lists), max(lengths)), np.int64)
         for line, own in zip(positions, lists, strict=True):
             line[: len(own)] = own
-        choice = self.choice(rows, positions)
+        bound = self._bound(rows, positions)
         if min(lengths) < max(lengths):
-            choice[np.arange(max(lengths)) >= np.array(lengths)[:, None]] = -np.inf
+            bound[np.arange(max(lengths)) >= np.array(lengths)[:, None]] = -np.inf
         tried = max(lengths)
-        # A click weight below 0 would turn the bound around.
-        if prune and not by_click and self._blend.click >= 0:
+        if prune and not by_click:
             # Usually enough to spare a second try. The longer the list, the closer its best lie together.
             tried = 2 * depth + math.isqrt(min(tried, 2500)) // 2
-        found = self._best_among(rows, positions, choice, tried, depth, by_click)
+        found = self._best_among(rows, positions, bound, tried, depth, by_click)
         if tried < max(lengths):
-            could_win = np.count_nonzero(choice >= found.scores[:, -1:], axis=1)
+            could_win = np.count_nonzero(bound >= found.scores[:, -1:], axis=1)
             if len(unsure := (could_win > tried).nonzero()[0]):
                 again = self._best_among(
-                    rows[unsure], positions[unsure], choice[unsure], int(could_win.max()), depth, by_click
+                    rows[unsure], positions[unsure], bound[unsure], int(could_win.max()), depth, by_click
                 )
                 found.indices[unsure], found.scores[unsure], found.logits[unsure] = again
         return found
 
     def _best_among(
-        self, rows: Positions, positions: Positions, choice: Floats, tried: int, depth: int, by_click: bool
+        self, rows: Positions, positions: Positions, bound: Floats, tried: int, depth: int, by_click: bool
     ) -> Scored:
-        """The best `depth` of the `tried` items with the highest choice scores."""
+        """The best `depth` of the `tried` items with the highest bounds."""
         leading = None
-        if tried < choice.shape[1]:
-            leading = np.sort(choice.argpartition(-tried)[:, -tried:])
-            positions, choice = _along(positions, leading), _along(choice, leading)
-        logits = self.logits(rows, positions)
-        scores = self.blended(choice, logits)
-        order = np.where(np.isinf(choice), -np.inf, logits) if by_click else scores
+        if tried < bound.shape[1]:
+            leading = np.sort(bound.argpartition(-tried)[:, -tried:])
+            positions, bound = along(positions, leading), along(bound, leading)
+        scores, logits = self._with_click(rows, positions, bound)
+        order = np.where(np.isinf(bound), -np.inf, logits) if by_click else scores
         top = (-order).argsort(kind="stable")[:, :depth]
-        return Scored(
-            top if leading is None else _along(leading, top), _along(scores, top), _along(logits, top)
-        )
-
-
-def _along(table: np.ndarray, columns: Positions) -> np.ndarray:
-    """`np.take_along_axis(table, columns, 1)` in a third of its time."""
-    return table.take(columns + np.arange(0, table.size, table.shape[1])[:, None])
+        return Scored(top if leading is None else along(leading, top), along(scores, top), along(logits, top))

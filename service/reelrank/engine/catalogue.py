@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from reelrank.bundle import files
 from reelrank.bundle.manifest import Manifest
 from reelrank.bundle.tables import Tables, fold
-from reelrank.engine.graphs import CUDA, DeviceItemTables, Floats, ItemTables, Positions
+from reelrank.engine.graphs import CUDA, DeviceItemTables, Floats, ItemTables, Model, Positions
 from reelrank.engine.items import (
     encode_items,
     item_shares,
@@ -21,7 +21,6 @@ from reelrank.engine.items import (
     ranged_features,
     unknown_features,
 )
-from reelrank.engine.model import Model
 from reelrank.features.changes import ItemState
 from reelrank.features.encoder import tokens
 from reelrank.features.schema import Values

@@ -3,32 +3,26 @@
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
 
 from reelrank.bundle import files
 from reelrank.bundle.tables import Tables, UserRecord
+from reelrank.engine.blend import Signals
 from reelrank.engine.catalogue import Catalogue
-from reelrank.engine.graphs import Floats, Provider
+from reelrank.engine.graphs import Floats, Model, Positions, Provider, slots
+from reelrank.engine.index import Index
 from reelrank.engine.items import item_shares, item_values
-from reelrank.engine.model import Model, Query, probabilities
-from reelrank.engine.query import Overrides, QueryContext, situation
-from reelrank.errors import BundleError
+from reelrank.engine.query import Instance, Overrides, Queries, Query, QueryContext, query_context
+from reelrank.engine.signals.click import probabilities
 from reelrank.features.encoder import Encoded, Vocabulary, encode, tokens
-from reelrank.features.history import History
+from reelrank.features.history import FIRST_ITEM, UNKNOWN_ITEM, History
 from reelrank.features.schema import Value
 
 # Rows per run of the graphs: it bounds their working memory, which onnxruntime never gives back.
 _CHUNK = 256
 _EXAMPLES = 50
-
-
-class Instance(NamedTuple):
-    situation: QueryContext
-    item_id: str
-    item: Overrides | None = None
 
 
 class Prediction(Struct, gc=False):
@@ -45,9 +39,11 @@ class Engine:
         self.version = self.manifest.version
         self.schema = self.manifest.schema
         self.layout = self.manifest.layout
-        self.model = Model(directory, self.manifest, provider, threads)
+        self.model = Model(directory, provider, threads)
         self.tables = Tables(directory)
         self.catalogue = Catalogue(directory, self.manifest, self.tables, self.model)
+        self.signals = Signals(directory, self.manifest, self.model, self.catalogue)
+        self.index = Index(directory) if (directory / files.INDEX).exists() else None
 
     @cached_property
     def examples(self) -> dict[str, list[str]]:
@@ -65,11 +61,11 @@ class Engine:
     ) -> QueryContext:
         """A user as the bundle knows them, plus what they did `since`."""
         if user_id is None:
-            return situation(self.layout, None, None, context, timestamp)
+            return query_context(self.layout, None, None, context, timestamp)
         record = self.tables.user(user_id) or UserRecord()
         if since:
             record.history = record.history.merged(since)
-        return situation(self.layout, record, None, context, timestamp)
+        return query_context(self.layout, record, None, context, timestamp)
 
     def _item_values(self, instance: Instance) -> list[Value | None]:
         position = self.catalogue.positions.get(instance.item_id, self.catalogue.stranger)
@@ -80,33 +76,41 @@ class Engine:
         """The vocabulary entries that predicting these will look up."""
         needed: set[str] = set()
         for instance in instances:
-            needed.update(tokens(self.layout.query, instance.situation.values))
+            needed.update(tokens(self.layout.query, instance.context.values))
             if instance.item:
                 needed.update(tokens(self.layout.item, self._item_values(instance)))
         return needed
 
-    def query(self, situation: QueryContext, vocabulary: Vocabulary | None = None) -> Query:
-        layout, trained = self.layout, self.manifest.trained_items
+    def query(self, context: QueryContext, vocabulary: Vocabulary | None = None) -> Query:
+        layout, catalogue = self.layout, self.catalogue
         if vocabulary is None:
-            vocabulary = self.tables.rows(tokens(layout.query, situation.values))
+            vocabulary = self.tables.rows(tokens(layout.query, context.values))
         return Query(
-            encode(layout.query, situation.values, vocabulary),
-            *situation.history.window(
-                layout.history_length, self.catalogue.positions, trained, layout.click_rating
+            encode(layout.query, context.values, vocabulary),
+            *context.history.window(
+                layout.history_length, catalogue.positions, catalogue.size, layout.click_rating
             ),
         )
+
+    def feed(self, queries: Sequence[Query]) -> dict[str, Positions | Floats]:
+        """The query graph's input, and the `window` that also names the untrained items."""
+        window = np.array([query.history for query in queries], np.int64)
+        return slots([query.encoded for query in queries]) | {
+            "window": window,
+            "history": np.where(window < self.manifest.trained_items + FIRST_ITEM, window, UNKNOWN_ITEM),
+            "ratings": np.array([query.ratings for query in queries], np.float32),
+        }
+
+    def queries(self, queries: Sequence[Query]) -> Queries:
+        feed = self.feed(queries)
+        outputs = self.model.query_graph.run(["vector", "hidden", "pull"], feed)
+        return Queries(np.asarray(feed["window"], np.int64), *outputs)
 
     def encode_item(self, instance: Instance, vocabulary: Vocabulary | None = None) -> Encoded:
         values = self._item_values(instance)
         if vocabulary is None:
             vocabulary = self.tables.rows(tokens(self.layout.item, values))
         return encode(self.layout.item, values, vocabulary)
-
-    def checked(self, scores: Floats) -> Floats:
-        """JSON would carry a NaN out as null, with status 200."""
-        if not np.isfinite(scores).all():
-            raise BundleError(f"bundle {self.version} gave a score that is not finite")
-        return scores
 
     def predict(
         self, instances: Sequence[Instance], vocabulary: Vocabulary | None = None
@@ -119,9 +123,9 @@ class Engine:
         return predictions
 
     def _predict(self, instances: Sequence[Instance], vocabulary: Vocabulary) -> list[Prediction]:
-        model, catalogue = self.model, self.catalogue
-        queries = [self.query(instance.situation, vocabulary) for instance in instances]
-        vector, hidden = model.query_graph.run(["vector", "hidden"], model.query_feed(queries))
+        model, catalogue, click = self.model, self.catalogue, self.signals.click
+        queries = [self.query(instance.context, vocabulary) for instance in instances]
+        vector, hidden = model.query_graph.run(["vector", "hidden"], self.feed(queries))
         positions = catalogue.locate([instance.item_id for instance in instances])
         (raw,) = catalogue.shares.score(model.pair_graph, ["raw"], vector, hidden, positions)
         unknown = [catalogue.unknown([position]) for position in positions.tolist()]
@@ -132,10 +136,10 @@ class Engine:
             )
             for at, one in zip(overridden, encoded, strict=True):
                 unknown[at] = one.unknown
-        chances = probabilities(model.logits(self.checked(raw))).tolist()
+        chances = probabilities(click.calibrated(raw)).tolist()
         return [
             Prediction(chance, rating, list(dict.fromkeys(query.encoded.unknown + names)))
             for chance, rating, query, names in zip(
-                chances, model.ratings(raw), queries, unknown, strict=True
+                chances, click.ratings(raw), queries, unknown, strict=True
             )
         ]

@@ -1,15 +1,23 @@
-"""Split a prediction's logit into the model's own terms."""
+"""Why: a prediction's logit as the click model's own terms, and what lifted a ranked item."""
 
+from collections.abc import Sequence
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
-from reelrank.engine.engine import Engine, Instance
-from reelrank.engine.graphs import ItemTables, slots
-from reelrank.engine.model import probabilities
+from reelrank.engine.blend import Mix, Scorer
+from reelrank.engine.engine import Engine
+from reelrank.engine.graphs import ItemTables, Positions, slots
+from reelrank.engine.query import Instance, Query, QueryContext
+from reelrank.engine.signals.click import probabilities
 from reelrank.features.encoder import Vocabulary
+from reelrank.features.history import History
+
+# Smaller differences are float32 rounding.
+_LEAST_LIFT = 1e-4
 
 
 class Contribution(Struct, gc=False):
@@ -25,29 +33,71 @@ class Explanation(NamedTuple):
     unknown: list[str]
 
 
-def explain(engine: Engine, instance: Instance, vocabulary: Vocabulary | None = None) -> Explanation:
-    """Contributions are each field's linear term, each pair of fields, and the deep part, largest first."""
-    model, graphs, calibration = engine.model, engine.manifest.graphs, engine.manifest.calibration
-    query, item = engine.query(instance.situation, vocabulary), engine.encode_item(instance)
-    vector, hidden, query_terms = model.query_graph.run(
-        ["vector", "hidden", "terms"], model.query_feed([query])
-    )
-    item_vector, item_hidden, item_terms = model.item_graph.run(["vector", "hidden", "terms"], slots([item]))
-    (deep,) = ItemTables(item_vector, item_hidden).score(
-        model.pair_graph, ["deep"], vector, hidden, np.zeros(1, np.int64)
-    )
+class Reason(Struct, gc=False):
+    """Without this item in the history, the ranked item's score would be `lift` lower."""
+
+    item_id: str
+    title: str | None
+    rating: float | None
+    lift: float
+
+
+def logit_terms(
+    engine: Engine, instances: Sequence[Instance], vocabulary: Vocabulary | None = None
+) -> dict[tuple[str, ...], NDArray[np.float64]]:
+    """Per instance: the linear term of one field, the product of two, and the deep part, which names none."""
+    model, graphs, outputs = engine.model, engine.manifest.graphs, ["vector", "hidden", "terms"]
+    queries = [engine.query(instance.context, vocabulary) for instance in instances]
+    vector, hidden, query_terms = model.query_graph.run(outputs, engine.feed(queries))
+    *item, item_terms = model.item_graph.run(outputs, slots([engine.encode_item(one) for one in instances]))
+    (deep,) = ItemTables(*item).score(model.pair_graph, ["deep"], vector, hidden, np.arange(len(instances)))
 
     names = graphs.query_terms + graphs.item_terms
-    terms = engine.checked(np.vstack([query_terms[0], item_terms[0]])).astype(np.float64)
-    products = terms[:, :-2] @ terms[:, :-2].T
-    parts = list(zip(names, terms[:, -2], strict=True))
-    parts += [(f"{name} x {name}", inner) for name, inner in zip(names, terms[:, -1], strict=True) if inner]
-    parts += [(f"{names[a]} x {names[b]}", products[a, b]) for a, b in combinations(range(len(names)), 2)]
-    parts.append(("deep", deep[0]))
+    terms = engine.signals.click.checked(np.hstack([query_terms, item_terms])).astype(np.float64)
+    products = terms[..., :-2] @ terms[..., :-2].mT
+    parts: dict[tuple[str, ...], NDArray[np.float64]] = {(n,): terms[:, at, -2] for at, n in enumerate(names)}
+    parts |= {(name, name): terms[:, at, -1] for at, name in enumerate(names) if terms[:, at, -1].any()}
+    parts |= {(names[a], names[b]): products[:, a, b] for a, b in combinations(range(len(names)), 2)}
+    parts[()] = deep.astype(np.float64)
+    return {fields: engine.manifest.calibration.slope * values for fields, values in parts.items()}
 
-    contributions = [Contribution(name, calibration.slope * float(value)) for name, value in parts]
+
+def explain(engine: Engine, instance: Instance, vocabulary: Vocabulary | None = None) -> Explanation:
+    terms, calibration = logit_terms(engine, [instance], vocabulary), engine.manifest.calibration
+    contributions = [
+        Contribution(" x ".join(fields) or "deep", value.item()) for fields, value in terms.items()
+    ]
     contributions.sort(key=lambda contribution: -abs(contribution.value))
-    base = calibration.slope * graphs.bias + calibration.intercept
+    base = calibration.slope * engine.manifest.graphs.bias + calibration.intercept
     logit = base + sum(contribution.value for contribution in contributions)
-    unknown = list(dict.fromkeys(query.encoded.unknown + item.unknown))
+    unknown = engine.predict([instance], vocabulary)[0].unknown
     return Explanation(float(probabilities(np.array([logit]))[0]), logit, base, contributions, unknown)
+
+
+def reasons(
+    engine: Engine, context: QueryContext, vocabulary: Vocabulary | None, mix: Mix, positions: Positions
+) -> list[Reason | None]:
+    """Score again with each item of the history window left out. A withdrawn one is never named."""
+    catalogue, length = engine.catalogue, engine.layout.history_length
+    entries = context.history.entries()
+    suspects = [
+        (item_id, at, rating)
+        for item_id, rating in {item_id: rating for _, item_id, rating in entries[-length:]}.items()
+        if (at := catalogue.offered(item_id)) is not None
+    ]
+    if not suspects:
+        return [None] * len(positions)
+
+    def query_without(item_id: str | None) -> Query:
+        history = History.of([entry for entry in entries if entry[1] != item_id][-length:])
+        return engine.query(context._replace(history=history), vocabulary)
+
+    queries = [query_without(None), *(query_without(item_id) for item_id, _, _ in suspects)]
+    scorer = Scorer(engine.signals, engine.queries(queries), [mix] * len(queries))
+    scores = scorer.scores(np.arange(len(queries)), np.tile(positions, (len(queries), 1)))
+    lifts = scores[0] - scores[1:]
+    found: list[Reason | None] = []
+    for strongest, lift in zip(lifts.argmax(axis=0).tolist(), lifts.max(axis=0).tolist(), strict=True):
+        item_id, at, rating = suspects[strongest]
+        found.append(Reason(item_id, catalogue.titles[at], rating, lift) if lift > _LEAST_LIFT else None)
+    return found

@@ -1,8 +1,8 @@
 """The three onnxruntime sessions of a version. `bundle.manifest` describes their interface."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import onnxruntime as ort
@@ -38,12 +38,12 @@ class Graph:
         self.provider: str = self.session.get_providers()[0]
         self.inputs: list[str] = [node.name for node in self.session.get_inputs()]
 
-    def run(self, outputs: Sequence[str], feed: dict[str, Any]) -> list[Floats]:
+    def run(self, outputs: Sequence[str], feed: Mapping[str, NDArray[np.number]]) -> list[Floats]:
         results: list[Floats] = self.session.run(outputs, {name: feed[name] for name in self.inputs})
         return results
 
 
-def open_pair_graph(directory: Path, provider: Provider, threads: int) -> Graph:
+def _open_pair_graph(directory: Path, provider: Provider, threads: int) -> Graph:
     """Only this graph's work grows with the candidates, so only it goes to the GPU."""
     path = directory / files.PAIR_GRAPH
     if provider != "cpu" and CUDA in ort.get_available_providers():
@@ -60,7 +60,14 @@ def open_pair_graph(directory: Path, provider: Provider, threads: int) -> Graph:
     return Graph(path, CPU, threads)
 
 
-def slots(encoded: Sequence[Encoded]) -> dict[str, NDArray[Any]]:
+class Model:
+    def __init__(self, directory: Path, provider: Provider = "cpu", threads: int = 1) -> None:
+        self.pair_graph = _open_pair_graph(directory, provider, threads)
+        self.item_graph = Graph(directory / files.ITEM_GRAPH, CPU, 1)
+        self.query_graph = Graph(directory / files.QUERY_GRAPH, CPU, 1)
+
+
+def slots(encoded: Sequence[Encoded]) -> dict[str, Positions | Floats]:
     return {
         "rows": np.array([one.rows for one in encoded], np.int64),
         "weights": np.array([one.weights for one in encoded], np.float32),
@@ -77,7 +84,7 @@ class ItemTables:
     def score(
         self, graph: Graph, outputs: Sequence[str], vector: Floats, hidden: Floats, positions: Positions
     ) -> list[Floats]:
-        feed = {
+        feed: dict[str, Positions | Floats] = {
             "query_vector": vector,
             "query_hidden": hidden,
             "item_vectors": self.vectors,

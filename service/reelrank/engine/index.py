@@ -1,8 +1,6 @@
 """A nearest-neighbour index that shortlists a large catalogue for the full model.
 
-It holds a linear stand-in for the score: the retrieval and popularity terms as they are, plus the
-click logit times the slope of log(probability) around where good items lie. In that logit, the deep
-part is each item's output for an average query.
+It holds a linear stand-in for the score: the indexed signals as they are, and the click model roughly.
 
 Keys are centred and then scaled so that real queries are white. A distance between keys is then the
 expected difference of their scores, which is what clustering and quantisation should preserve.
@@ -10,18 +8,17 @@ expected difference of their scores, which is what clustering and quantisation s
 
 import math
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from reelrank.bundle import files
-from reelrank.bundle.manifest import Manifest
-from reelrank.engine.graphs import CPU, Floats, Graph, ItemTables, Positions
+from reelrank.engine.blend import Signals
+from reelrank.engine.graphs import Floats, Positions
+from reelrank.engine.query import Queries
 
 # Up to this many items, scoring them all is as quick as searching.
 EXHAUSTIVE_ITEMS = 4096
-_LOG_SIGMOID_SLOPE = 0.3
 # A search covers at least this many lists, this share of them, and this many items for each one wanted.
 _PROBES, _PROBED_SHARE, _SCANNED = 24, 0.05, 20
 _MEMBERS = 8
@@ -29,44 +26,20 @@ _MEMBERS = 8
 _LANES = 16
 
 
-def _weighings(manifest: Manifest, width: int) -> Floats:
-    """For the score and for the click logit, the matrix from [query vector, 1] to the keys' weights."""
-    blend, is_fm = manifest.blend, np.arange(width) < manifest.graphs.fm_width
-    click = blend.click * manifest.calibration.slope * _LOG_SIGMOID_SLOPE
-    matrices = np.zeros((2, width + 1, width + 2), np.float32)
-    for matrix, (logit, taste, popularity) in zip(
-        matrices, [(click, blend.taste, blend.popularity), (1, 0, 0)], strict=True
-    ):
-        matrix[:width, :width] = np.diag(np.where(is_fm, logit, taste))
-        matrix[width, width:] = logit, popularity
-    return matrices
-
-
-def _keys(directory: Path, tables: ItemTables, likes: Floats, vectors: Floats, hidden: Floats) -> Floats:
-    """[item vector, deep part, log(1 + likes)], centred."""
-    graph = Graph(directory / files.PAIR_GRAPH, CPU, 1)
-    average = vectors.mean(axis=0, keepdims=True), hidden.mean(axis=0, keepdims=True)
-    parts = np.array_split(np.arange(len(likes)), math.ceil(len(likes) / 8192))
-    deep = np.concatenate([tables.score(graph, ["deep"], *average, part)[0] for part in parts])
-    keys: Floats = np.column_stack([tables.vectors[: len(likes)], deep, np.log1p(likes)])
-    keys -= keys.mean(axis=0, dtype=np.float64)
-    return keys
-
-
-def build(
-    directory: Path, manifest: Manifest, tables: ItemTables, likes: Floats, queries: dict[str, Any]
-) -> None:
-    """`queries` is a feed of the query graph that resembles real requests."""
+def build(directory: Path, signals: Signals, typical: Queries, weights: Floats, count: int) -> None:
+    """Index the first `count` items, for queries and weights that resemble those of real requests."""
     import faiss
 
-    vectors, hidden = Graph(directory / files.QUERY_GRAPH, CPU, 1).run(["vector", "hidden"], queries)
-    weighings = _weighings(manifest, vectors.shape[1])
-    probes = np.concatenate(np.pad(vectors, ((0, 0), (0, 1)), constant_values=1) @ weighings, dtype=float)
+    by_click = np.eye(1, weights.shape[1], dtype=np.float32).repeat(len(weights), axis=0)
+    probes = np.vstack([signals.index_probes(typical, one) for one in (weights, by_click)], dtype=float)
     variances, axes = np.linalg.eigh(probes.T @ probes / len(probes))
     # A direction that no sampled query takes may still matter to a later one.
     scales = np.sqrt(np.maximum(variances, 1e-5 * variances[-1]))
     lanes = np.eye(len(axes), _LANES * math.ceil(len(axes) / _LANES))
-    keys = _keys(directory, tables, likes, vectors, hidden) @ (axes * scales @ lanes).astype(np.float32)
+    tables = (dot.table[:count] for dot in signals.indexed(typical, weights))
+    keys = np.hstack([signals.click.index_keys(typical, count), *tables])
+    keys -= keys.mean(axis=0, dtype=np.float64)
+    keys = keys @ (axes * scales @ lanes).astype(np.float32)
 
     lists = min(int(3 * math.sqrt(len(keys))), len(keys) // 40)
     index = faiss.index_factory(keys.shape[1], f"IVF{lists},SQ8", faiss.METRIC_INNER_PRODUCT)
@@ -74,7 +47,7 @@ def build(
     index.train(keys)
     index.add(keys)
     faiss.serialize_index(index).tofile(directory / files.INDEX)
-    np.save(directory / files.INDEX_PROBES, (weighings @ (axes / scales) @ lanes).astype(np.float32))
+    np.save(directory / files.INDEX_WHITENING, (axes / scales @ lanes).astype(np.float32))
 
 
 class Index:
@@ -84,7 +57,7 @@ class Index:
 
         self._faiss = faiss
         self._index = faiss.read_index(str(directory / files.INDEX))
-        self._probes = files.read_array(directory, files.INDEX_PROBES)
+        self._whitening = files.read_whitening(directory)
         self._centroids = self._index.quantizer.reconstruct_n()
         lists = self._index.invlists
         self._sizes = np.array([lists.list_size(at) for at in range(lists.nlist)])
@@ -97,11 +70,10 @@ class Index:
         self._least_met = max(_PROBES, _PROBED_SHARE * lists.nlist) * self._mean_size
 
     def search(
-        self, vector: Floats, by_click: bool, count: int, allowed: NDArray[np.bool_] | None = None
+        self, probe: Floats, by_click: bool, count: int, allowed: NDArray[np.bool_] | None = None
     ) -> Positions:
         """About the best `count` allowed positions; fewer only if there are no more."""
-        matrix = self._probes[int(by_click)]
-        probe = vector[None] @ matrix[:-1] + matrix[-1]
+        probe = probe[None] @ self._whitening
         # The lists follow the score, and say too little about the click logit alone.
         to_meet = self._index.ntotal if by_click else max(self._least_met, _SCANNED * count)
         lists = math.ceil(to_meet / self._mean_size)

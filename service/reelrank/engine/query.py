@@ -1,11 +1,14 @@
-"""Everything about a request that is not an item."""
+"""Everything about a request that is not an item, from what is known of the user to the graphs' output."""
 
 import time
 from collections.abc import Mapping
 from typing import NamedTuple
 
+import numpy as np
+
 from reelrank.bundle.tables import UserRecord
-from reelrank.features.encoder import Layout
+from reelrank.engine.graphs import Floats, Positions
+from reelrank.features.encoder import Encoded, Layout
 from reelrank.features.history import History
 from reelrank.features.schema import Value
 
@@ -20,7 +23,13 @@ class QueryContext(NamedTuple):
     seen: list[str]
 
 
-def situation(
+class Instance(NamedTuple):
+    context: QueryContext
+    item_id: str
+    item: Overrides | None = None
+
+
+def query_context(
     layout: Layout,
     record: UserRecord | None,
     user: Overrides | None = None,
@@ -35,3 +44,25 @@ def situation(
     values += [now if f.kind == "time" else sides[f.side].get(f.name) for f in layout.query[1:]]
     history = record.history if record else History()
     return QueryContext(values, history if timestamp is None else history.before(timestamp), history.items)
+
+
+class Query(NamedTuple):
+    """The query graph's input for one context."""
+
+    encoded: Encoded
+    history: list[int]
+    ratings: list[float]
+
+
+class Queries(NamedTuple):
+    """What signals read. Arrays have a line per query: a NumPy call costs more than one request's sums."""
+
+    # The newest entries' item numbers, newest first. Unlike the graph's, they name untrained items too.
+    window: Positions
+    vectors: Floats
+    hidden: Floats
+    history_weights: Floats
+
+    def repeated(self, row: int, times: int) -> "Queries":
+        rows = np.full(times, row)
+        return Queries._make(array[rows] for array in self)

@@ -1,4 +1,4 @@
-"""Rank items for a situation: choose candidates, score them, cut to k."""
+"""Rank items for a query: choose candidates, score them, apply the rules, cut to k."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -7,16 +7,18 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from reelrank.engine.blend import Scorer
-from reelrank.engine.candidates import Pool, RankOptions, pool_of
+from reelrank.engine.blend import Mix, Scored, Scorer
+from reelrank.engine.candidates import Candidates, RankOptions, candidates_of
 from reelrank.engine.engine import Engine
-from reelrank.engine.model import probabilities
+from reelrank.engine.explain import Reason, reasons
 from reelrank.engine.query import QueryContext
-from reelrank.engine.reasons import Reason, reasons
-from reelrank.engine.similarity import diversified
+from reelrank.engine.rules.diversity import diversified
+from reelrank.engine.signals.click import probabilities
+from reelrank.errors import NotFoundError
 from reelrank.features.encoder import Vocabulary
+from reelrank.features.history import History
 
-__all__ = ["RankOptions", "RankedItem", "Ranking", "rank", "rank_all"]
+__all__ = ["RankOptions", "RankedItem", "Ranking", "rank", "rank_all", "similar"]
 
 
 class RankedItem(Struct, gc=False, omit_defaults=True):
@@ -33,7 +35,7 @@ class Ranking(NamedTuple):
 
 
 class _Shape(NamedTuple):
-    """Jobs of one shape are scored together, padded to the longest pool."""
+    """Jobs of one shape are scored together, padded to the longest list of candidates."""
 
     depth: int
     by_click: bool
@@ -41,24 +43,32 @@ class _Shape(NamedTuple):
     size_class: int
 
     @classmethod
-    def of(cls, options: RankOptions, pool: Pool) -> "_Shape":
-        size_class = len(pool.positions).bit_length() // 2
+    def of(cls, options: RankOptions, candidates: Candidates) -> "_Shape":
+        size_class = len(candidates.positions).bit_length() // 2
         return cls(options.depth, options.order_by == "probability", not options.exhaustive, size_class)
 
 
+def _mix(engine: Engine, context: QueryContext, options: RankOptions) -> Mix:
+    signals = engine.signals
+    return (
+        signals.by_purpose[options.purpose] if options.purpose else signals.for_history(len(context.history))
+    )
+
+
 def rank(
-    engine: Engine, situation: QueryContext, options: RankOptions, vocabulary: Vocabulary | None = None
+    engine: Engine, context: QueryContext, options: RankOptions, vocabulary: Vocabulary | None = None
 ) -> Ranking:
-    return rank_all(engine, [(situation, options)], vocabulary)[0]
+    return rank_all(engine, [(context, options)], vocabulary)[0]
 
 
 def rank_all(
     engine: Engine, jobs: Sequence[tuple[QueryContext, RankOptions]], vocabulary: Vocabulary | None = None
 ) -> list[Ranking]:
     """Each step runs for every job before the next begins, which keeps its code and tables in cache."""
-    queries = [engine.query(situation, vocabulary) for situation, _ in jobs]
-    scorer = Scorer(engine, queries)
-    pools = [pool_of(engine, scorer, row, known.seen, options) for row, (known, options) in enumerate(jobs)]
+    queries = [engine.query(context, vocabulary) for context, _ in jobs]
+    mixes = [_mix(engine, *job) for job in jobs]
+    scorer = Scorer(engine.signals, engine.queries(queries), mixes)
+    pools = [candidates_of(engine, scorer, row, job[0].seen, job[1]) for row, job in enumerate(jobs)]
     rankings = [Ranking([], query.encoded.unknown) for query in queries]
     groups = defaultdict(list)
     for row, pool in enumerate(pools):
@@ -66,44 +76,36 @@ def rank_all(
             groups[_Shape.of(jobs[row][1], pool)].append(row)
     for (depth, by_click, prune, _), rows in groups.items():
         found = scorer.best(np.array(rows), [pools[row].positions for row in rows], depth, by_click, prune)
-        figures = zip(found.scores.tolist(), probabilities(found.logits).tolist(), strict=True)
-        orders = found.logits if by_click else found.scores
-        for row, indices, order, (scores, chances) in zip(rows, found.indices, orders, figures, strict=True):
-            (situation, options), pool = jobs[row], pools[row]
-            indices = indices[: len(pool.positions)]
-            if options.diversity:
-                picks = diversified(engine, pool.positions[indices], order, options.k, options.diversity)
-                indices, scores, chances = (
-                    indices[picks],
-                    *([line[at] for at in picks] for line in (scores, chances)),
-                )
-            rankings[row] = _ranking(engine, pool, indices, scores, chances, rankings[row].unknown)
+        for row, chances, *line in zip(rows, probabilities(found.logits).tolist(), *found, strict=True):
+            context, options = jobs[row]
+            items, unknown = _cut(engine, pools[row], Scored(*line), chances, options)
+            rankings[row] = Ranking(items, list(dict.fromkeys(rankings[row].unknown + unknown)))
             if options.explain:
-                _explain(engine, situation, vocabulary, rankings[row].items)
+                positions = engine.catalogue.locate([item.item_id for item in items])
+                because = reasons(engine, context, vocabulary, mixes[row], positions)
+                for item, reason in zip(items, because, strict=True):
+                    item.because = reason
     return rankings
 
 
-def _ranking(
-    engine: Engine,
-    pool: Pool,
-    indices: np.ndarray,
-    scores: list[float],
-    chances: list[float],
-    unknown: list[str],
+def _cut(
+    engine: Engine, pool: Candidates, best: Scored, chances: list[float], options: RankOptions
 ) -> Ranking:
     catalogue, ids = engine.catalogue, pool.ids
+    indices, scores = best.indices[: len(pool.positions)], best.scores
+    if options.diversity:
+        order = (best.logits if options.order_by == "probability" else scores)[: len(indices)]
+        picks = diversified(engine, pool.positions[indices], order, options.k, options.diversity)
+        indices, scores, chances = indices[picks], scores[picks], [chances[at] for at in picks]
     chosen = pool.positions.take(indices).tolist()
     names = [ids[at] for at in indices.tolist()] if ids else [catalogue.ids[at] for at in chosen]
-    items = list(map(RankedItem, names, [catalogue.titles[at] for at in chosen], scores, chances))
-    if ids and pool.positions[pool.positions.argmax()] >= engine.manifest.trained_items:
-        unknown = [*unknown, "item_id"]
-    return Ranking(items, list(dict.fromkeys(unknown + catalogue.unknown(chosen))))
+    items = list(map(RankedItem, names, [catalogue.titles[at] for at in chosen], scores.tolist(), chances))
+    has_untrained = ids and pool.positions[pool.positions.argmax()] >= engine.manifest.trained_items
+    return Ranking(items, ["item_id"] * bool(has_untrained) + catalogue.unknown(chosen))
 
 
-def _explain(
-    engine: Engine, situation: QueryContext, vocabulary: Vocabulary | None, items: list[RankedItem]
-) -> None:
-    positions = engine.catalogue.locate([item.item_id for item in items])
-    scores = np.array([item.score for item in items], np.float32)
-    for item, reason in zip(items, reasons(engine, situation, vocabulary, positions, scores), strict=True):
-        item.because = reason
+def similar(engine: Engine, item_id: str, k: int) -> list[RankedItem]:
+    if engine.catalogue.offered(item_id) is None:
+        raise NotFoundError("no such item, or it is withdrawn")
+    fan = engine.stored_context(None)._replace(history=History([0.0], [item_id], [None]), seen=[item_id])
+    return rank(engine, fan, RankOptions(k, purpose="similar")).items

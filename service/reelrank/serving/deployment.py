@@ -6,8 +6,9 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from reelrank.engine.engine import Engine, Instance
+from reelrank.engine.engine import Engine
 from reelrank.engine.graphs import Provider
+from reelrank.engine.query import Instance
 from reelrank.engine.ranking import RankOptions, rank
 from reelrank.errors import NotFoundError, ReelrankError
 from reelrank.features.changes import ItemState

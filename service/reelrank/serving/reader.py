@@ -13,18 +13,18 @@ from msgspec import Struct
 from reelrank.engine.catalogue import Item
 from reelrank.engine.engine import Engine, Prediction
 from reelrank.engine.explain import Explanation
-from reelrank.engine.ranking import Ranking, RankOptions
-from reelrank.engine.similarity import SimilarItem, similar
+from reelrank.engine.ranking import RankedItem, Ranking, RankOptions, similar
 from reelrank.errors import NotFoundError, OverloadError, StoreError
 from reelrank.features.schema import Values
-from reelrank.serving.asking import ItemRequest, UserRequest
 from reelrank.serving.batching import Batcher
 from reelrank.serving.deployment import Versions
 from reelrank.serving.sync import StoreSync
-from reelrank.serving.tasks import EXPLAIN, PREDICT, RANK, Job, Task
+from reelrank.serving.tasks import EXPLAIN, PREDICT, RANK, ItemJob, ItemRequest, RankJob, Task, UserRequest
 from reelrank.serving.users import UserLoader
 
 T = TypeVar("T")
+Input = TypeVar("Input")
+Job = TypeVar("Job", ItemJob, RankJob)
 
 # Work beyond these sizes takes milliseconds, so it leaves the event loop.
 _LIGHT_INSTANCES, _LIGHT_CANDIDATES, _LIGHT_K = 16, 4096, 100
@@ -55,11 +55,13 @@ class Answer(NamedTuple, Generic[T]):
 
 
 class Reader:
-    def __init__(self, versions: Versions, people: UserLoader, sync: StoreSync, max_heavy: int) -> None:
-        self._versions, self._people, self._sync = versions, people, sync
+    def __init__(self, versions: Versions, users: UserLoader, sync: StoreSync, max_heavy: int) -> None:
+        self._versions, self._users, self._sync = versions, users, sync
         self._thread = ThreadPoolExecutor(1, "heavy")
         self._room = max_heavy
+        self._predictions: Batcher[tuple[Engine, ItemJob], Answer[Prediction]]
         self._predictions = Batcher(partial(self._together, PREDICT))
+        self._rankings: Batcher[tuple[Engine, RankJob], Answer[Ranking]]
         self._rankings = Batcher(partial(self._together, RANK))
 
     async def _run(self, heavy: bool, work: Callable[[], T]) -> T:
@@ -77,18 +79,18 @@ class Reader:
         return Answer(result, engine.version, degraded or not self._sync.current, stages)
 
     async def _together(
-        self, task: Task[T], jobs: Sequence[tuple[Engine, Job]], heavy: bool = False
+        self, task: Task[Job, Input, T], jobs: Sequence[tuple[Engine, Job]], heavy: bool = False
     ) -> list[Answer[T]]:
         """Answer jobs with one read of the store per version, and a second only for uncached vocabulary."""
         answers: dict[int, Answer[T]] = {}
         for engine in {engine for engine, _ in jobs}:
             own = {at: job for at, (wanted, job) in enumerate(jobs) if wanted is engine}
             started = time.perf_counter()
-            found = await self._people.fetch(
-                engine, list({ask.user_id for ask, _ in own.values() if ask.user_id}), ()
+            found = await self._users.fetch(
+                engine, list({request.user_id for request, _ in own.values() if request.user_id}), ()
             )
             inputs, needed = await self._run(heavy, partial(task.prepare, engine, own.values(), found))
-            rows = (await self._people.fetch(engine, (), needed)).rows
+            rows = (await self._users.fetch(engine, (), needed)).rows
             fetched = time.perf_counter()
             results = await self._run(heavy, partial(task.score, engine, inputs, rows))
             stages = fetched - started, (time.perf_counter() - fetched) / len(own)
@@ -96,25 +98,25 @@ class Reader:
                 answers[at] = self._answer(result, engine, found.degraded, stages)
         return [answers[at] for at in range(len(jobs))]
 
-    def _engine(self, ask: UserRequest) -> Engine:
-        return self._versions.deployment.serving([ask.user_id])
+    def _engine(self, request: UserRequest) -> Engine:
+        return self._versions.deployment.serving([request.user_id])
 
-    async def predict(self, ask: ItemRequest) -> Answer[Prediction]:
-        return await self._predictions.submit((self._engine(ask), (ask, None)))
+    async def predict(self, request: ItemRequest) -> Answer[Prediction]:
+        return await self._predictions.submit((self._engine(request), (request, None)))
 
-    async def predict_batch(self, asks: Sequence[ItemRequest]) -> Answer[list[Prediction]]:
-        engine = self._versions.deployment.serving([ask.user_id for ask in asks])
+    async def predict_batch(self, requests: Sequence[ItemRequest]) -> Answer[list[Prediction]]:
+        engine = self._versions.deployment.serving([request.user_id for request in requests])
         answers: list[Answer[Prediction]] = []
-        for start in range(0, len(asks), _BATCH_PART):
-            part = enumerate(asks[start : start + _BATCH_PART], start)
-            jobs = [(engine, (ask, at)) for at, ask in part]
-            answers += await self._together(PREDICT, jobs, heavy=len(asks) > _LIGHT_INSTANCES)
+        for start in range(0, len(requests), _BATCH_PART):
+            part = enumerate(requests[start : start + _BATCH_PART], start)
+            jobs = [(engine, (request, at)) for at, request in part]
+            answers += await self._together(PREDICT, jobs, heavy=len(requests) > _LIGHT_INSTANCES)
         stages = sum(one.stages[0] for one in answers[::_BATCH_PART]), sum(one.stages[1] for one in answers)
         degraded = any(one.degraded for one in answers)
         return self._answer([one.result for one in answers], engine, degraded, stages)
 
-    async def rank(self, ask: UserRequest, options: RankOptions) -> Answer[Ranking]:
-        engine = self._engine(ask)
+    async def rank(self, request: UserRequest, options: RankOptions) -> Answer[Ranking]:
+        engine = self._engine(request)
         reads_catalogue = bool(options.filter) or (
             options.order_by == "probability" and not options.candidates
         )
@@ -125,13 +127,13 @@ class Reader:
             or (reads_catalogue and engine.catalogue.size > _LIGHT_CATALOGUE)
         )
         if heavy:
-            return (await self._together(RANK, [(engine, (ask, options))], heavy))[0]
-        return await self._rankings.submit((engine, (ask, options)))
+            return (await self._together(RANK, [(engine, (request, options))], heavy))[0]
+        return await self._rankings.submit((engine, (request, options)))
 
-    async def explain(self, ask: ItemRequest) -> Answer[Explanation]:
-        return (await self._together(EXPLAIN, [(self._engine(ask), (ask, None))]))[0]
+    async def explain(self, request: ItemRequest) -> Answer[Explanation]:
+        return (await self._together(EXPLAIN, [(self._engine(request), (request, None))]))[0]
 
-    async def similar(self, item_id: str, k: int) -> Answer[list[SimilarItem]]:
+    async def similar(self, item_id: str, k: int) -> Answer[list[RankedItem]]:
         engine = self._versions.deployment.active
         heavy = k > _LIGHT_K or engine.catalogue.size > _LIGHT_CATALOGUE
         items = await self._run(heavy, lambda: similar(engine, item_id, k))
@@ -156,7 +158,7 @@ class Reader:
 
     async def user(self, user_id: str) -> User:
         engine = self._versions.deployment.serving([user_id])
-        found = await self._people.fetch(engine, [user_id], ())
+        found = await self._users.fetch(engine, [user_id], ())
         if found.degraded:
             raise StoreError("the store is down or refilling, so this user's record would be incomplete")
         record = found.users[user_id]

@@ -6,9 +6,8 @@ from msgspec.structs import replace
 
 from benchmarks.generated import write_log
 from reelrank.engine.engine import Engine
-from reelrank.engine.ranking import RankOptions, rank
+from reelrank.engine.ranking import RankOptions, rank, similar
 from reelrank.engine.rules.filter import Range
-from reelrank.engine.similarity import similar
 from reelrank.features.changes import ItemState
 from reelrank.registry import Registry
 from tests.harness import run
@@ -27,7 +26,7 @@ def registry(tmp_path_factory):
 def engine(registry):
     with registry.fetched(registry.active()) as directory:
         opened = Engine(directory)
-    assert opened.model.index
+    assert opened.index
     return opened
 
 

@@ -8,8 +8,8 @@ import pytest
 from msgspec.structs import replace
 from pytest import approx
 
-from reelrank.engine.engine import Instance
 from reelrank.engine.graphs import DeviceItemTables
+from reelrank.engine.query import Instance
 from reelrank.engine.ranking import RankOptions, rank, rank_all
 from reelrank.features.changes import ItemState
 from reelrank.serving.batching import Batcher
@@ -33,11 +33,11 @@ def mixed_jobs(engine):
 
 @pytest.mark.parametrize("click_weight", [0.2, 30])
 def test_batching_and_pruning_equal_scoring_everything_alone(engine, monkeypatch, click_weight):
-    blend = replace(engine.manifest.blend, click=click_weight)
-    monkeypatch.setattr(engine, "manifest", replace(engine.manifest, blend=blend))
+    weights = engine.manifest.blend.by_history[0] | {"click": click_weight}
+    monkeypatch.setattr(engine.signals, "for_history", lambda _: engine.signals.mix(weights))
     jobs = mixed_jobs(engine)
-    for (situation, options), found in zip(jobs, rank_all(engine, jobs), strict=True):
-        alone = rank(engine, situation, replace(options, exhaustive=True))
+    for (context, options), found in zip(jobs, rank_all(engine, jobs), strict=True):
+        alone = rank(engine, context, replace(options, exhaustive=True))
         assert found.unknown == alone.unknown
         # Items that differ only by rounding may swap places.
         figure = "probability" if options.order_by == "probability" else "score"
@@ -49,14 +49,14 @@ def test_batching_and_pruning_equal_scoring_everything_alone(engine, monkeypatch
 
 def test_ranked_items_carry_their_own_probabilities_once_each(engine):
     jobs = mixed_jobs(engine)
-    for (situation, options), found in zip(jobs, rank_all(engine, jobs), strict=True):
+    for (context, options), found in zip(jobs, rank_all(engine, jobs), strict=True):
         ids = [item.item_id for item in found.items]
         offered = options.candidates
         if offered is None:
-            offered = set(engine.catalogue.positions) - set(situation.seen)
+            offered = set(engine.catalogue.positions) - set(context.seen)
         assert len(set(ids)) == len(ids) == min(options.k, len(set(offered)))
         assert set(ids) <= set(offered)
-        predictions = engine.predict([Instance(situation, item_id) for item_id in ids])
+        predictions = engine.predict([Instance(context, item_id) for item_id in ids])
         assert [item.probability for item in found.items] == approx(
             [one.probability for one in predictions], abs=1e-5
         )
@@ -66,7 +66,7 @@ def test_bound_tables_score_as_plain_ones_do(engine):
     """The GPU's code path, on the one device that every machine has."""
     model, plain = engine.model, engine.catalogue.shares
     queries = [engine.query(engine.stored_context(user)) for user in "12"]
-    arguments = (*model.query_graph.run(["vector", "hidden"], model.query_feed(queries)), np.arange(40))
+    arguments = (*model.query_graph.run(["vector", "hidden"], engine.feed(queries)), np.arange(40))
     bound = DeviceItemTables(plain.vectors, plain.hidden, "cpu")
     np.testing.assert_array_equal(
         bound.score(model.pair_graph, ["raw"], *arguments), plain.score(model.pair_graph, ["raw"], *arguments)

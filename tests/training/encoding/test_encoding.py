@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from reelrank.engine.query import situation
+from reelrank.engine.query import query_context
 from reelrank.features.encoder import encode
 from reelrank.features.history import FIRST_ITEM, NO_ITEM
 from reelrank.features.kinds.list import MAX_LIST_WIDTH
@@ -79,12 +79,17 @@ def test_every_row_equals_a_request_made_at_its_time(tmp_path, feedback):
     write_csv(movies.ratings, rows + rows[:5])
     corpus = encode_dataset(load(sources_of(movies)), LENGTH, seed=0)
     layout, log, found = corpus.layout, corpus.log, fresh_examples(corpus)
-    records, item_ids = list(user_records(corpus)), corpus.items["item_id"].to_pylist()
+    records, item_ids = (
+        list(user_records(corpus, Split.everything(corpus))),
+        corpus.items["item_id"].to_pylist(),
+    )
     positions = {item_id: at for at, item_id in enumerate(item_ids)}
     devices = {(row["user_id"], row["item_id"]): row["device"] for row in rows}
     for at, (user, item, time) in enumerate(zip(log.user, log.item, log.time, strict=True)):
         user_id, record = records[user]
-        request = situation(layout, record, None, {"device": devices[user_id, item_ids[item]]}, float(time))
+        request = query_context(
+            layout, record, None, {"device": devices[user_id, item_ids[item]]}, float(time)
+        )
         query = encode(layout.query, request.values, corpus.vocabulary)
         items, ratings = request.history.window(LENGTH, positions, corpus.trained_items, layout.click_rating)
         assert found.query.rows[at].tolist() == query.rows

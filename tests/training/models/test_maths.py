@@ -18,7 +18,7 @@ from reelrank_training.models.deepfm import DeepFM, FMSums
 from reelrank_training.models.embeddings import Covariates, GaussianTable
 from reelrank_training.models.ensemble import ModelOptions
 from reelrank_training.models.ordinal import OrdinalLoss
-from reelrank_training.train.calibrate import calibrate, calibrated, carried_over, expected_ratings
+from reelrank_training.train.calibrate import calibrate, calibrated, carried_over
 from reelrank_training.train.optimizer import BETAS, RowAdam
 from tests.synthetic import write_movies
 from tests.training.fits import sources_of
@@ -160,7 +160,8 @@ def test_a_calibration_follows_scores_that_have_spread_and_shifted(rng):
     after = 1.3 * before + 0.5
     new = carried_over(old, before, after)
     assert calibrated(new, after) == pytest.approx(calibrated(old, before), abs=1e-4)
-    assert expected_ratings(new, after) == pytest.approx(expected_ratings(old, before), abs=1e-4)
+    ratings_before = np.interp(before, old.raw_knots, old.rating_knots)
+    assert np.interp(after, new.raw_knots, new.rating_knots) == pytest.approx(ratings_before, abs=1e-4)
 
 
 def test_the_figures_on_a_worked_example():

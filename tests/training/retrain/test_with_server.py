@@ -3,7 +3,7 @@
 import numpy as np
 from pytest import approx
 
-from reelrank.engine.engine import Instance
+from reelrank.engine.query import Instance
 from reelrank_training.encoding.corpus import encode_dataset
 from reelrank_training.encoding.examples import examples
 from reelrank_training.retrain.settings import Ending

@@ -26,6 +26,8 @@ class Corpus:
     users: pa.Table
     items: pa.Table
     log: Log
+    # Each log row's place among the data set's interactions.
+    source_rows: Ints
     histories: Histories
     user_slots: Slots
     item_slots: Slots
@@ -116,6 +118,7 @@ def encode_dataset(dataset: Dataset, history_length: int, seed: int) -> Corpus:
         users=users,
         items=items,
         log=log,
+        source_rows=order,
         histories=Histories(log, layout.click_rating),
         user_slots=Slots.joined(user_slots, len(users)),
         item_slots=Slots.joined(item_slots, len(items)),

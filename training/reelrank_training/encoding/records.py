@@ -10,6 +10,7 @@ from reelrank.bundle.tables import ItemRecord, UserRecord
 from reelrank.features.history import History
 from reelrank.features.schema import Feature, Values
 from reelrank_training.encoding.corpus import Corpus
+from reelrank_training.encoding.split import Split
 
 CHUNK = 4096
 
@@ -29,28 +30,37 @@ def feature_values(table: pa.Table, features: list[Feature]) -> list[Values]:
     return rows
 
 
-def item_records(corpus: Corpus) -> list[ItemRecord]:
+def item_records(corpus: Corpus, split: Split) -> list[ItemRecord]:
     ids, titles = corpus.items["item_id"].to_pylist(), corpus.items["title"].to_pylist()
     features = feature_values(corpus.items, corpus.schema.on("item"))
-    return list(map(ItemRecord, ids, titles, features, corpus.likes(np.arange(len(corpus.log))).tolist()))
+    return list(map(ItemRecord, ids, titles, features, corpus.likes(split.train).tolist()))
 
 
-def user_records(corpus: Corpus) -> Iterator[tuple[str, UserRecord]]:
-    """A chunk at a time, since Python's objects for all histories would outweigh the rest of the job."""
-    histories, log = corpus.histories, corpus.log
+def user_records(corpus: Corpus, split: Split) -> Iterator[tuple[str, UserRecord]]:
+    """As the training rows know them. Where rows are held out, only their users are needed.
+
+    A chunk at a time, since Python's objects for all histories would outweigh the rest of the job.
+    """
+    histories, log, total = corpus.histories, corpus.log, len(corpus.users)
     item_ids = np.array(corpus.items["item_id"].to_pylist(), object)
-    bounds = np.pad(histories.bounds, (0, len(corpus.users) - corpus.trained_users), mode="edge")
-    for start in range(0, len(corpus.users), CHUNK):
-        users, edges = corpus.users.slice(start, CHUNK), bounds[start : start + CHUNK + 1]
-        rows = histories.log_rows[edges[0] : edges[-1]]
+    indices = np.where(np.bincount(log.user[split.train], minlength=total), np.arange(total), -1)
+    starts, ends = (np.pad(at, (0, total - len(at))) for at in (histories.bounds[:-1], split.history_ends))
+    needed = np.unique(log.user[split.validation]) if len(split.validation) else np.arange(total)
+    for chunk in np.split(needed, range(CHUNK, len(needed), CHUNK)):
+        users, lengths = corpus.users.take(chunk), ends[chunk] - starts[chunk]
+        edges = np.append(0, lengths.cumsum())
+        rows = histories.log_rows[np.arange(edges[-1]) + (starts[chunk] - edges[:-1]).repeat(lengths)]
         times, items = log.time[rows].tolist(), item_ids[log.item[rows]].tolist()
         ratings = np.where(np.isnan(log.rating[rows]), np.array(None), log.rating[rows]).tolist()
         features = feature_values(users, corpus.schema.on("user"))
-        spans = pairwise((edges - edges[0]).tolist())
-        for index, (user_id, values, (a, b)) in enumerate(
-            zip(users["user_id"].to_pylist(), features, spans, strict=True), start
+        for user_id, index, values, (a, b) in zip(
+            users["user_id"].to_pylist(),
+            indices[chunk].tolist(),
+            features,
+            pairwise(edges.tolist()),
+            strict=True,
         ):
             history = History(times[a:b], items[a:b], ratings[a:b])
             if log.shuffled_ties:
                 history = History.of(history.entries())
-            yield user_id, UserRecord(index if index < corpus.trained_users else -1, values, history)
+            yield user_id, UserRecord(index, values, history)

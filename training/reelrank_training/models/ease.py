@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from torch import nn
 
+from reelrank.bundle import files
 from reelrank.features.history import FIRST_ITEM
 from reelrank_training.arrays import Floats, Ints
 from reelrank_training.encoding.corpus import Corpus
@@ -68,6 +69,5 @@ class Ease(nn.Module):
         strongest = weights.topk(min(options.neighbours, size)).indices
         self.positions, self.weights = nn.Buffer(strongest.int()), nn.Buffer(weights.gather(1, strongest))
 
-    def arrays(self) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
-        """Catalogue positions and their weights."""
-        return self.positions.numpy(), self.weights.numpy()
+    def arrays(self) -> dict[str, NDArray[np.generic]]:
+        return {files.NEIGHBOURS: self.positions.numpy(), files.NEIGHBOUR_WEIGHTS: self.weights.numpy()}

@@ -50,9 +50,3 @@ def carried_over(calibration: Calibration, before: Floats, after: Floats) -> Cal
 
 def calibrated(calibration: Calibration, raw: Floats) -> Floats:
     return calibration.slope * raw + calibration.intercept
-
-
-def expected_ratings(calibration: Calibration, raw: Floats) -> Floats:
-    if not calibration.raw_knots:
-        return np.full(raw.shape, np.nan)
-    return np.asarray(np.interp(raw, calibration.raw_knots, calibration.rating_knots))

@@ -1,24 +1,27 @@
 """Fit on the earlier rows, make every choice on the latest, then learn from those too."""
 
 import copy
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
 
+from reelrank.bundle.manifest import Calibration
 from reelrank_training.arrays import Floats
 from reelrank_training.encoding.corpus import Corpus
 from reelrank_training.encoding.examples import stale_examples
 from reelrank_training.encoding.split import Split
 from reelrank_training.models.ease import Ease
 from reelrank_training.models.ensemble import ModelOptions, Models
-from reelrank_training.train.calibrate import carried_over
+from reelrank_training.train.calibrate import calibrate, carried_over
 from reelrank_training.train.click_learner import ClickLearner, labelled
-from reelrank_training.train.findings import Findings, validate
 from reelrank_training.train.loop import CurvePoint, OnRound, Schedule
 from reelrank_training.train.plan import LAST_CYCLE_SHARE, click_plan, prior_weights, two_tower_plan
 from reelrank_training.train.process_group import ProcessGroup
 from reelrank_training.train.two_tower_learner import TwoTowerLearner
+
+T = TypeVar("T")
 
 ANCHOR_ROWS = 8192
 # In standard errors. A tie goes to the stronger prior.
@@ -29,9 +32,9 @@ PROMISING_GAIN = 0.015
 
 class Fitted(NamedTuple):
     models: Models
-    findings: Findings
+    calibration: Calibration
+    split: Split
     curves: dict[str, list[CurvePoint]]
-    validation_rows: int
 
 
 def _is_clear(gains: Floats) -> bool:
@@ -60,8 +63,14 @@ def fit_click_model(learner: ClickLearner, schedule: Schedule, epochs: float, op
 
 
 def fit_models(
-    corpus: Corpus, options: ModelOptions, seed: int, group: ProcessGroup, on_round: OnRound
-) -> Fitted:
+    corpus: Corpus,
+    options: ModelOptions,
+    seed: int,
+    group: ProcessGroup,
+    on_round: OnRound,
+    validate: Callable[[Fitted], T],
+) -> tuple[Fitted, T]:
+    """`validate` is given the models before they learn from the held-out rows."""
     rng = np.random.default_rng(seed)
     torch.manual_seed(seed)
     split = Split.latest(corpus, options.validation_share, rng)
@@ -77,7 +86,10 @@ def fit_models(
     if len(entries):
         tower_loop.cycle(tower, entries, tower_epochs)
     models = Models(click.model, tower.model, Ease(corpus, options, split, rng))
-    findings = validate(click, models, rng)
+    ordinal = click.model.loss if corpus.schema.feedback == "rating" else None
+    calibration = calibrate(click.held_out_raw(), click.held_out.clicked, ordinal)
+    curves = {"click": click_loop.curve, "retrieval": tower_loop.curve}
+    validation = validate(Fitted(models, calibration, split, curves))
 
     sample = labelled(corpus, rng.choice(split.train, ANCHOR_ROWS), rng)
     anchors = stale_examples(corpus, sample.rows, sample.items, split.history_ends)
@@ -86,11 +98,6 @@ def fit_models(
     click.widen(everything)
     click_loop.last_cycle(click, split.train, split.validation, LAST_CYCLE_SHARE * click_epochs)
     tower_loop.last_cycle(tower, entries, tower.entries(split.validation), LAST_CYCLE_SHARE * tower_epochs)
-    return Fitted(
-        Models(click.model, tower.model, Ease(corpus, options, everything, rng)),
-        findings._replace(
-            calibration=carried_over(findings.calibration, before, click.model.predict(anchors))
-        ),
-        {"click": click_loop.curve, "retrieval": tower_loop.curve},
-        len(split.validation),
-    )
+    models = Models(click.model, tower.model, Ease(corpus, options, everything, rng))
+    calibration = carried_over(calibration, before, click.model.predict(anchors))
+    return Fitted(models, calibration, everything, curves), validation

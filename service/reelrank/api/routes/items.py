@@ -4,7 +4,15 @@ from typing import Annotated, Any
 
 from fastapi import Path, Query, Request, Response
 
-from reelrank.api.replies import ItemReply, SearchReply, SimilarReply, WithdrawnReply, flat_reply, json_reply
+from reelrank.api.replies import (
+    ItemReply,
+    SearchReply,
+    SimilarItem,
+    SimilarReply,
+    WithdrawnReply,
+    flat_reply,
+    json_reply,
+)
 from reelrank.api.requests import ItemBody
 from reelrank.api.routing import gives, new_router, worker_of
 from reelrank.api.values import LIMITS, path_id
@@ -43,7 +51,8 @@ async def similar_items(request: Request, item_id: KnownItem, k: Count = 10) -> 
     """Items that the same people choose."""
     _only(request, "k")
     answer = await worker_of(request).reader.similar(path_id("item_id", item_id), k)
-    return json_reply(SimilarReply(answer.result, answer.version, answer.degraded))
+    items = [SimilarItem(item.item_id, item.title, item.score) for item in answer.result]
+    return json_reply(SimilarReply(items, answer.version, answer.degraded))
 
 
 @router.put("/items/{item_id:path}", responses=gives(ItemReply))

@@ -9,11 +9,11 @@ from msgspec.structs import replace
 
 from reelrank.bundle.tables import UserRecord
 from reelrank.engine.engine import Engine
-from reelrank.engine.query import Overrides, QueryContext, situation
+from reelrank.engine.query import Overrides, QueryContext, query_context
 from reelrank.features.changes import ItemState
 from reelrank.features.history import History
 from reelrank_training.arrays import Flags, Floats, Ints
-from reelrank_training.evaluate.frozen import replay
+from reelrank_training.evaluate.frozen import score, with_non_clicks
 from reelrank_training.evaluate.metrics import Figures, RankOutcomes, RowOutcomes
 from reelrank_training.retrain.fingerprint import row_hashes
 from reelrank_training.retrain.training_data import TrainingData
@@ -62,7 +62,7 @@ class CaughtUp(Engine):
             return super().stored_context(None, context, timestamp)
         own, current = (engine.tables.user(user_id) or UserRecord() for engine in (self, self._newer))
         history = current.history.merged(since or History())
-        return situation(
+        return query_context(
             self.layout, replace(current, index=own.index, history=history), None, context, timestamp
         )
 
@@ -89,27 +89,19 @@ def compare(candidate: Engine, active: Engine, held: TrainingData, seed: int) ->
     rows, received_at, feedback = held.dataset.interactions, held.received_at, candidate.schema.feedback
     # Users can only answer what they were shown, so such clicks would favour whichever version showed it.
     unprompted = rows.take(rng.permutation(np.flatnonzero(~held.prompted)))
-    ours, theirs = (replay(engine, unprompted, MAX_RANKED_USERS) for engine in (candidate, active))
+    ours, theirs = (score(engine, unprompted, MAX_RANKED_USERS) for engine in (candidate, active))
 
     familiar = ~np.isnan(np.asarray(rows["rating"])) if feedback == "rating" else np.ones(len(rows), bool)
     if feedback == "positive":
         clicked = np.asarray(rows["clicked"])
-        rows = pa.concat_tables([rows, _non_clicks(rows.filter(clicked), active, rng)])
+        rows = with_non_clicks(active, rows, rng)
         received_at = np.append(received_at, received_at[clicked])
         familiar = np.append(clicked, clicked[clicked])
     return Comparison(
         users=np.asarray(rows["user_id"].combine_chunks().dictionary_encode().indices),
         received_at=received_at,
         familiar=familiar,
-        candidate=replay(candidate, rows, max_users=0).rows,
-        active=replay(active, rows, max_users=0).rows,
+        candidate=score(candidate, rows, max_users=0).rows,
+        active=score(active, rows, max_users=0).rows,
         rankings={"candidate": ours.ranking, "active": theirs.ranking, "most_liked": ours.most_liked},
     )
-
-
-def _non_clicks(clicks: pa.Table, engine: Engine, rng: np.random.Generator) -> pa.Table:
-    """A random item for each click, as training draws them for a log of positives."""
-    drawn = rng.integers(engine.manifest.trained_items, size=len(clicks)).tolist()
-    columns = dict(zip(clicks.column_names, clicks.columns, strict=True))
-    columns |= {"item_id": [engine.catalogue.ids[at] for at in drawn], "clicked": [False] * len(clicks)}
-    return pa.table(columns, clicks.schema)

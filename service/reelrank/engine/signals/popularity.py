@@ -1,0 +1,16 @@
+"""log(1 + likes)."""
+
+from typing import ClassVar
+
+from reelrank.engine.graphs import Floats
+from reelrank.engine.query import Queries
+from reelrank.engine.signals.base import Dot, Signal, Term
+
+
+class Popularity(Signal):
+    # It may temper the other signals, but not lift the obscure items that no shortlist holds.
+    terms: ClassVar = {"popularity": Term(prior=0.0, lowest=-0.25)}
+    indexed = True
+
+    def scores(self, queries: Queries, weights: Floats) -> Dot:
+        return Dot(weights, self.catalogue.popularity[: self.catalogue.size, None])

@@ -1,0 +1,16 @@
+"""What the user would choose next: the dot product of the two towers' vectors."""
+
+from typing import ClassVar
+
+from reelrank.engine.graphs import Floats
+from reelrank.engine.query import Queries
+from reelrank.engine.signals.base import Dot, Signal, Term
+
+
+class TwoTower(Signal):
+    terms: ClassVar = {"two_tower": Term(prior=1.0)}
+    indexed = True
+
+    def scores(self, queries: Queries, weights: Floats) -> Dot:
+        first, catalogue = self.manifest.graphs.fm_width, self.catalogue
+        return Dot(queries.vectors[:, first:] * weights, catalogue.shares.vectors[: catalogue.size, first:])

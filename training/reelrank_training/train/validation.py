@@ -1,0 +1,52 @@
+"""Put the held-out rows to a bundle that has not seen them: learn the blend, and take the figures."""
+
+import dataclasses
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from reelrank.bundle import files
+from reelrank.bundle.manifest import Blend
+from reelrank.engine.engine import Engine
+from reelrank.engine.explain import logit_terms
+from reelrank_training.data.dataset import Dataset
+from reelrank_training.encoding.corpus import Corpus
+from reelrank_training.encoding.split import Split
+from reelrank_training.evaluate import frozen
+from reelrank_training.evaluate.metrics import Outcomes
+from reelrank_training.summary import Contribution
+from reelrank_training.train.blend import learn_blend
+
+MAX_ROWS, MAX_USERS, CONTRIBUTION_ROWS = 20_000, 1000, 1000
+
+
+class Validation(NamedTuple):
+    blend: Blend
+    rows: int
+    outcomes: Outcomes
+    contributions: list[Contribution]
+
+
+def validate(directory: Path, dataset: Dataset, corpus: Corpus, split: Split, seed: int) -> Validation:
+    rng, engine = np.random.default_rng(seed), Engine(directory)
+    # Whole users at random, since a ranking is judged by all that its user liked.
+    places = rng.permutation(corpus.trained_users)[corpus.log.user[split.validation]]
+    rows = split.validation[places.argsort(kind="stable")][:MAX_ROWS]
+    held_out = dataset.interactions.take(corpus.source_rows[rows])
+    blend = learn_blend(engine, frozen.moments(engine, held_out, MAX_USERS))
+    files.write_manifest(directory, replace(engine.manifest, blend=blend))
+
+    engine, labelled = Engine(directory), frozen.with_non_clicks(engine, held_out, rng)
+    is_cold = np.ones(engine.catalogue.size, bool)
+    is_cold[corpus.log.item[split.train]] = False
+    outcomes = dataclasses.replace(
+        frozen.score(engine, labelled, MAX_USERS),
+        cold_item_rows=is_cold[engine.catalogue.locate(labelled["item_id"].to_pylist())],
+    )
+    sample = labelled.take(rng.permutation(len(labelled))[:CONTRIBUTION_ROWS])
+    terms = logit_terms(engine, next(frozen.instances(engine, sample)))
+    contributions = [Contribution(fields, float(np.abs(values).mean())) for fields, values in terms.items()]
+    contributions = sorted((one for one in contributions if one.size), key=lambda one: -one.size)
+    return Validation(blend, len(split.validation), outcomes, contributions)
