@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -14,11 +15,12 @@ from reelrank.features.kinds.list import ELEMENT_MARK
 from reelrank.features.kinds.numeric import QUANTITY_WORDS
 from reelrank.features.schema import Feature, Schema, Side
 from reelrank_training.data.sources import IGNORE, DataConfig, find_name
-from reelrank_training.data.table import Column, TextTable, counted, sample
+from reelrank_training.data.table import SAMPLE_ROWS, Column, TextTable, as_text, counted, sample
 from reelrank_training.data.values import ARROW_TYPES, numbers, read_numbers, says_missing
 
 FeatureColumns = dict[Feature, pa.ChunkedArray]
 WORD = r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+"
+SAMPLE_BYTES = 8_000_000
 OCCASION_ID = r"(request|session|event|impression|transaction|order|row|trace)_?(id|uuid)"
 
 
@@ -28,15 +30,24 @@ class FileCells:
     def __init__(self, column: Column, side: Side, notes: list[str]) -> None:
         self.column, self.side, self.notes = column, side, notes
         self.words = [word.lower() for word in re.findall(WORD, column.name)] or [""]
-        self._filled = column.cells.drop_null()
-        self._sample = sample(self._filled)
-        self.texts: list[str] = self._sample.to_pylist()
+        self.values = column.values
+
+    @cached_property
+    def _sample(self) -> pa.ChunkedArray:
+        filled = self.values.drop_null()
+        rows = min(SAMPLE_ROWS, SAMPLE_BYTES * len(filled) // (filled.nbytes + 1) + 1)
+        return as_text(sample(filled, rows)).drop_null()
+
+    @cached_property
+    def texts(self) -> list[str]:
+        return list(self._sample.to_pylist())
 
     def holds(self, pattern: str) -> bool:
-        return bool(pc.any(pc.match_substring_regex(self._filled, pattern)).as_py())
+        cells = self.values if self.values.type == pa.string() else self._sample
+        return bool(pc.any(pc.match_substring_regex(cells, pattern)).as_py())
 
     def distinct_share(self) -> float:
-        return float(pc.count_distinct(self._filled).as_py() / len(self._filled))
+        return float(pc.count_distinct(self.values).as_py() / pc.count(self.values).as_py())
 
     def sampled_numbers(self) -> Numbers:
         cells = self._sample.filter(pc.invert(says_missing(self._sample)))

@@ -176,5 +176,5 @@ def read_log(file: File, sources: Sources, schema: Schema | None, notes: list[st
     return Log(
         Schema(tuple(features), labels.feedback, timed, labels.threshold, labels.rating_range),
         pa.table({**columns, **{feature.key: values for feature, values in features.items()}}),
-        table.cells[roles["title"]] if "title" in roles else None,
+        table.column(roles["title"]).cells if "title" in roles else None,
     )

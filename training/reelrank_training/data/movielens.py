@@ -72,7 +72,7 @@ def as_movies(table: TextTable) -> TextTable:
     """Take the year out of the title, and treat the placeholder for no genre as missing."""
     title, genres = find_name(["title"], table.names), find_name(["genres"], table.names)
     if title and not find_name(["year"], table.names):
-        years = pc.struct_field(pc.extract_regex(table.cells[title], YEAR_IN_TITLE), "year")
+        years = pc.struct_field(pc.extract_regex(table.column(title).cells, YEAR_IN_TITLE), "year")
         table = table.with_column("year", years)
     if genres:
         cells = trimmed(pc.replace_substring(table.cells[genres], "(no genres listed)", ""))

@@ -99,7 +99,7 @@ def read_profiles(
     title = _title_name(table, id_name, config) if side == "item" else None
     others = [name for name in table.names if name not in (id_name, title)]
     features = feature_columns(table, others, side, config, schema, notes)
-    columns = {role: table.cells[id_name], **({"title": table.cells[title]} if title else {})}
+    columns = {role: table.cells[id_name], **({"title": table.column(title).cells} if title else {})}
     profiles = pa.table({**columns, **{feature.key: values for feature, values in features.items()}})
     return Profiles(tuple(features), _complete(profiles, logged))
 

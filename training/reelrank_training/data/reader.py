@@ -18,7 +18,7 @@ from reelrank_training.data.files import File, plain_name, read_bytes, utf8_copy
 from reelrank_training.data.movielens import read_native
 from reelrank_training.data.sources import DataConfig, Role, find_name
 from reelrank_training.data.sql import BATCH_ROWS, connect
-from reelrank_training.data.table import Column, TextTable, numbered, trimmed
+from reelrank_training.data.table import Column, TextTable, numbered, stored, trimmed
 
 OBJECT_MARK = "\x03"
 JSON_MACROS = f"""
@@ -30,43 +30,14 @@ JSON_MACROS = f"""
     CREATE MACRO cell_text(value) AS CASE
         WHEN json_type(value) = 'OBJECT' THEN '{OBJECT_MARK}'
         WHEN json_type(value) <> 'ARRAY' THEN scalar_text(value)
-        ELSE array_to_string(['{ELEMENT_MARK}' || scalar_text(part) FOR part IN value::JSON[]], '') END;
+        ELSE array_to_string(
+            [concat('{ELEMENT_MARK}', scalar_text(part)) FOR part IN value::JSON[]], '') END;
 """
 READ_JSON = "FROM read_json($path, format = $format, records = true, maximum_depth = 1, sample_size = -1)"
 
 LONGEST_ID = 256
 LISTED_COLUMNS = 30
 SPREADSHEET_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers")
-
-
-def _float_text(values: pa.Array) -> pa.Array:
-    values = pc.if_else(pc.is_nan(values), None, values)
-    whole = pc.and_(pc.equal(pc.floor(values), values), pc.less(pc.abs(values), 2.0**63))
-    integers = pc.if_else(whole, values, None).cast(pa.int64(), safe=False)
-    return pc.coalesce(integers.cast(pa.string()), values.cast(pa.string()))
-
-
-def _list_text(values: pa.Array) -> pa.Array:
-    lists = values.cast(pa.list_(values.type.value_type))
-    marked = pc.binary_join_element_wise(ELEMENT_MARK, pc.fill_null(_text(lists.values), ""), "")
-    return pc.binary_join(pa.ListArray.from_arrays(lists.offsets, marked), "")
-
-
-def _text(values: pa.Array) -> pa.Array:
-    kind = values.type
-    if pa.types.is_dictionary(kind):
-        return _text(values.dictionary_decode())
-    if pa.types.is_floating(kind):
-        return _float_text(values)
-    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
-        return _list_text(values)
-    if pa.types.is_timestamp(kind):
-        values = values.cast(pa.timestamp(kind.unit))
-    if pa.types.is_decimal(kind):
-        return pc.replace_substring_regex(values.cast(pa.string()), r"\.0*$", "")
-    if kind == pa.uuid():
-        return pa.array([value and str(value) for value in values.to_pylist()], pa.string())
-    return values.cast(pa.string())
 
 
 def _table(file: File, columns: dict[str, pa.ChunkedArray], notes: list[str]) -> TextTable:
@@ -84,8 +55,7 @@ def read_parquet(file: File, notes: list[str]) -> TextTable:
     columns = {}
     for name in source.column_names:
         try:
-            chunks = [trimmed(_text(chunk)) for chunk in source[name].chunks]
-            columns[name] = pa.chunked_array(chunks, pa.string())
+            columns[name] = stored(source[name])
         except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
             notes.append(f"{file}: left out column {name!r}, of type {source[name].type}")
         source = source.drop_columns(name)
@@ -148,6 +118,8 @@ def required_name(table: TextTable, role: Role, names: Sequence[str], reason: st
 def _whole_ids(table: TextTable, name: str, notes: list[str]) -> TextTable:
     """pandas writes 7 as `7.0` once a column has an empty cell, and no request would name that id."""
     cells = table.cells[name]
+    if cells.type != pa.string():
+        return table.with_column(name, table.column(name).cells)
     if not pc.all(pc.match_substring_regex(cells, r"^-?\d+\.0$")).as_py():
         return table
     notes.append(f"{table.column(name)}: every id ends in .0, which was removed")

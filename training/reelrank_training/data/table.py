@@ -1,8 +1,8 @@
-"""A file's cells as text, each of which can still be traced to its row."""
+"""A file's cells, each of which can still be traced to its row."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 import pyarrow as pa
@@ -10,8 +10,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from reelrank.errors import DataError
+from reelrank.features.kinds.list import ELEMENT_MARK
 
 SHOWN_LENGTH = 40
+SAMPLE_ROWS = 200_000
+LIST_TYPES = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 
 
 def counted(count: int, noun: str) -> str:
@@ -23,7 +26,52 @@ def trimmed(cells: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     return pc.if_else(pc.equal(cells, ""), pa.scalar(None, pa.string()), cells)
 
 
-def sample(values: pa.ChunkedArray | pa.Table, size: int = 200_000) -> pa.ChunkedArray | pa.Table:
+def _float_text(values: pa.Array) -> pa.Array:
+    values = pc.if_else(pc.is_nan(values), None, values)
+    whole = pc.and_(pc.equal(pc.floor(values), values), pc.less(pc.abs(values), 2.0**63))
+    integers = pc.if_else(whole, values, None).cast(pa.int64(), safe=False)
+    return pc.coalesce(integers.cast(pa.string()), values.cast(pa.string()))
+
+
+def _list_text(values: pa.Array) -> pa.Array:
+    lists = values.cast(pa.list_(values.type.value_type))
+    marked = pc.binary_join_element_wise(ELEMENT_MARK, pc.fill_null(_text(lists.values), ""), "")
+    return pc.binary_join(pa.ListArray.from_arrays(lists.offsets, marked), "")
+
+
+def _text(values: pa.Array) -> pa.Array:
+    kind = values.type
+    if pa.types.is_dictionary(kind):
+        return _text(values.dictionary_decode())
+    if pa.types.is_floating(kind):
+        return _float_text(values)
+    if isinstance(kind, LIST_TYPES):
+        return _list_text(values)
+    if pa.types.is_timestamp(kind):
+        values = values.cast(pa.timestamp(kind.unit))
+    if pa.types.is_decimal(kind):
+        return pc.replace_substring_regex(values.cast(pa.string()), r"\.0*$", "")
+    if kind == pa.uuid():
+        return pa.array([value and str(value) for value in values.to_pylist()], pa.string())
+    return values.cast(pa.string())
+
+
+def as_text(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Each value as a clean CSV file would spell it."""
+    return pa.chunked_array([trimmed(_text(chunk)) for chunk in values.chunks], pa.string())
+
+
+def stored(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Numbers, times and lists of fractions keep their type. Anything else becomes text."""
+    kind = values.type
+    if pa.types.is_floating(kind):
+        return pc.if_else(pc.is_nan(values), None, values)
+    if isinstance(kind, LIST_TYPES) and pa.types.is_floating(kind.value_type):
+        return values.cast(pa.list_(kind.value_type))
+    return values if pa.types.is_integer(kind) or pa.types.is_timestamp(kind) else as_text(values)
+
+
+def sample(values: pa.ChunkedArray | pa.Table, size: int = SAMPLE_ROWS) -> pa.ChunkedArray | pa.Table:
     """About `size` rows from all over the file, the same ones every time."""
     if len(values) <= size:
         return values
@@ -34,7 +82,11 @@ def sample(values: pa.ChunkedArray | pa.Table, size: int = 200_000) -> pa.Chunke
 class Column:
     table: "TextTable"
     name: str
-    cells: pa.ChunkedArray
+    values: pa.ChunkedArray
+
+    @cached_property
+    def cells(self) -> pa.ChunkedArray:
+        return self.values if self.values.type == pa.string() else as_text(self.values)
 
     def __str__(self) -> str:
         return f"{self.table.file}, column {self.name!r}"
@@ -42,7 +94,7 @@ class Column:
     def first(self, where: pa.ChunkedArray) -> str:
         """Name the first row where the mask is true, and its value."""
         index = pc.index(where, True).as_py()
-        value = self.cells[index].as_py() or ""
+        value = (as_text(self.values[index : index + 1])[0].as_py() or "").replace(ELEMENT_MARK, " ").strip()
         shown = value if len(value) <= SHOWN_LENGTH else value[:SHOWN_LENGTH] + "..."
         return f"{self.table.row(index)}: {shown!r}"
 
@@ -52,12 +104,12 @@ class Column:
             raise DataError(f"{self}, {self.first(where)} {problem}{others}")
 
     def unread(self, parsed: pa.ChunkedArray) -> pa.ChunkedArray:
-        return pc.and_(pc.is_valid(self.cells), pc.is_null(parsed))
+        return pc.and_(pc.is_valid(self.values), pc.is_null(parsed))
 
 
 @dataclass(frozen=True)
 class TextTable:
-    """Cells are trimmed strings, and null where empty.
+    """Cells are trimmed strings, or what `stored` keeps of a typed file, and null where empty.
 
     decimal: the decimal mark, where the file or the config shows which it is.
     kinds: the kinds of features that the file's format fixes.

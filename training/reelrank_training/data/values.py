@@ -86,6 +86,9 @@ def evident_decimal(table: TextTable) -> str | None:
 
 def numbers(column: Column) -> pa.ChunkedArray:
     """Read a column by the mark that fits more of it. Null where a cell is no finite number."""
+    # A narrower float goes by its text, which is 0.1 and not 0.10000000149.
+    if pa.types.is_integer(column.values.type) or column.values.type == pa.float64():
+        return _finite(column.values.cast(pa.float64(), safe=False))
     decimal = column.table.decimal
     if decimal != "," or not pc.any(pc.match_substring(column.cells, ".")).as_py():
         try:

@@ -46,11 +46,15 @@ class Field(Struct, frozen=True):
 
 
 class Cells(Protocol):
-    """A column of a file. `texts` is a sample of its filled cells, and `words` are its name's."""
+    """A column of a file: its `values` as the file types them, and the `words` of its name."""
 
     side: Side
     words: list[str]
-    texts: list[str]
+    values: Column
+
+    @property
+    def texts(self) -> list[str]:
+        """A sample of the filled cells."""
 
     def holds(self, pattern: str) -> bool:
         """Whether any cell of the whole column matches."""
