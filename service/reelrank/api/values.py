@@ -74,11 +74,11 @@ FeatureValue = Annotated[
 ]
 Features = Annotated[dict[str, FeatureValue], Field(max_length=MAX_FEATURES)]
 
-_bound = cs.typed_dict_field(_number, required=False)
+_bound = cs.typed_dict_field(cs.union_schema([_number, _text]), required=False)
 Condition = Annotated[
     Scalar | list[Scalar] | dict[str, float],
     _one_of(
-        f'must be {{"min": number, "max": number}}, {_VALUE}',
+        f'must be {{"min": ..., "max": ...}} with numbers or dates, {_VALUE}',
         *_scalars,
         _list,
         cs.typed_dict_schema({"min": _bound, "max": _bound}, extra_behavior="forbid"),

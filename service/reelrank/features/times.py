@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 
 SECONDS_AT_1900 = -2208988800.0
+SECONDS_TO_1973 = 1e8
 # As seconds this is the year 5138, and as milliseconds 1973.
 LARGEST_SECONDS = 1e11
 

@@ -16,7 +16,7 @@ from reelrank.features.kinds.numeric import QUANTITY_WORDS
 from reelrank.features.schema import Feature, Schema, Side
 from reelrank_training.data.sources import IGNORE, DataConfig, find_name
 from reelrank_training.data.table import SAMPLE_ROWS, Column, TextTable, as_text, counted, sample
-from reelrank_training.data.values import ARROW_TYPES, numbers, read_numbers, says_missing
+from reelrank_training.data.values import ARROW_TYPES, date_seconds, numbers, read_numbers, says_missing
 
 FeatureColumns = dict[Feature, pa.ChunkedArray]
 WORD = r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+"
@@ -54,33 +54,49 @@ class FileCells:
         return np.asarray(min((read_numbers(cells, mark) for mark in ".,"), key=lambda read: read.null_count))
 
     def numbers(self) -> pa.ChunkedArray:
-        column, values = self.column, numbers(self.column)
-        unread = column.unread(values)
+        return self._counting_unread(numbers(self.column), "number")
+
+    def times(self) -> pa.ChunkedArray:
+        seconds = self._counting_unread(date_seconds(self.column), "date")
+        return pc.floor(seconds).cast(pa.int64()).cast(pa.timestamp("s"))
+
+    def _counting_unread(self, values: pa.ChunkedArray, noun: str) -> pa.ChunkedArray:
+        column, unread = self.column, self.column.unread(values)
         if count := pc.sum(unread).as_py():
             stray = pc.and_not(unread, says_missing(column.cells))
             if pc.sum(stray).as_py() > len(values) - values.null_count:
-                raise DataError(f"{column}, {column.first(stray)} is not a number")
+                raise DataError(
+                    f"{column}, {column.first(stray)} is not a {noun}; "
+                    f"set another kind for the column under [data.{self.side}]"
+                )
             self.notes.append(
-                f"{column}: found no number in {counted(count, 'cell')}, read as missing "
+                f"{column}: found no {noun} in {counted(count, 'cell')}, read as missing "
                 f"(first: {column.first(unread)})"
             )
         return values
 
 
-def _parsed(column: Column, feature: Feature) -> pa.ChunkedArray:
-    """The service's own parser, once per distinct cell, so that the two cannot drift apart."""
-    distinct = pc.unique(column.cells).drop_null()
-    texts, parsed = distinct.to_pylist(), []
-    for text in texts:
+def _canonical(cells: FileCells, feature: Feature) -> pa.ChunkedArray:
+    """By the service's own parser, once per distinct cell, so that the two cannot drift apart."""
+    column, source = cells.column, KINDS[feature.kind].read(cells)
+    if source is None:
+        source = column.cells
+    elif source.type == ARROW_TYPES[feature.kind]:
+        return source
+    distinct = pc.unique(source).drop_null()
+    given, parsed = distinct.to_pylist(), []
+    for raw in given:
+        is_list = isinstance(raw, str) and raw[0] == ELEMENT_MARK
         try:
-            parsed.append(feature.parse(text[1:].split(ELEMENT_MARK) if text[0] == ELEMENT_MARK else text))
+            parsed.append(feature.parse(raw[1:].split(ELEMENT_MARK) if is_list else raw))
         except InputError as error:
-            column.refuse(pc.equal(column.cells, text), f"does not fit: the feature {error.problem}")
-    if parsed == texts:
-        return column.cells
+            column.refuse(pc.equal(source, raw), f"does not fit: the feature {error.problem}")
+    if parsed == given and source.type == ARROW_TYPES[feature.kind]:
+        return source
     values = pa.array(parsed, ARROW_TYPES[feature.kind])
-    positions = pc.index_in(column.cells, distinct)
-    return pa.chunked_array([values.take(chunk) for chunk in positions.chunks], values.type)
+    return pa.chunked_array(
+        [values.take(chunk) for chunk in pc.index_in(source, distinct).chunks], values.type
+    )
 
 
 def _inferred(column: Column, side: Side, notes: list[str]) -> str:
@@ -135,8 +151,7 @@ def feature_columns(
     columns: FeatureColumns = {}
     for feature in schema.on(side) if schema else _chosen(table, names, side, config, notes):
         if name := find_name([feature.name], names):
-            values = KINDS[feature.kind].read(FileCells(table.column(name), side, notes))
-            columns[feature] = _parsed(table.column(name), feature) if values is None else values
+            columns[feature] = _canonical(FileCells(table.column(name), side, notes), feature)
         else:
             notes.append(f"warning: {table.file} has no column {feature.name!r}; it is missing in every row")
             columns |= missing_features([feature], len(table.cells))

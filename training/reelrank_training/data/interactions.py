@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from reelrank.errors import DataError
 from reelrank.features.schema import Feedback, Schema
+from reelrank.features.times import SECONDS_TO_1973
 from reelrank_training.data.features import feature_columns
 from reelrank_training.data.files import File
 from reelrank_training.data.reader import check_ids, read_table, required_name
@@ -22,7 +23,6 @@ YES = pa.array(["1", "true", "yes", "t", "y"])
 NO = pa.array(["0", "-1", "false", "no", "f", "n"])
 
 ID_ROLES: tuple[Role, ...] = ("user_id", "item_id")
-SECONDS_TO_1973 = 1e8
 
 
 class Labels(NamedTuple):

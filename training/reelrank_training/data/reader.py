@@ -139,7 +139,7 @@ def read_table(
         raise DataError(f"{file}: is empty, with no rows of data")
     for name in id_names:
         table = _whole_ids(table, name, notes)
-    return replace(table, decimal=config.decimal or table.decimal)
+    return replace(table, decimal=config.decimal or table.decimal, date_format=config.date_format)
 
 
 def check_ids(column: Column) -> None:

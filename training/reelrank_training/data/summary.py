@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 from rich.table import Column, Table
 from rich.text import Text
 
+from reelrank.features.kinds import KINDS
 from reelrank_training.data.dataset import Dataset
 from reelrank_training.data.table import counted
 
@@ -14,12 +15,12 @@ EXAMPLES = 3
 EPOCH = datetime.fromtimestamp(0, UTC)
 
 
-def _values(values: pa.ChunkedArray) -> str:
+def _values(kind: str, values: pa.ChunkedArray) -> str:
     if values.null_count == len(values):
         return "none"
-    if pa.types.is_floating(values.type):
-        span = pc.min_max(values).as_py()
-        return f"{span['min']:g} to {span['max']:g}"
+    if KINDS[kind].ranged:
+        ends = pc.min_max(values).as_py().values()
+        return " to ".join(end if isinstance(end, str) else f"{end:g}" for end in ends)
     distinct = pc.unique(pc.list_flatten(values) if pa.types.is_list(values.type) else values).drop_null()
     examples = ", ".join(value[:20] for value in distinct[:EXAMPLES].to_pylist())
     return f"{len(distinct):,}: {examples}{', ...' if len(distinct) > EXAMPLES else ''}"
@@ -55,5 +56,5 @@ def schema_table(dataset: Dataset) -> Table:
         values = sides[feature.side][feature.key]
         missing = f"{values.null_count:,}" if values.null_count else ""
         # Text, so that brackets in the user's data are not taken for markup.
-        table.add_row(Text(feature.key), feature.kind, Text(_values(values)), missing)
+        table.add_row(Text(feature.key), feature.kind, Text(_values(feature.kind, values)), missing)
     return table

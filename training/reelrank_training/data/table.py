@@ -112,6 +112,7 @@ class TextTable:
     """Cells are trimmed strings, or what `stored` keeps of a typed file, and null where empty.
 
     decimal: the decimal mark, where the file or the config shows which it is.
+    date_format: the config's.
     kinds: the kinds of features that the file's format fixes.
     """
 
@@ -120,6 +121,7 @@ class TextTable:
     row_numbers: NDArray[np.int32]
     row_word: str = "row"
     decimal: str | None = None
+    date_format: str | None = None
     kinds: Mapping[str, str] = field(default_factory=dict)
 
     @property

@@ -1,6 +1,7 @@
 """Read numbers and times as files spell them. A time without an offset is UTC."""
 
 import re
+from dataclasses import replace
 
 import duckdb
 import pyarrow as pa
@@ -28,12 +29,15 @@ PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 SPREADSHEET_DAY_OF_1970 = 25569
 SPREADSHEET_DAY_OF_2100 = 73051
 SECONDS_A_DAY = 86400.0
+SECONDS_A_CENTURY = 36525 * SECONDS_A_DAY
+SECONDS_AT_2040 = 2208988800.0
 
 ISO_8601 = r"""CASE WHEN regexp_matches(cell, '^\d{4}[-/]\d') THEN epoch(coalesce(
     TRY_CAST(cell AS TIMESTAMPTZ),
     TRY_CAST(regexp_replace(replace(cell, ',', '.'), ' ([+-][\d:]+)$', '\1') AS TIMESTAMPTZ))) END"""
 CLOCKS = (" %H:%M:%S", " %H:%M", "", "T%H:%M:%S", " %H:%M:%S.%f", " %H:%M:%S%z", " %I:%M:%S %p", " %I:%M %p")
 COMPACT_FORMATS = ["%Y%m%d", "%Y%m%d%H%M%S", "%Y%m%dT%H%M%S", "%Y%m%dT%H%M%SZ", "%Y%m%dT%H%M%S%z"]
+PARTIAL_FORMATS = ["%Y", "%Y-%m", "%b %Y", "%B %Y"]
 COMPACT_DATE = r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d(T?\d{6}(Z|[+-]\d{4})?)?$"
 # Two-digit years come first, because %Y would take "24" for the year 24.
 DAY_FIRST = ("%d/%m/%y", "%d/%m/%Y", "%d-%m-%Y")
@@ -107,7 +111,10 @@ def numbers(column: Column) -> pa.ChunkedArray:
 
 
 def _by_formats(cells: pa.ChunkedArray, formats: list[str]) -> pa.ChunkedArray:
-    return computed("epoch(try_strptime(cell, $formats))", cells, formats=formats)
+    try:
+        return computed("epoch(try_strptime(cell, $formats))", cells, formats=formats)
+    except duckdb.Error as error:
+        raise DataError(f"date_format under [data] is not valid: {str(error).splitlines()[0]}") from None
 
 
 def _by_dates(cells: pa.ChunkedArray, dates: tuple[str, ...]) -> pa.ChunkedArray:
@@ -118,6 +125,8 @@ def _year_last(column: Column) -> pa.ChunkedArray:
     cells = pc.if_else(pc.match_substring_regex(column.cells, DATE_WITH_YEAR_LAST), column.cells, None)
     day_first, month_first = _by_dates(cells, DAY_FIRST), _by_dates(cells, MONTH_FIRST)
     if day_first.null_count == month_first.null_count:
+        if order := re.search(r"%-?([dm])", column.table.date_format or ""):
+            day_first = month_first = day_first if order[1] == "d" else month_first
         column.refuse(
             pc.not_equal(day_first, month_first),
             "is ambiguous: the day or the month may come first; set date_format under [data], "
@@ -125,6 +134,13 @@ def _year_last(column: Column) -> pa.ChunkedArray:
         )
     seconds = min(day_first, month_first, key=lambda reading: reading.null_count)
     return pc.coalesce(seconds, _by_dates(pc.if_else(pc.is_null(seconds), cells, None), UNAMBIGUOUS))
+
+
+def _by_size(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Unix time in any unit. Value by value, because logs that were joined together may differ in it."""
+    for _ in range(len(PER_SECOND) - 1):
+        values = pc.if_else(pc.greater(values, LARGEST_SECONDS), pc.divide(values, 1e3), values)
+    return values
 
 
 def _from_numbers(column: Column, unit: str | None) -> pa.ChunkedArray:
@@ -143,10 +159,14 @@ def _from_numbers(column: Column, unit: str | None) -> pa.ChunkedArray:
             f"{column}, {column.first(pc.is_valid(values))} is ambiguous: it may count a spreadsheet's days "
             'or seconds; set timestamp_unit = "spreadsheet" or "s" under [data]'
         )
-    # Value by value, because logs that were joined together may differ in unit.
-    for _ in range(len(PER_SECOND) - 1):
-        values = pc.if_else(pc.greater(values, LARGEST_SECONDS), pc.divide(values, 1e3), values)
-    return values
+    return _by_size(values)
+
+
+def _typed_seconds(column: Column) -> pa.ChunkedArray | None:
+    if not pa.types.is_timestamp(column.values.type):
+        return None
+    ticks = column.values.cast(pa.int64()).cast(pa.float64(), safe=False)
+    return pc.divide(ticks, PER_SECOND[column.values.type.unit])
 
 
 def _inferred(column: Column) -> pa.ChunkedArray:
@@ -159,22 +179,46 @@ def _inferred(column: Column) -> pa.ChunkedArray:
     return pc.coalesce(seconds, _year_last(column)) if seconds.null_count else seconds
 
 
+def date_seconds(column: Column) -> pa.ChunkedArray:
+    """A date feature, which may be old, or give only a year or a month. Null where a cell is no date."""
+    if (typed := _typed_seconds(column)) is not None:
+        return typed
+    cells = column.cells
+
+    def matching(pattern: str) -> pa.ChunkedArray:
+        return pc.if_else(pc.match_substring_regex(cells, pattern), cells, None)
+
+    readings = [_by_formats(cells, [column.table.date_format])] if column.table.date_format else []
+    seconds = pc.coalesce(
+        *readings,
+        _by_formats(matching(r"^\d{4}(-\d\d)?$|^[A-Za-z]+ \d{4}$"), PARTIAL_FORMATS),
+        _by_formats(matching(COMPACT_DATE), COMPACT_FORMATS),
+        computed(ISO_8601, cells),
+        _by_size(read_numbers(matching(r"^-?\d{9,}(\.\d+)?$"), ".")),
+    )
+    seconds = pc.coalesce(
+        seconds, _year_last(replace(column, values=pc.if_else(pc.is_null(seconds), cells, None)))
+    )
+    # strptime takes someone born in '55 to be born in 2055.
+    too_late = pc.and_(pc.greater(seconds, SECONDS_AT_2040), pc.is_null(matching(r"\d{4}")))
+    return pc.if_else(too_late, pc.subtract(seconds, SECONDS_A_CENTURY), seconds)
+
+
 def unix_seconds(column: Column, config: DataConfig) -> pa.ChunkedArray:
-    if config.date_format:
-        try:
-            seconds = _by_formats(column.cells, [config.date_format])
-        except duckdb.Error as error:
-            raise DataError(f"date_format under [data] is not valid: {str(error).splitlines()[0]}") from None
-        problem = f"does not fit the date_format {config.date_format!r}"
-    elif config.timestamp_unit:
+    problem = (
+        "is not a time like the other rows'; use Unix time or ISO 8601, set date_format under [data], "
+        'or set timestamp = "" under [data.columns] if this column is a feature'
+    )
+    seconds = _typed_seconds(column)
+    if seconds is None and config.timestamp_unit:
         seconds = _from_numbers(column, config.timestamp_unit)
         problem = "is not a number, which timestamp_unit calls for"
-    else:
+    elif seconds is None and config.date_format:
+        seconds = _by_formats(column.cells, [config.date_format])
+        problem = f"does not fit the date_format {config.date_format!r}"
+    # A date_format that fits no time of the log is meant for a date feature.
+    if seconds is None or (config.date_format and seconds.null_count == len(seconds)):
         seconds = _inferred(column)
-        problem = (
-            "is not a time like the other rows'; use Unix time or ISO 8601, set date_format under [data], "
-            'or set timestamp = "" under [data.columns] if this column is a feature'
-        )
     column.refuse(pc.is_null(seconds), problem)
     implausible = pc.or_(pc.less(seconds, SECONDS_AT_1900), pc.greater(seconds, LARGEST_SECONDS))
     column.refuse(implausible, "lies before 1900 or thousands of years from now")

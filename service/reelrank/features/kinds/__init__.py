@@ -4,10 +4,16 @@ from typing import Any
 
 from reelrank.features.kinds.base import Kind
 from reelrank.features.kinds.categorical import Categorical, Id
+from reelrank.features.kinds.date import Date
 from reelrank.features.kinds.list import List
 from reelrank.features.kinds.numeric import Numeric, Time
 
 # A column gets the first kind that recognises it.
-KINDS: dict[str, Kind[Any]] = {"list": List(), "numeric": Numeric(), "categorical": Categorical()}
+KINDS: dict[str, Kind[Any]] = {
+    "date": Date(),
+    "list": List(),
+    "numeric": Numeric(),
+    "categorical": Categorical(),
+}
 # A layout also has fields that are no features.
 FIELD_KINDS: dict[str, Kind[Any]] = {**KINDS, "id": Id(), "time": Time()}

@@ -68,12 +68,15 @@ class Cells(Protocol):
     def numbers(self) -> Column:
         """The column as numbers, in whichever way the file spells them."""
 
+    def times(self) -> Column:
+        """Likewise, as timestamps."""
+
 
 class Range(NamedTuple):
     """Both ends are included."""
 
-    min: float = -np.inf
-    max: float = np.inf
+    min: float | str | None = None
+    max: float | str | None = None
 
 
 class Index(NamedTuple):
@@ -102,7 +105,7 @@ class Kind(Generic[V]):
         raise NotImplementedError
 
     def read(self, cells: Cells) -> Column | None:
-        """A whole column's canonical values, or None to have each distinct cell parsed."""
+        """The whole column, or None for its text. Unless of `value_type`, each distinct value is parsed."""
         return None
 
     def labels(self, value: V) -> list[str]:
@@ -133,7 +136,7 @@ class Kind(Generic[V]):
         return index.having([label for value in values for label in self.labels(value)])
 
     def within(self, index: Index, wanted: Range) -> Mask:
-        raise ValueError("min and max need a numeric feature; give a list of values")
+        raise ValueError("min and max need a numeric feature or a date; give a list of values")
 
 
 def single(raw: object) -> object:

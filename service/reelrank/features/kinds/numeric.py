@@ -126,8 +126,11 @@ class Numeric(Kind[float]):
         return np.isin(index.amounts(), np.array(values, np.float64))
 
     def within(self, index: Index, wanted: Range) -> Mask:
+        if isinstance(wanted.min, str) or isinstance(wanted.max, str):
+            raise ValueError("min and max must be numbers")
         amounts = index.amounts()
-        return (amounts >= wanted.min) & (amounts <= wanted.max)
+        above = amounts >= (-np.inf if wanted.min is None else wanted.min)
+        return above & (amounts <= (np.inf if wanted.max is None else wanted.max))
 
 
 class Time(Numeric):

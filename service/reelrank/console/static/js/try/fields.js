@@ -6,8 +6,10 @@ import { words } from "../format.js";
 // Beyond this many values, typing beats choosing. /model lists more, so a shorter list is complete.
 const FEW = 24;
 
-const numberInput = (attributes) => h("input", { type: "number", step: "any", ...attributes });
-const numberIn = (input) => (Number.isFinite(input.valueAsNumber) ? input.valueAsNumber : undefined);
+const amountInput = ({ kind }, attributes) =>
+  h("input", { ...(kind === "date" ? { type: "date" } : { type: "number", step: "any" }), ...attributes });
+const amountIn = (input) => (input.value ? (input.type === "date" ? input.value : input.valueAsNumber) : undefined);
+const isAmount = ({ kind }) => kind === "numeric" || kind === "date";
 const hasFewValues = ({ examples }) => examples.length > 0 && examples.length <= FEW;
 const labelled = ({ name }, ...controls) => h("label.field", words(name), controls);
 
@@ -17,11 +19,12 @@ function typed(feature, placeholder) {
   return { element: labelled(feature, input, list), value: () => input.value.trim() || undefined };
 }
 
-function range({ name }) {
-  const [min, max] = ["from", "to"].map((end) => numberInput({ placeholder: end, "aria-label": `${words(name)} ${end}` }));
+function range(feature) {
+  const { name } = feature;
+  const [min, max] = ["from", "to"].map((end) => amountInput(feature, { placeholder: end, "aria-label": `${words(name)} ${end}` }));
   return {
     element: h("fieldset", h("legend", words(name)), h("div.inline", min, max)),
-    value: () => (min.value || max.value ? { min: numberIn(min), max: numberIn(max) } : undefined),
+    value: () => (min.value || max.value ? { min: amountIn(min), max: amountIn(max) } : undefined),
   };
 }
 
@@ -38,15 +41,15 @@ function chips({ name, examples }) {
 }
 
 export function filterField(feature) {
-  if (feature.kind === "numeric") return range(feature);
+  if (isAmount(feature)) return range(feature);
   return hasFewValues(feature) ? chips(feature) : typed(feature, "any");
 }
 
 export function valueField(feature) {
   const placeholder = feature.side === "user" ? "as stored" : "not given";
-  if (feature.kind === "numeric") {
-    const input = numberInput({ placeholder });
-    return { element: labelled(feature, input), value: () => numberIn(input) };
+  if (isAmount(feature)) {
+    const input = amountInput(feature, { placeholder });
+    return { element: labelled(feature, input), value: () => amountIn(input) };
   }
   if (!hasFewValues(feature)) return typed(feature, placeholder);
   if (feature.kind === "list") return chips(feature);

@@ -1,0 +1,102 @@
+"""A day or a moment, such as a release date. The model reads it as an amount: its Unix time.
+
+The canonical value is ISO 8601 in UTC, without the time where that is midnight.
+"""
+
+import re
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+
+from reelrank.features.kinds.base import (
+    Cells,
+    Column,
+    Field,
+    Index,
+    Kind,
+    Mask,
+    Range,
+    Vocabulary,
+    Weighted,
+    single,
+)
+from reelrank.features.kinds.numeric import CODE_ENDINGS, Numeric
+from reelrank.features.times import LARGEST_SECONDS, SECONDS_TO_1973, iso_seconds
+
+EPOCH = datetime.fromtimestamp(0, UTC)
+LAST_SECOND_OF_A_DAY = 86399
+MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+SPELT_OUT = re.compile(
+    r"(\d{4}[-/][01]?\d[-/][0-3]?\d|[0-3]?\d[-/.][0-3]?\d[-/.](18|19|20)\d\d|[0-3]?\d/[0-3]?\d/\d\d"
+    rf"|\d\d?[ -]{MONTH}[ -]\d\d(\d\d)?|{MONTH} \d\d?, \d{{4}})([T ]\d\d?:[\d:.,+ APMZUTC-]+)?",
+    re.IGNORECASE,
+)
+# These are dates only under a name that says so.
+DIGITS = re.compile(r"(18|19|20)\d\d[01]\d[0-3]\d(\d{4}|\d{6})?|\d{9,10}|\d{12,13}|\d\d?\.\d\d?\.\d\d")
+DATE_WORDS = frozenset(
+    ["date", "at", "timestamp", "ts", "released", "published", "created", "birthday", "dob"]
+)
+# Catalogues give only the year or the month where the day is not known.
+PARTIAL = re.compile(r"\d{4}(-\d\d)?")
+
+
+def _amounts(column: Column) -> Column:
+    coded = column.dictionary_encode()
+    seconds = np.array([*map(iso_seconds, coded.dictionary.to_pylist()), np.nan])
+    return seconds[np.asarray(coded.indices.fill_null(-1))]
+
+
+class Date(Kind[str]):
+    ranged = True
+
+    def recognises(self, cells: Cells) -> bool:
+        if cells.words[-1] in CODE_ENDINGS:
+            return False
+        shapes = [SPELT_OUT, DIGITS] if DATE_WORDS.intersection(cells.words) else [SPELT_OUT]
+        texts = [text for text in cells.texts[:: len(cells.texts) // 1000 + 1] if not PARTIAL.fullmatch(text)]
+        return 2 * sum(any(shape.fullmatch(text) for shape in shapes) for text in texts) > len(texts)
+
+    def objection(self, cells: Cells) -> str | None:
+        return "it is a second time of the row, which will not recur" if cells.side == "context" else None
+
+    def parse(self, raw: object) -> str:
+        try:
+            # A smaller number is more likely a year, or 20100101, than a time of 1970.
+            if isinstance(raw, int | float) and raw >= SECONDS_TO_1973:
+                seconds = raw / 1000 if raw >= LARGEST_SECONDS else raw
+            else:
+                text = str(single(raw)).strip()
+                seconds = iso_seconds(f"{text}-01-01"[:10] if PARTIAL.fullmatch(text) else text)
+            moment = EPOCH + timedelta(seconds=seconds // 1)
+        except (ValueError, OverflowError):
+            raise ValueError('must be a date in ISO 8601, such as "2010-01-31"') from None
+        return moment.isoformat().replace("+00:00", "Z").removesuffix("T00:00:00Z")
+
+    def read(self, cells: Cells) -> Column:
+        return cells.times()
+
+    def amount(self, value: str) -> float:
+        return iso_seconds(value)
+
+    def fit(self, field: Field, column: Column, trained: int) -> tuple[Field, list[str]]:
+        return Numeric().fit(field, _amounts(column), trained)
+
+    def encode(self, field: Field, value: str, vocabulary: Vocabulary) -> Weighted:
+        return Numeric().encode(field, self.amount(value), vocabulary)
+
+    def among(self, index: Index, values: Sequence[str]) -> Mask:
+        masks = (self.within(index, Range(value, value)) for value in values)
+        return np.logical_or.reduce([np.zeros(len(index.amounts()), bool), *masks])
+
+    def within(self, index: Index, wanted: Range) -> Mask:
+        low = -np.inf if wanted.min is None else self.amount(self.parse(wanted.min))
+        return Numeric().within(index, Range(low, np.inf if wanted.max is None else self._end(wanted.max)))
+
+    def _end(self, bound: float | str) -> float:
+        """A day, a month or a year is included to its last second."""
+        start, text = self.parse(bound), str(bound).strip()
+        if PARTIAL.fullmatch(text):
+            return float((np.datetime64(text) + 1).astype("datetime64[s]").astype(np.int64) - 1)
+        is_day = "T" not in start and text.replace("-", "") == start.replace("-", "")
+        return self.amount(start) + LAST_SECOND_OF_A_DAY * is_day
