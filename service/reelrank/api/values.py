@@ -8,6 +8,7 @@ from pydantic_core import CoreSchema
 from pydantic_core import core_schema as cs
 
 from reelrank.errors import InputError
+from reelrank.features.kinds import KINDS
 from reelrank.features.times import LARGEST_SECONDS, SECONDS_AT_1900, iso_seconds
 from reelrank.settings import Limits, read
 
@@ -69,8 +70,18 @@ Timestamp = Annotated[
     ),
 ]
 Scalar = str | bool | int | float
+# The largest that any kind takes. The schema then holds each value to its own kind's limits.
+_LONGEST_TEXT = max(kind.longest_text or LIMITS.max_id_length for kind in KINDS.values())
+_LONGEST_LIST = max(kind.longest_list for kind in KINDS.values())
 FeatureValue = Annotated[
-    Scalar | list[Scalar] | None, _one_of(f"must be {_VALUE}", *_scalars, _list, cs.none_schema())
+    Any,
+    _one_of(
+        f"must be {_VALUE}; a text may have {_LONGEST_TEXT} characters and a vector {_LONGEST_LIST} numbers",
+        cs.str_schema(max_length=_LONGEST_TEXT, strict=True),
+        *_scalars[1:],
+        cs.list_schema(cs.union_schema(list(_scalars)), max_length=_LONGEST_LIST, fail_fast=True),
+        cs.none_schema(),
+    ),
 ]
 Features = Annotated[dict[str, FeatureValue], Field(max_length=MAX_FEATURES)]
 

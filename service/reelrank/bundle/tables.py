@@ -1,7 +1,6 @@
 """A bundle's vocabulary, users and items: one SQLite file, so that any entry can be read alone."""
 
 import sqlite3
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
@@ -12,6 +11,7 @@ from msgspec import Struct, field, msgpack
 from numpy.typing import NDArray
 
 from reelrank.features.history import History
+from reelrank.features.kinds.text import fold as fold
 from reelrank.features.schema import Schema, Values
 
 TABLES = "tables.sqlite"
@@ -46,13 +46,6 @@ class ItemRecord(Struct, gc=False):
 
 
 decode_user = msgpack.Decoder(UserRecord).decode
-
-
-def fold(text: str) -> str:
-    """Drop case and accents, for title search."""
-    if text.isascii():
-        return text.lower()
-    return "".join(c for c in unicodedata.normalize("NFKD", text.casefold()) if not unicodedata.combining(c))
 
 
 def write_tables(

@@ -1,6 +1,7 @@
 """Which features exist, and what a valid value of each looks like."""
 
 from collections.abc import Iterator, Mapping
+from functools import cache
 from typing import Literal
 
 from msgspec import Struct
@@ -8,10 +9,16 @@ from msgspec import Struct
 from reelrank.errors import InputError
 from reelrank.features.kinds import KINDS
 from reelrank.features.kinds.base import Side as Side
+from reelrank.settings import Limits, read
 
 Feedback = Literal["rating", "click", "positive"]
 Value = str | int | float | list[str]
 Values = dict[str, Value]
+
+
+@cache
+def _longest_id() -> int:
+    return read(Limits).max_id_length
 
 
 class Feature(Struct, frozen=True):
@@ -23,6 +30,15 @@ class Feature(Struct, frozen=True):
     def key(self) -> str:
         """Unique across sides: a user and a context can both have a `country`."""
         return f"{self.side}.{self.name}"
+
+    def within_limits(self, raw: object) -> object:
+        """Refuse a request's value that is too large for this kind."""
+        kind = KINDS[self.kind]
+        if isinstance(raw, str) and len(raw) > (most := kind.longest_text or _longest_id()):
+            raise InputError(self.key, f"must have at most {most} characters")
+        if isinstance(raw, list) and len(raw) > kind.longest_list:
+            raise InputError(self.key, f"must have at most {kind.longest_list} values")
+        return raw
 
     def parse(self, raw: object) -> Value | None:
         """Return the canonical value, or None for a missing one."""
@@ -58,7 +74,7 @@ class Schema(Struct, frozen=True):
     def parse(self, side: Side, raw: Mapping[str, object]) -> dict[str, Value | None]:
         """Check a request's values. None stands for "missing", which can override a stored value."""
         named = ((self.feature(side, name), value) for name, value in raw.items())
-        return {feature.name: feature.parse(value) for feature, value in named}
+        return {feature.name: feature.parse(feature.within_limits(value)) for feature, value in named}
 
     def salvage(self, side: Side, stored: Mapping[str, object]) -> Values:
         """Keep the stored values that fit this schema; they may have been written under another."""

@@ -107,7 +107,7 @@ def _inferred(column: Column, side: Side, notes: list[str]) -> str:
         objection = "its values will not recur in later requests"
     if objection:
         notes.append(f"{column}: left out, as {objection}; to keep it, set its kind in [data.{side}]")
-    elif not kind.ranged and cells.words[-1] in QUANTITY_WORDS:
+    elif kind is KINDS["categorical"] and cells.words[-1] in QUANTITY_WORDS:
         notes.append(f"{column}: read as categories, because its values are not plain numbers")
     return IGNORE if objection else name
 

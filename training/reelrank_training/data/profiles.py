@@ -54,7 +54,9 @@ def _check_match(ids: Column, logged: pa.Array, side: ProfileSide, strict: bool,
 def _title_name(table: TextTable, id_name: str, config: DataConfig) -> str | None:
     if config.columns.get("title"):
         return required_name(table, "title", role_names("title", config.columns))
-    free = [name for name in table.names if name != id_name and not find_name([name], list(config.item))]
+    # A title stays one when the model also reads its words.
+    taken = [name for name, kind in config.item.items() if kind != "text"]
+    free = [name for name in table.names if name != id_name and not find_name([name], taken)]
     return None if "title" in config.columns else find_name([*USUAL_NAMES["title"], "name"], free)
 
 
@@ -97,7 +99,8 @@ def read_profiles(
     _check_match(table.column(id_name), logged, side, schema is None, notes)
 
     title = _title_name(table, id_name, config) if side == "item" else None
-    others = [name for name in table.names if name not in (id_name, title)]
+    display_only = None if find_name(config.item, [title or ""]) else title
+    others = [name for name in table.names if name not in (id_name, display_only)]
     features = feature_columns(table, others, side, config, schema, notes)
     columns = {role: table.cells[id_name], **({"title": table.column(title).cells} if title else {})}
     profiles = pa.table({**columns, **{feature.key: values for feature, values in features.items()}})

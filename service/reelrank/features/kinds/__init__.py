@@ -7,12 +7,14 @@ from reelrank.features.kinds.categorical import Categorical, Id
 from reelrank.features.kinds.date import Date
 from reelrank.features.kinds.list import List
 from reelrank.features.kinds.numeric import Numeric, Time
+from reelrank.features.kinds.text import Text
 
 # A column gets the first kind that recognises it.
 KINDS: dict[str, Kind[Any]] = {
     "date": Date(),
     "list": List(),
     "numeric": Numeric(),
+    "text": Text(),
     "categorical": Categorical(),
 }
 # A layout also has fields that are no features.

@@ -92,6 +92,9 @@ class Kind(Generic[V]):
     value_type: object = str
     # Whether values are amounts, which a filter can take a range of.
     ranged = False
+    # What a request may hold. None stands for the limit on ids.
+    longest_text: int | None = None
+    longest_list = 256
 
     def recognises(self, cells: Cells) -> bool:
         return False

@@ -11,6 +11,7 @@ POSTAL_WORDS = frozenset(["zip", "zipcode", "postcode", "postal", "plz"])
 LEAST_ROWS_TO_JUDGE = 20
 NEAR_UNIQUE_SHARE = 0.95
 NEAR_UNIQUE = "nearly every row has a value of its own"
+FREE_TEXT = "it is free text"
 FREE_TEXT_WORDS = 6
 
 
@@ -29,7 +30,7 @@ def unlearnable(labels: Sequence[str]) -> str | None:
         return None
     share = len(set(labels)) / len(labels)
     if share > 0.5 and sum(label.count(" ") + 1 for label in labels) >= FREE_TEXT_WORDS * len(labels):
-        return "it is free text"
+        return FREE_TEXT
     return NEAR_UNIQUE if share > NEAR_UNIQUE_SHARE else None
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from reelrank.features.kinds.base import Cells, Column, Field, Kind, Vocabulary, Weighted, WeightedColumn
-from reelrank.features.kinds.categorical import Categorical, category, unlearnable
+from reelrank.features.kinds.categorical import FREE_TEXT, Categorical, category, unlearnable
 
 LIST_SEPARATOR = "|"
 # In a cell, this precedes each element of a Parquet or JSON list, which may itself hold a "|".
@@ -20,7 +20,8 @@ class List(Kind[list[str]]):
     value_type = list[str]
 
     def recognises(self, cells: Cells) -> bool:
-        return cells.words[-1] in LIST_ENDINGS or cells.holds(SEPARATORS)
+        is_list = cells.words[-1] in LIST_ENDINGS or cells.holds(SEPARATORS)
+        return is_list and (cells.holds(ELEMENT_MARK) or self.objection(cells) != FREE_TEXT)
 
     def objection(self, cells: Cells) -> str | None:
         return unlearnable([part for text in cells.texts for part in re.split(SEPARATORS, text) if part])

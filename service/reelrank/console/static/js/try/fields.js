@@ -10,7 +10,7 @@ const amountInput = ({ kind }, attributes) =>
   h("input", { ...(kind === "date" ? { type: "date" } : { type: "number", step: "any" }), ...attributes });
 const amountIn = (input) => (input.value ? (input.type === "date" ? input.value : input.valueAsNumber) : undefined);
 const isAmount = ({ kind }) => kind === "numeric" || kind === "date";
-const hasFewValues = ({ examples }) => examples.length > 0 && examples.length <= FEW;
+const hasFewValues = ({ kind, examples }) => kind !== "text" && examples.length > 0 && examples.length <= FEW;
 const labelled = ({ name }, ...controls) => h("label.field", words(name), controls);
 
 function typed(feature, placeholder) {
