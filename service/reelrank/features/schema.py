@@ -12,7 +12,7 @@ from reelrank.features.kinds.base import Side as Side
 from reelrank.settings import Limits, read
 
 Feedback = Literal["rating", "click", "positive"]
-Value = str | int | float | list[str]
+Value = str | int | float | list[str | float]
 Values = dict[str, Value]
 
 
@@ -21,10 +21,12 @@ def _longest_id() -> int:
     return read(Limits).max_id_length
 
 
-class Feature(Struct, frozen=True):
+class Feature(Struct, frozen=True, omit_defaults=True):
     name: str
     side: Side
     kind: str
+    # How many elements every value has, where the kind fixes that.
+    length: int = 0
 
     @property
     def key(self) -> str:
@@ -45,9 +47,12 @@ class Feature(Struct, frozen=True):
         if raw is None or (isinstance(raw, str) and not raw.strip()):
             return None
         try:
-            return KINDS[self.kind].parse(raw)
+            value: Value | None = KINDS[self.kind].parse(raw)
         except ValueError as error:
             raise InputError(self.key, str(error)) from None
+        if self.length and isinstance(value, list) and len(value) != self.length:
+            raise InputError(self.key, f"must have {self.length} numbers, not {len(value)}")
+        return value
 
 
 class Schema(Struct, frozen=True):

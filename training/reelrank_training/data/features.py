@@ -81,8 +81,13 @@ def _canonical(cells: FileCells, feature: Feature) -> pa.ChunkedArray:
     column, source = cells.column, KINDS[feature.kind].read(cells)
     if source is None:
         source = column.cells
-    elif source.type == ARROW_TYPES[feature.kind]:
-        return source
+    elif not pa.types.is_timestamp(source.type):
+        if feature.length:
+            column.refuse(
+                pc.not_equal(pc.list_value_length(source), feature.length),
+                f"must have {feature.length} numbers",
+            )
+        return source.cast(ARROW_TYPES[feature.kind])
     distinct = pc.unique(source).drop_null()
     given, parsed = distinct.to_pylist(), []
     for raw in given:
@@ -99,8 +104,8 @@ def _canonical(cells: FileCells, feature: Feature) -> pa.ChunkedArray:
     )
 
 
-def _inferred(column: Column, side: Side, notes: list[str]) -> str:
-    cells = FileCells(column, side, notes)
+def _inferred(cells: FileCells) -> str:
+    column, side, notes = cells.column, cells.side, cells.notes
     name, kind = next((name, kind) for name, kind in KINDS.items() if kind.recognises(cells))
     objection = kind.objection(cells) if cells.texts else "it has no values"
     if side == "context" and re.fullmatch(OCCASION_ID, "_".join(cells.words)):
@@ -130,9 +135,10 @@ def _chosen(
 ) -> Iterator[Feature]:
     kinds = {**table.kinds, **_configured(table, names, side, config)}
     for name in names:
-        kind = kinds.get(name) or _inferred(table.column(name), side, notes)
+        cells = FileCells(table.column(name), side, notes)
+        kind = kinds.get(name) or _inferred(cells)
         if kind != IGNORE:
-            yield Feature(name, side, kind)
+            yield Feature(name, side, kind, KINDS[kind].length(cells))
 
 
 def missing_features(features: Sequence[Feature], rows: int) -> FeatureColumns:

@@ -45,7 +45,7 @@ def leak_warnings(file: str, interactions: pa.Table, schema: Schema) -> list[str
     if min(clicked[judged].sum(), (~clicked[judged]).sum()) < LEAST_PER_CLASS:
         return []
     warnings = []
-    for feature in schema.on("context"):
+    for feature in (feature for feature in schema.on("context") if not feature.length):
         groups = _groups(rows[feature.key])
         clicks = np.bincount(groups, clicked & ~judged)
         rates = (clicks + clicked.mean()) / (np.bincount(groups, ~judged) + 1)

@@ -8,6 +8,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from reelrank.features.kinds import KINDS
+from reelrank.features.schema import Feature
 from reelrank_training.data.dataset import Dataset
 from reelrank_training.data.table import counted
 
@@ -15,10 +16,12 @@ EXAMPLES = 3
 EPOCH = datetime.fromtimestamp(0, UTC)
 
 
-def _values(kind: str, values: pa.ChunkedArray) -> str:
+def _values(feature: Feature, values: pa.ChunkedArray) -> str:
     if values.null_count == len(values):
         return "none"
-    if KINDS[kind].ranged:
+    if feature.length:
+        return f"{feature.length} numbers each"
+    if KINDS[feature.kind].ranged:
         ends = pc.min_max(values).as_py().values()
         return " to ".join(end if isinstance(end, str) else f"{end:g}" for end in ends)
     distinct = pc.unique(pc.list_flatten(values) if pa.types.is_list(values.type) else values).drop_null()
@@ -56,5 +59,5 @@ def schema_table(dataset: Dataset) -> Table:
         values = sides[feature.side][feature.key]
         missing = f"{values.null_count:,}" if values.null_count else ""
         # Text, so that brackets in the user's data are not taken for markup.
-        table.add_row(Text(feature.key), feature.kind, Text(_values(feature.kind, values)), missing)
+        table.add_row(Text(feature.key), feature.kind, Text(_values(feature, values)), missing)
     return table

@@ -18,6 +18,7 @@ _TYPES: dict[object, pa.DataType] = {
     str: pa.string(),
     float: pa.float64(),
     list[str]: pa.list_(pa.string()),
+    list[float]: pa.list_(pa.float64()),
 }
 ARROW_TYPES = {name: _TYPES[kind.value_type] for name, kind in KINDS.items()}
 MISSING_NUMBERS = pa.array(["na", "n/a", "#n/a", "nan", "null", "none", "unknown", "\\n", "-", "?"])

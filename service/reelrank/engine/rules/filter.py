@@ -16,13 +16,15 @@ from reelrank.features.schema import Feature, Schema
 def _condition(catalogue: Catalogue, feature: Feature, wanted: object, size: int) -> Mask:
     kind, name = KINDS[feature.kind], feature.name
     index = Index(partial(catalogue.numbers, name, size), partial(catalogue.having, name, size=size))
-    if isinstance(wanted, Range):
-        try:
+    if feature.length:
+        raise InputError(feature.key, "a vector cannot be filtered by")
+    try:
+        if isinstance(wanted, Range):
             return kind.within(index, wanted)
-        except ValueError as error:
-            raise InputError(feature.key, str(error)) from None
-    parsed = map(feature.parse, wanted if isinstance(wanted, list) else [wanted])
-    return kind.among(index, [value for value in parsed if value is not None])
+        parsed = map(feature.parse, wanted if isinstance(wanted, list) else [wanted])
+        return kind.among(index, [value for value in parsed if value is not None])
+    except ValueError as error:
+        raise InputError(feature.key, str(error)) from None
 
 
 def matching(catalogue: Catalogue, schema: Schema, conditions: Mapping[str, object], size: int) -> Mask:

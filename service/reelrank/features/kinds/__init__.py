@@ -8,9 +8,11 @@ from reelrank.features.kinds.date import Date
 from reelrank.features.kinds.list import List
 from reelrank.features.kinds.numeric import Numeric, Time
 from reelrank.features.kinds.text import Text
+from reelrank.features.kinds.vector import Vector
 
 # A column gets the first kind that recognises it.
 KINDS: dict[str, Kind[Any]] = {
+    "vector": Vector(),
     "date": Date(),
     "list": List(),
     "numeric": Numeric(),

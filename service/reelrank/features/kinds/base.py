@@ -21,7 +21,7 @@ Mask = NDArray[np.bool_]
 V = TypeVar("V")
 
 
-class Field(Struct, frozen=True):
+class Field(Struct, frozen=True, omit_defaults=True):
     """A feature's `size` rows of the embedding table, of which a value fills up to `width` slots.
 
     The first row stands for "unknown or missing". A spare slot holds it with weight 0.
@@ -34,6 +34,8 @@ class Field(Struct, frozen=True):
     size: int = 1
     width: int = 1
     knots: tuple[float, ...] = ()
+    # A vector's centre and then its components, as rows of little-endian float32.
+    projection: bytes = b""
 
     def token(self, label: str) -> str:
         # The row is unique to the field, so no name or value can make two tokens collide.
@@ -103,12 +105,16 @@ class Kind(Generic[V]):
         """Why a model could learn nothing from a recognised column."""
         return None
 
+    def length(self, cells: Cells) -> int:
+        """How many elements every value must have, or 0 for any number."""
+        return 0
+
     def parse(self, raw: object) -> V | None:
         """Spell a value the same way whether it came from a file or from JSON."""
         raise NotImplementedError
 
     def read(self, cells: Cells) -> Column | None:
-        """The whole column, or None for its text. Unless of `value_type`, each distinct value is parsed."""
+        """The whole column, or None for its text. Unless it holds numbers, each distinct value is parsed."""
         return None
 
     def labels(self, value: V) -> list[str]:
