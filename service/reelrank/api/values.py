@@ -74,7 +74,7 @@ Scalar = str | bool | int | float
 _LONGEST_TEXT = max(kind.longest_text or LIMITS.max_id_length for kind in KINDS.values())
 _LONGEST_LIST = max(kind.longest_list for kind in KINDS.values())
 FeatureValue = Annotated[
-    Any,
+    object,
     _one_of(
         f"must be {_VALUE}; a text may have {_LONGEST_TEXT} characters and a vector {_LONGEST_LIST} numbers",
         cs.str_schema(max_length=_LONGEST_TEXT, strict=True),

@@ -38,3 +38,14 @@ def read_column(read):
         return read("".join(separator.join(row) + "\n" for row in rows), **options)
 
     return read_column
+
+
+@pytest.fixture
+def read_item_column(read):
+    """Load items 0, 1, ... that have one column besides their id."""
+
+    def read_item_column(name, values, **options):
+        items = f"item_id,{name}\n" + "".join(f'{at},"{value}"\n' for at, value in enumerate(values))
+        return read("user_id,item_id,timestamp\nu,0,1600000000\n", items=items, **options)
+
+    return read_item_column

@@ -128,7 +128,7 @@ def test_the_config_names_columns_and_kinds(read):
 def test_config_mistakes_list_the_choices(read):
     with pytest.raises(DataError, match=r"names 'county'.*the feature columns are: country"):
         read(LOG, context={"county": "ignore"})
-    with pytest.raises(msgspec.ValidationError, match="'categorical', 'list', 'numeric', 'ignore'"):
+    with pytest.raises(msgspec.ValidationError, match="'list', 'numeric', 'text', 'vector', 'ignore'"):
         msgspec.convert({"item": {"year": "number"}}, DataConfig)
 
 

@@ -27,6 +27,9 @@ COLUMNS = {
     "categorical": (WORDS, pa.string()),
     "list": (st.sets(WORDS, min_size=1, max_size=MAX_LIST_WIDTH + 4).map(sorted), pa.list_(pa.string())),
     "numeric": (st.integers(-40, 40).map(lambda number: number / 4), pa.float64()),
+    "date": (st.dates().map(str), pa.string()),
+    "text": (st.lists(WORDS, min_size=1, max_size=40).map(" ".join), pa.string()),
+    "vector": (st.lists(st.integers(-8, 8).map(float), min_size=3, max_size=3), pa.list_(pa.float64())),
 }
 
 

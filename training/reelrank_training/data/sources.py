@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import Literal, get_args
 
 from msgspec import Struct, field
@@ -33,6 +34,7 @@ USUAL_NAMES: dict[Role, list[str]] = {
 }
 
 
+@lru_cache(4096)
 def squashed(name: str) -> str:
     """`User ID`, `userId` and `user_id` are one name."""
     return re.sub(r"[\W_]+", "", name).casefold()

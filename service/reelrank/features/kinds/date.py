@@ -21,6 +21,7 @@ from reelrank.features.kinds.base import (
     Weighted,
     single,
 )
+from reelrank.features.kinds.categorical import category
 from reelrank.features.kinds.numeric import CODE_ENDINGS, Numeric
 from reelrank.features.times import LARGEST_SECONDS, SECONDS_TO_1973, iso_seconds
 
@@ -66,7 +67,7 @@ class Date(Kind[str]):
             if isinstance(raw, int | float) and raw >= SECONDS_TO_1973:
                 seconds = raw / 1000 if raw >= LARGEST_SECONDS else raw
             else:
-                text = str(single(raw)).strip()
+                text = category(single(raw))
                 seconds = iso_seconds(f"{text}-01-01"[:10] if PARTIAL.fullmatch(text) else text)
             moment = EPOCH + timedelta(seconds=seconds // 1)
         except (ValueError, OverflowError):
@@ -86,8 +87,10 @@ class Date(Kind[str]):
         return Numeric().encode(field, self.amount(value), vocabulary)
 
     def among(self, index: Index, values: Sequence[str]) -> Mask:
-        masks = (self.within(index, Range(value, value)) for value in values)
-        return np.logical_or.reduce([np.zeros(len(index.amounts()), bool), *masks])
+        mask = np.zeros(len(index.amounts()), bool)
+        for value in values:
+            mask |= self.within(index, Range(value, value))
+        return mask
 
     def within(self, index: Index, wanted: Range) -> Mask:
         low = -np.inf if wanted.min is None else self.amount(self.parse(wanted.min))
@@ -95,7 +98,7 @@ class Date(Kind[str]):
 
     def _end(self, bound: float | str) -> float:
         """A day, a month or a year is included to its last second."""
-        start, text = self.parse(bound), str(bound).strip()
+        start, text = self.parse(bound), category(bound)
         if PARTIAL.fullmatch(text):
             return float((np.datetime64(text) + 1).astype("datetime64[s]").astype(np.int64) - 1)
         is_day = "T" not in start and text.replace("-", "") == start.replace("-", "")

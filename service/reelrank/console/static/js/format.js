@@ -14,6 +14,8 @@ export const moment = (seconds) =>
 export const words = (name) => name.charAt(0).toUpperCase() + name.slice(1).replaceAll("_", " ");
 export const titleOf = (item) => item.title || item.item_id;
 
+const shortened = (text) => (text.length > 120 ? `${text.slice(0, 120)}…` : text);
+
 /** Items and users carry their features as further keys. */
 export const featureValues = (record, features) =>
-  features.flatMap(({ name }) => (record[name] == null ? [] : [[name, [record[name]].flat().join(", ")]]));
+  features.flatMap(({ name }) => (record[name] == null ? [] : [[name, shortened([record[name]].flat().join(", "))]]));

@@ -4,7 +4,9 @@ import { h } from "../dom.js";
 import { featureValues, titleOf, words } from "../format.js";
 import { feedbackControl } from "./feedback.js";
 
-export const featuresOn = (model, side) => model.features.filter((feature) => feature.side === side);
+// Nobody reads or types an embedding.
+export const featuresOn = (model, side) =>
+  model.features.filter((feature) => feature.side === side && feature.kind !== "vector");
 
 export const describe = (record, features) =>
   featureValues(record, features).map(([name, value]) => `${words(name)}:\u00a0${value}`).join(" · ");
