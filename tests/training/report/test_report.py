@@ -2,6 +2,7 @@ import re
 from html.parser import HTMLParser
 
 import msgspec
+import numpy as np
 import pytest
 from msgspec.structs import replace
 
@@ -9,7 +10,7 @@ from reelrank.bundle import files
 from reelrank.bundle.verdict import Verdict
 from reelrank.features.schema import Schema
 from reelrank.registry import Registry
-from reelrank_training.evaluate.metrics import CalibrationBin
+from reelrank_training.evaluate.metrics import RowOutcomes
 from reelrank_training.report import charts
 from reelrank_training.report.page import render, write_report
 from reelrank_training.summary import TRAINING_SUMMARY, Contribution, TrainingSummary
@@ -116,10 +117,24 @@ def test_an_axis_covers_its_values_with_few_ticks(values):
     assert all(0 <= axis.share(value) <= 1 for value in values)
 
 
-def test_the_calibration_plot_zooms_in_on_rare_clicks():
-    chart = charts.calibration([CalibrationBin(0.02, 0.03, 1000)])
+@pytest.mark.parametrize("click_rate", [0.002, 0.03, 0.4])
+def test_the_calibration_plot_spreads_its_rows_at_any_click_rate(click_rate):
+    rng = np.random.default_rng(0)
+    chances = rng.uniform(0, 2 * click_rate, 50_000)
+    unrated = np.full(len(chances), np.nan)
+    bins = RowOutcomes(rng.random(len(chances)) < chances, chances, unrated, unrated).calibration_bins()
+    assert [one.rows for one in bins] == [5000] * 10
+    chart = charts.calibration(bins)
     assert chart.across == chart.up
-    assert 0.03 <= chart.up.ticks[-1] <= 0.05
+    assert chart.x(chart.dots[-1].x) - chart.x(chart.dots[0].x) > chart.width / 2
+
+
+def test_every_field_that_is_no_column_is_explained(bundle, manifest, summary):
+    source = (bundle / files.REPORT).read_text(encoding="utf-8")
+    explained = set(re.findall(r"<dt>([^<]+)</dt>", source.partition('class="glossary"')[2]))
+    columns = {name for feature in manifest.schema.features for name in (feature.name, feature.key)}
+    derived = {name for one in summary.contributions for name in one.fields} - columns
+    assert "last_item" in derived and derived <= explained
 
 
 def test_a_field_gets_its_own_term_and_half_of_its_pairs():

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Struct
 from sklearn.metrics import roc_auc_score
 
-from reelrank_training.arrays import Flags, Floats
+from reelrank_training.arrays import Flags, Floats, Ints
 
 TOP = 10
 BINS = 10
@@ -38,8 +38,13 @@ class RowOutcomes:
         return -np.log(np.maximum(np.where(self.clicked, self.probability, 1 - self.probability), 1e-6))
 
     def calibration_bins(self) -> list[CalibrationBin]:
-        """Equally wide bins of the probability; empty ones are left out."""
-        bins = np.minimum((self.probability * BINS).astype(int), BINS - 1)
+        """Equally full bins of the probability, which tell rows apart at any click rate."""
+        if not len(self.probability):
+            return []
+        edges = np.quantile(self.probability, np.arange(1, BINS) / BINS)
+        return self._binned(np.searchsorted(edges, self.probability))
+
+    def _binned(self, bins: Ints) -> list[CalibrationBin]:
         members = [bins == number for number in np.unique(bins)]
         return [
             CalibrationBin(float(self.probability[m].mean()), float(self.clicked[m].mean()), int(m.sum()))
@@ -54,7 +59,8 @@ class RowOutcomes:
         if 0 < self.clicked.mean() < 1:
             figures["auc"] = float(roc_auc_score(self.clicked, self.probability))
         figures["log_loss"] = float(self.log_losses().mean())
-        gaps = [abs(one.predicted - one.observed) * one.rows for one in self.calibration_bins()]
+        equally_wide = self._binned(np.minimum((self.probability * BINS).astype(int), BINS - 1))
+        gaps = [abs(one.predicted - one.observed) * one.rows for one in equally_wide]
         figures["ece"] = sum(gaps) / len(self.clicked)
         errors = self.rating - self.expected_rating
         if not np.isnan(errors).all():

@@ -14,7 +14,7 @@ WIDTH, HEIGHT = 340, 210
 _MOST_STEPS = 6
 Point = tuple[float, float]
 SHOWN = 12
-_DEEP = "deep part"
+DEEP = "deep part"
 
 
 class Axis(NamedTuple):
@@ -81,14 +81,13 @@ def calibration(bins: Sequence[CalibrationBin]) -> Chart | None:
         return None
     points = [(one.predicted, one.observed) for one in bins]
     # Click rates can be a few per cent, which a scale up to 1 would hide.
-    axis = Axis.covering([0, max(0.01, *map(max, points))])
-    fullest = max(one.rows for one in bins)
+    axis = Axis.covering([0, max(0.001, *map(max, points))])
     dots = [
         Dot(
             one.predicted,
             one.observed,
-            round(2.5 + 5 * math.sqrt(one.rows / fullest), 1),
-            f"Predicted {one.predicted:.1%}, observed {one.observed:.1%}, on {one.rows:,} rows",
+            4,
+            f"Predicted {one.predicted:.2%}, observed {one.observed:.2%}, on {one.rows:,} rows",
         )
         for one in bins
     ]
@@ -116,7 +115,7 @@ def by_field(contributions: Sequence[Contribution]) -> list[Bar]:
     """A field's linear term, plus half of each pair that it is in."""
     sizes: defaultdict[str, float] = defaultdict(float)
     for one in contributions:
-        names = one.fields or (_DEEP,)
+        names = one.fields or (DEEP,)
         for name in names:
             sizes[name] += one.size / len(names)
     return _bars(sizes)

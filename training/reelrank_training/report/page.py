@@ -35,6 +35,18 @@ _MEASURES = {
     "rows": Measure("Rows", pattern=",.0f"),
     "users": Measure("Users ranked", pattern=",.0f"),
 }
+# The fields that are not columns of the user's files.
+_FIELD_MEANINGS = {
+    "user_id": "What the model learned of this one user",
+    "item_id": "What the model learned of this one item",
+    "time": "When the event took place",
+    "history": "The items in the user's recent history",
+    "last_item": "The item of the user's latest event",
+    "activity": "How many events the user's recent history holds",
+    "history_ratings": "The items in that history, each weighed by how well the user liked it",
+    "recent_ratings": "How high the user has rated lately",
+    charts.DEEP: "The neural network over all fields at once",
+}
 _SEGMENTS = ("warm", "cold_users", "cold_items")
 _HEADLINES = ("ndcg@10", "auc", "ece", "rmse")
 
@@ -74,6 +86,11 @@ def headlines(metrics: Metrics) -> list[Headline]:
     return [Headline(_MEASURES[key], model[key], most_liked.get(key)) for key in _HEADLINES if key in model]
 
 
+def _field_meanings(summary: TrainingSummary) -> dict[str, str]:
+    present = {name for one in summary.contributions for name in one.fields or (charts.DEEP,)}
+    return {name: meaning for name, meaning in _FIELD_MEANINGS.items() if name in present}
+
+
 def _utc(seconds: float, pattern: str = "%Y-%m-%d") -> str:
     return (_EPOCH + timedelta(seconds=seconds)).strftime(pattern)
 
@@ -100,6 +117,7 @@ def render(manifest: Manifest, summary: TrainingSummary, verdict: Verdict | None
         segments=by_segment(summary.metrics),
         curves={name: charts.learning_curve(curve) for name, curve in summary.curves.items() if curve},
         calibration=charts.calibration(summary.calibration),
+        field_meanings=_field_meanings(summary),
         field_bars=charts.by_field(summary.contributions),
         pair_bars=charts.by_pair(summary.contributions),
     )
