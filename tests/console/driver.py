@@ -41,7 +41,7 @@ class Console:
         self.press("Load")
 
     def search(self, words):
-        self.page.get_by_role("searchbox").fill(words)
+        self.page.get_by_role("searchbox", name="Search the catalogue").fill(words)
 
     def rate(self, title, stars):
         self.search(title)

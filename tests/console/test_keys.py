@@ -35,7 +35,7 @@ def test_each_key_is_asked_for_when_needed_and_never_shown(visit, locked_server)
     expect(console.dialog).to_have_accessible_name("Enter a read key")
 
 
-def test_the_report_opens_with_the_key_of_the_console(visit, locked_server):
+def test_the_report_opens_with_the_key_of_the_console_until_it_is_forgotten(visit, locked_server):
     console = visit(locked_server, "/#models")
     console.tolerated.append("401")
     console.enter_key("read", READ_KEY)
@@ -44,6 +44,10 @@ def test_the_report_opens_with_the_key_of_the_console(visit, locked_server):
     report = opened.value.frame_locator("iframe")
     expect(report.get_by_role("heading", level=1)).to_have_text(locked_server.get("/model")["model_version"])
     expect(report.locator("main")).to_have_css("display", "grid")
+
+    console.press("Forget keys")
+    expect(opened.value.get_by_role("dialog")).to_have_accessible_name("Enter a read key")
+    assert READ_KEY not in opened.value.evaluate("() => JSON.stringify([sessionStorage, localStorage])")
 
 
 def test_the_api_docs_take_a_key(visit, locked_server):

@@ -1,11 +1,19 @@
 import re
+from csv import DictReader
 
 import pytest
 from playwright.sync_api import expect
 
 from tests.console.driver import paste, try_example
-from tests.harness import Server, run, wait_until
-from tests.synthetic import write_csv, write_movies
+from tests.harness import Server, event, run, wait_until
+from tests.synthetic import START, write_csv, write_movies
+
+
+def quick_fit(folder, *arguments):
+    config = folder / "quick.toml"
+    config.write_text("[model]\nepochs = 2\n")
+    run("reelrank-train", "fit", *arguments, config=config, home=folder / "home")
+    return folder / "home"
 
 
 def test_rating_changes_the_ranking_and_stores_nothing_until_saved(console, server):
@@ -126,22 +134,109 @@ def test_a_click_log_without_titles_or_features(visit, tmp_path):
     rows = write_movies(tmp_path, users=30, items=40, per_user=12, feedback="click").ratings.read_text()
     cells = (line.split(",") for line in rows.splitlines()[1:])
     log = [{"user_id": f"c{row[0]}", "item_id": f"sku/{row[1]}", "clicked": row[3]} for row in cells]
-    config = tmp_path / "quick.toml"
-    config.write_text("[model]\nepochs = 2\n")
-    run("reelrank-train", "fit", write_csv(tmp_path / "shop.csv", log), config=config, home=tmp_path / "home")
-    with Server(tmp_path / "home") as shop:
+    with Server(quick_fit(tmp_path, write_csv(tmp_path / "shop.csv", log))) as shop:
         console = visit(shop)
         console.become("c1")
         item_id = shop.top(user_id="c1")[0]
         console.search(item_id)
-        console.press(f"Click {item_id}", console.card("Click a few"))
+        console.press(f"Click {item_id}", console.card("Choose a few"))
         console.expect_ranking(shop.rank(user_id="c1", history=[{"item_id": item_id}]))
         expect(console.page.locator("main")).not_to_contain_text(re.compile("rating|rated|Filters|null"))
         console.press("Save to history")
-        expect(console.card("Your clicks")).to_contain_text("Saved 1 click")
+        expect(console.card("Your events")).to_contain_text("Saved 1 event")
         assert shop.get("/users/c1")["history"][-1]["item_id"] == item_id
         console.titles.first.click()
         expect(console.dialog.locator(".title")).to_have_count(7)
 
         console.page.goto(f"{shop.url}/docs")
         assert try_example(console.page, "GET", "/items/{item_id}/similar") == 200
+
+
+def test_a_long_history_is_paged_and_searched_and_its_ratings_show(console, server):
+    server.send(*(event("avid", str(n), rating=n % 5 + 1, timestamp=START + n) for n in range(1, 151)))
+    history = server.get("/users/avid")["history"]
+    who = console.card("Who is visiting")
+    console.become("avid")
+    who.get_by_text("Stored history (150)").click()
+    console.press("Older", who)
+    expect(who.locator(".history bdi")).to_have_text([past["title"] for past in history[::-1][10:20]])
+    who.get_by_role("searchbox").fill(history[0]["title"].upper())
+    expect(who.locator(".history li").last).to_contain_text(f"{history[0]['title']}Rated 2")
+
+    console.search(history[0]["title"])
+    stars = console.card("Rate a few").get_by_role("toolbar", name=history[0]["title"])
+    expect(stars.get_by_role("button", pressed=True)).to_have_accessible_name("2 of 5")
+
+
+def test_a_rating_is_saved_once_and_with_its_context(console, server):
+    title = server.get("/items/7")["title"]
+    console.tolerated.append("404")
+    console.become("twice")
+    console.page.locator("summary", has_text="Context").click()
+    console.page.get_by_label("Device").select_option("tv")
+    console.rate(title, 4)
+    with console.page.expect_request("**/events") as saving:
+        console.press("Save to history")
+    assert saving.value.post_data_json["events"][0]["context"] == {"device": "tv"}
+    expect(console.card("Who is visiting")).to_contain_text("Stored history (1)")
+
+    console.rate(title, 4)
+    expect(console.page.get_by_role("button", name="Save to history")).to_have_count(0)
+    console.rate(title, 2)
+    console.press("Save to history")
+    expect(console.card("Who is visiting")).to_contain_text("Rated 4, since replaced")
+    assert [past["rating"] for past in server.get("/users/twice")["history"]] == [4, 2]
+
+
+def test_a_new_visitor_keeps_nothing_of_the_last_one(console, server):
+    page = console.page
+    for group in ("Filters", "User features"):
+        page.locator("summary", has_text=group).click()
+    page.get_by_label("Drama").check()
+    page.get_by_label("Age", exact=True).fill("30")
+    console.become("8")
+    console.rate(server.get("/items/9")["title"], 5)
+    expect(console.ranking.locator(".curl")).to_contain_text('"age": 30')
+    with page.expect_request("**/rank") as asked:
+        console.press("New visitor")
+    assert asked.value.post_data_json == {"k": 10, "explain": True}
+    expect(console.ranking).not_to_contain_text("1 set")
+
+
+def test_back_closes_the_dialog_and_closing_it_leaves_no_step_behind(visit, server):
+    console = visit(server, "/#health")
+    page = console.page
+    page.get_by_role("link", name="Try it").click()
+    console.titles.first.click()
+    page.go_back()
+    expect(console.dialog).to_be_hidden()
+    expect(console.titles.first).to_be_focused()
+
+    console.titles.first.click()
+    console.press("Close")
+    page.wait_for_function("() => history.state === null")
+    page.go_back()
+    expect(page.get_by_role("heading", level=1)).to_have_text("Health")
+
+
+def test_a_scale_to_ten_and_a_list_with_many_values(visit, tmp_path):
+    movies = write_movies(tmp_path, users=40, items=60, per_user=12)
+    with movies.ratings.open() as file:
+        log = [row | {"rating": 2 * int(row["rating"]) - at % 2} for at, row in enumerate(DictReader(file))]
+    items = [{"item_id": n, "title": f"Film {n}.", "tags": f"t{n % 30}|any"} for n in range(1, 61)]
+    sources = [write_csv(tmp_path / "ten.csv", log), "--items", write_csv(tmp_path / "tagged.csv", items)]
+    with Server(quick_fit(tmp_path, *sources, "--click-threshold", 7)) as server:
+        console = visit(server, viewport={"width": 320, "height": 640})
+        console.search("Film 60.")
+        scale = console.card("Rate a few").get_by_role("toolbar", name="Film 60.")
+        expect(scale.get_by_role("button")).to_have_text([str(n) for n in range(1, 11)])
+        console.press("9 of 10", scale)
+        console.page.locator("summary", has_text="Filters").click()
+        for tag in ("t1", "t2", "t3"):
+            console.page.get_by_role("combobox", name="Tags").fill(tag)
+            console.page.keyboard.press("Enter")
+        console.press("Remove t2")
+        console.expect_ranking(
+            server.rank(history=[{"item_id": "60", "rating": 9}], filter={"tags": ["t1", "t3"]})
+        )
+        assert console.page.evaluate("() => document.documentElement.scrollWidth") <= 320

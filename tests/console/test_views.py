@@ -1,4 +1,5 @@
 import re
+import signal
 
 import httpx
 import msgspec
@@ -45,6 +46,24 @@ def test_health_follows_the_traffic(visit, server):
     expect(page.get_by_role("region", name="Unknown values")).to_contain_text("device")
     traffic, model = paste(page)
     assert traffic["scored"] and model["store"]["condition"] == "ok"
+
+
+def test_health_tells_refusals_from_failures_and_new_visitors_from_unknown_values(visit, home):
+    with Server(home) as server:
+        assert [server.http.post("/rank", json={"k": 0}).status_code for _ in range(3)] == [422] * 3
+        page = visit(server, "/#health").page
+        expect(page.locator(".tile", has_text="Refused or failed")).to_contain_text("100%3 refused")
+
+        for user_id in ("1", "someone-new"):
+            server.rank(user_id=user_id)
+        expect(page.get_by_role("listitem").filter(has_text="New visitors")).to_contain_text("50%")
+        expect(page.get_by_role("region", name="Unknown values")).to_contain_text("None")
+
+        server.signal(signal.SIGSTOP)
+        expect(page.get_by_text(re.compile(r"These figures are \d+ s old"))).to_be_visible(timeout=15_000)
+        server.signal(signal.SIGCONT)
+        expect(page.locator(".age")).to_be_hidden()
+        page.goto("about:blank")
 
 
 def test_traffic_is_summed_over_the_workers(locked_server):

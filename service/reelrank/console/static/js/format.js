@@ -10,8 +10,12 @@ export const percent = (share, digits = share > 0 && share < 0.1 ? 1 : 0) => `${
 export const milliseconds = (seconds) => `${fixed(1000 * seconds, seconds < 0.1 ? 1 : 0)} ms`;
 export const moment = (seconds) =>
   new Date(1000 * seconds).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
+export const day = (seconds) => new Date(1000 * seconds).toLocaleDateString(undefined, { dateStyle: "medium" });
+/** A share that is already in per cent, with no more digits than it needs. */
+export const perCent = (value) => `${value.toLocaleString("en", { maximumFractionDigits: 2 })}%`;
 
-export const words = (name) => name.charAt(0).toUpperCase() + name.slice(1).replaceAll("_", " ");
+export const spaced = (name) => name.replaceAll("_", " ");
+export const words = (name) => name.charAt(0).toUpperCase() + spaced(name.slice(1));
 export const titleOf = (item) => item.title || item.item_id;
 
 const shortened = (text) => (text.length > 120 ? `${text.slice(0, 120)}…` : text);

@@ -5,7 +5,7 @@ import { keyFor, setKey } from "./keys.js";
 
 const PURPOSES = {
   read: "This server answers only with one of its REELRANK_READ_KEYS.",
-  write: "Saving changes a user's history, so it takes one of the server's REELRANK_WRITE_KEYS.",
+  write: "A change to what is stored takes one of the server's REELRANK_WRITE_KEYS.",
 };
 const open = new Map();
 

@@ -21,10 +21,7 @@ function route() {
 
 const forget = document.querySelector("#forget-keys");
 const offerForgetting = () => (forget.hidden = !hasKeys());
-forget.addEventListener("click", () => {
-  forgetKeys();
-  location.reload();
-});
+forget.addEventListener("click", forgetKeys);
 keyChanges.addEventListener("change", offerForgetting);
 offerForgetting();
 

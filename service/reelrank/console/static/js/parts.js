@@ -11,6 +11,9 @@ export const intro = (title, text) => h("div.intro", h("h1", { tabindex: -1 }, t
 export const empty = (title, ...hint) => h("div.empty", h("strong", title), h("p.muted", hint));
 export const meter = (share) => h("span.meter", { "--share": share, "aria-hidden": "true" });
 
+export const token = (name, remove) =>
+  h("button.token", { type: "button", "aria-label": `Remove ${name}`, onclick: remove }, h("bdi", name));
+
 /** The first column names the rows, and the others hold figures. */
 export const table = (label, columns, rows) =>
   h("div.scroll", { tabindex: 0, role: "group", "aria-label": label, "data-focus": label },
@@ -18,6 +21,19 @@ export const table = (label, columns, rows) =>
       h("thead", h("tr", columns.map((column) => h("th", { scope: "col" }, column)))),
       h("tbody", rows.map(([name, ...cells]) =>
         h("tr", h("th", { scope: "row" }, name), cells.map((cell) => h("td", cell)))))));
+
+/** The browser's Back closes the dialog, and closing it in any other way takes its step out of the history. */
+export function showAsStep(dialog) {
+  const step = `${performance.timeOrigin} ${newId()}`;
+  const closed = new AbortController();
+  history.pushState({ step }, "");
+  addEventListener("popstate", () => dialog.close(), { signal: closed.signal });
+  dialog.addEventListener("close", () => {
+    closed.abort();
+    if (history.state?.step === step) history.back();
+  }, { once: true });
+  dialog.showModal();
+}
 
 export function debounced(action, delayMs = 200) {
   let timer;

@@ -1,11 +1,12 @@
 // The parts of the Health view, from /traffic and /model.
 
 import { h } from "../dom.js";
-import { count, counted, milliseconds, moment, percent, words } from "../format.js";
+import { count, counted, milliseconds, moment, perCent, percent, words } from "../format.js";
 import { card, empty, meter, table } from "../parts.js";
 import { sparkline, total } from "./trend.js";
 
 const CONDITIONS = { ok: "good", refilling: "warn", down: "bad" };
+const NEWCOMERS = new Map([["user_id", "New visitors"], ["item_id", "New items"]]);
 
 const tile = (title, figure, note, chart) =>
   h("div.card.tile", h("h2.label", title), h("strong", figure), h("p.muted", note), chart);
@@ -16,15 +17,15 @@ function latency(recent, overall) {
 }
 
 export function tiles({ routes }, { store }, { points }) {
-  const [requests, failed] = [total(routes, "requests"), total(routes, "failed")];
+  const [requests, refused, failed, degraded] = ["requests", "refused", "failed", "degraded"].map((name) => total(routes, name));
   const latest = points.at(-1);
   return h("div.tiles",
     tile("Requests / s", latest ? latest.rate.toFixed(1) : "…", `${count(requests)} since the start`,
       sparkline(points.map((point) => point.rate))),
     tile("Mean latency", ...latency(latest?.latency, total(routes, "seconds") / requests),
       sparkline(points.map((point) => point.latency))),
-    tile("Failed requests", percent(failed / (requests || 1)),
-      `${count(failed)} failed, ${count(total(routes, "degraded"))} degraded`),
+    tile("Refused or failed", percent((refused + failed) / (requests || 1)),
+      `${count(refused)} refused (4xx), ${count(failed)} failed (5xx). ${count(degraded)} more answered degraded`),
     tile("Store", h(`span.condition.${CONDITIONS[store.condition]}`, store.condition === "ok" ? "OK" : words(store.condition)),
       `${words(store.kind)}; ${counted(store.backlog, "event")} to archive`));
 }
@@ -34,25 +35,33 @@ export const problems = ({ error, store }) =>
 
 export const routesCard = ({ routes }) =>
   card("Routes since the start", routes.length
-    ? table("Requests by route", ["Route", "Requests", "Median", "p99", "4xx", "5xx"], routes.map((one) =>
+    ? table("Requests by route", ["Route", "Requests", "Median", "p99", "Refused", "Failed"], routes.map((one) =>
         [h("code", one.route), count(one.requests), milliseconds(one.p50), milliseconds(one.p99),
           count(one.refused), count(one.failed)]))
     : empty("No requests yet", "Rank something under Try it, and it shows here."),
-    routes.length > 0 && h("p.muted.footnote", "Medians and p99 are estimated from histogram buckets."));
+    routes.length > 0 && h("p.muted.footnote", "Medians and p99 are estimated from histogram buckets. ",
+      routes.some((one) => one.route === "other") && "Other is what was refused before it reached a route: for its key, size or path."));
+
+const shareList = (shares) =>
+  h("ul.shares", shares.map(([name, share]) => h("li", name, meter(share), percent(share))));
+
+export const newcomersCard = ({ scored, unknown }) =>
+  card("New since the fit",
+    h("p.muted", `Share of rankings and predictions (${count(scored)} so far). This is no fault: they are served from their live events and their features.`),
+    shareList([...NEWCOMERS].map(([field, name]) => [h("span", name), (unknown[field] ?? 0) / (scored || 1)])));
 
 export function unknownCard({ scored, unknown }) {
-  const shares = Object.entries(unknown).map(([name, times]) => [name, times / scored]).sort((a, b) => b[1] - a[1]);
-  return card("Unknown values",
-    h("p.muted", `Share of rankings and predictions (${count(scored)} so far) with a value that the model has not seen.`),
-    shares.length
-      ? h("ul.shares", shares.map(([name, share]) => h("li", h("code", name), meter(share), percent(share))))
-      : empty("None", "Every value so far was known."));
+  const fields = Object.keys(unknown).filter((field) => !NEWCOMERS.has(field)).sort((a, b) => unknown[b] - unknown[a]);
+  return card("Unknown values", fields.length
+    ? [h("p.muted", "Share with a feature's value that the model has not seen. A high one suggests a client that spells it differently."),
+        shareList(fields.map((field) => [h("code", field), unknown[field] / scored]))]
+    : empty("None", "Every feature's value so far was known."));
 }
 
 export function servingCard(model) {
   const facts = [
     ["Active", model.model_version],
-    ["Canary", model.canary ? `${model.canary}, for ${model.canary_share}% of users` : "None"],
+    ["Canary", model.canary ? `${model.canary}, for ${perCent(model.canary_share)} of users` : "None"],
     ["Data read", moment(model.as_of)],
     ["Runs on", model.provider],
   ];

@@ -3,6 +3,8 @@
 import { svg } from "../dom.js";
 
 const KEPT = 30;
+// After a longer gap between replies, the earlier points are no longer recent.
+const GAP_SECONDS = 20;
 
 export const total = (routes, name) => routes.reduce((sum, route) => sum + route[name], 0);
 
@@ -16,7 +18,10 @@ export class Trend {
     const last = this.#last;
     this.#last = now;
     // Totals fall when the server restarts.
-    if (!last || now.time <= last.time || now.requests < last.requests) return;
+    if (!last || now.time <= last.time || now.time > last.time + GAP_SECONDS || now.requests < last.requests) {
+      this.points = [];
+      return;
+    }
     const requests = now.requests - last.requests;
     const point = { rate: requests / (now.time - last.time), latency: requests && (now.seconds - last.seconds) / requests };
     this.points = [...this.points, point].slice(-KEPT);

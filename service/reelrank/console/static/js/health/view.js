@@ -1,57 +1,24 @@
-// Health: asked for again every two seconds while it is on screen.
+// Health: this server's traffic and state.
 
-import { send } from "../api.js";
-import { curlBox } from "../curl.js";
-import { fill, h } from "../dom.js";
-import { Panel } from "../panel.js";
-import { intro } from "../parts.js";
-import { problems, routesCard, servingCard, tiles, unknownCard } from "./sections.js";
+import { h } from "../dom.js";
+import { liveView } from "../live.js";
+import { newcomersCard, problems, routesCard, servingCard, tiles, unknownCard } from "./sections.js";
 import { Trend } from "./trend.js";
 
-const CALLS = [{ path: "traffic" }, { path: "model" }];
-const INTERVAL_MS = 2000;
-
 export function healthView() {
-  const panel = new Panel();
-  const curl = curlBox();
-  const pause = h("input", { type: "checkbox" });
-  const footer = h("div");
-  let trend, timer;
-  // Without a key, asking again would only bring the prompt back.
-  let declined = false;
-
-  function draw([traffic, model]) {
-    declined = false;
-    trend.add(traffic);
-    curl.show(...CALLS);
-    if (!footer.hasChildNodes()) fill(footer, curl.element);
-    panel.show(h("div.stack",
-      problems(model),
-      tiles(traffic, model, trend),
-      h("div.columns", routesCard(traffic), h("div.stack", unknownCard(traffic), servingCard(model)))));
-  }
-
-  async function refresh() {
-    const error = await panel.load((signal) => Promise.all(CALLS.map((call) => send(call, signal))), draw);
-    declined = error?.status === 401;
-  }
-
-  const tick = () => declined || document.hidden || pause.checked || panel.busy || refresh();
-  panel.element.classList.add("live");
-  return {
+  const trend = new Trend();
+  return liveView({
     title: "Health",
-    element: h("div",
-      h("div.spread", intro("Health", "Live traffic, summed over this server's workers."), h("label.check", pause, "Pause updates")),
-      panel.element,
-      footer),
-    enter() {
-      trend = new Trend();
-      timer = setInterval(tick, INTERVAL_MS);
-      refresh();
+    summary: "Live traffic, summed over this server's workers.",
+    calls: [{ path: "traffic" }, { path: "model" }],
+    draw(traffic, model) {
+      trend.add(traffic);
+      return h("div.stack",
+        problems(model),
+        tiles(traffic, model, trend),
+        h("div.columns",
+          h("div.stack", routesCard(traffic), servingCard(model)),
+          h("div.stack", newcomersCard(traffic), unknownCard(traffic))));
     },
-    leave() {
-      clearInterval(timer);
-      panel.cancel();
-    },
-  };
+  });
 }

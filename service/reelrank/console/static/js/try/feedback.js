@@ -1,15 +1,22 @@
-// The control that rates or clicks an item, whichever the model was fitted on.
+// The control that gives an event for an item: a rating on the model's scale, or a button for another type.
 
 import { h } from "../dom.js";
-import { titleOf } from "../format.js";
+import { titleOf, words } from "../format.js";
 
-const STARS = [1, 2, 3, 4, 5];
+const MOST_STEPS = 11;
 
+/** Every whole or half rating of the scale, or null if there are too many for buttons. */
 function steps([low, high]) {
-  if (low >= 0 && high === 5) return STARS;
-  const digits = Number.isInteger(low) && Number.isInteger(high) ? 0 : 1;
-  const spread = STARS.map((_, at) => Number((low + ((high - low) * at) / 4).toFixed(digits)));
-  return [...new Set(spread.map((value) => Math.min(high, Math.max(low, value))))];
+  const step = Number.isInteger(low) && Number.isInteger(high) ? 1 : 0.5;
+  const length = (high - low) / step + 1;
+  // A scale from 0 to 1 has its values in between.
+  const fits = Number.isInteger(length) && length > 2 && length <= MOST_STEPS && Number.isInteger(low / step);
+  return fits ? Array.from({ length }, (_, at) => low + at * step) : null;
+}
+
+function look(scale) {
+  if (scale.at(-1) !== 5 || ![0.5, 1].includes(scale[0])) return "steps";
+  return scale[0] === 1 ? "stars" : "stars.halves";
 }
 
 // Arrows only move the focus: with radio buttons they would rate, and the row would leave the ranking.
@@ -19,32 +26,45 @@ function moveFocus({ key, target, currentTarget }) {
   if (step) buttons[buttons.indexOf(target) + step]?.focus();
 }
 
-function ratingButtons(scale, item, given, give, place) {
+function ratingButtons(scale, label, given, give, place) {
   const becomeTabStop = ({ target, currentTarget }) => {
     for (const button of currentTarget.children) button.tabIndex = button === target ? 0 : -1;
   };
-  return h(scale === STARS ? "div.stars" : "div.steps",
-    { role: "toolbar", "aria-label": `Rate ${titleOf(item)}`, onkeydown: moveFocus, onfocusin: becomeTabStop },
+  const tabStop = scale.includes(given) ? given : scale[0];
+  return h(`div.${look(scale)}`, { role: "toolbar", "aria-label": label, onkeydown: moveFocus, onfocusin: becomeTabStop },
     scale.map((value) =>
       h(value <= given ? "button.reached" : "button", {
         "aria-label": `${value} of ${scale.at(-1)}`,
         "aria-pressed": String(value === given),
-        tabindex: value === (given ?? scale[0]) ? 0 : -1,
+        tabindex: value === tabStop ? 0 : -1,
         "data-focus": `${place}-${value}`,
         onclick: () => give(value),
-      }, scale !== STARS && value)));
+      }, look(scale) === "steps" && String(value))));
+}
+
+function ratingInput([min, max], label, given, give, place) {
+  const input = h("input", { type: "number", step: "any", required: true, min, max, value: given,
+    placeholder: `${min} to ${max}`, "aria-label": label, "data-focus": `${place}-rating` });
+  const submit = (event) => {
+    event.preventDefault();
+    give(input.valueAsNumber);
+  };
+  return h("form.inline.rating", { onsubmit: submit }, input, h("button", "Rate"));
 }
 
 /** `place` names the row, so that focus stays there when its list is drawn again. */
-export function feedbackControl({ model, trial }, item, place) {
-  const entry = trial.entries.get(item.item_id);
-  const give = (rating) => trial.toggle(item, rating);
-  if (model.rating_range) return ratingButtons(steps(model.rating_range), item, entry?.rating, give, place);
-  const label = entry ? "Clicked" : "Click";
-  return h("button.click", {
-    "aria-label": `${label} ${titleOf(item)}`,
-    "aria-pressed": String(Boolean(entry)),
-    "data-focus": `${place}-click`,
-    onclick: () => give(undefined),
-  }, label);
+export function feedbackControl({ model, trial }, item, place, type = trial.type) {
+  const entry = trial.entry(item.item_id, type);
+  const give = (rating) => trial.toggle(item, type, rating);
+  if (type !== "rating") {
+    return h("button.event", {
+      "aria-label": `${words(type)} ${titleOf(item)}`,
+      "aria-pressed": String(Boolean(entry)),
+      "data-focus": `${place}-event`,
+      onclick: () => give(undefined),
+    }, words(type));
+  }
+  const scale = steps(model.rating_range);
+  const rest = [`Rate ${titleOf(item)}`, entry?.rating ?? trial.storedRating(item.item_id), give, place];
+  return scale ? ratingButtons(scale, ...rest) : ratingInput(model.rating_range, ...rest);
 }

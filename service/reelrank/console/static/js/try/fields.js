@@ -1,7 +1,8 @@
-// An input for a feature of any kind. Each is {element, value()}, and an empty one gives undefined.
+// An input for a feature of any kind, filled with `given`. Each is {element, value()}; an empty one gives undefined.
 
-import { h, newId } from "../dom.js";
+import { fill, h, newId } from "../dom.js";
 import { words } from "../format.js";
+import { token } from "../parts.js";
 
 // Beyond this many values, typing beats choosing. /model lists more, so a shorter list is complete.
 const FEW = 24;
@@ -12,48 +13,92 @@ const amountIn = (input) => (input.value ? (input.type === "date" ? input.value 
 const isAmount = ({ kind }) => kind === "numeric" || kind === "date";
 const hasFewValues = ({ kind, examples }) => kind !== "text" && examples.length > 0 && examples.length <= FEW;
 const labelled = ({ name }, ...controls) => h("label.field", words(name), controls);
+const listOf = (given) => [given ?? []].flat().map(String);
+const orNothing = (values) => (values.length ? values : undefined);
 
-function typed(feature, placeholder) {
-  const list = h("datalist", { id: newId() }, feature.examples.map((value) => h("option", { value })));
-  const input = h("input", { list: list.id, maxlength: 256, autocomplete: "off", placeholder });
-  return { element: labelled(feature, input, list), value: () => input.value.trim() || undefined };
+/** For a control that changes without typing: its form hears of it like of any other. */
+export const announce = (element) => element.dispatchEvent(new Event("input", { bubbles: true }));
+
+function suggesting({ examples }, attributes) {
+  const list = h("datalist", { id: newId() }, examples.map((value) => h("option", { value })));
+  return [h("input", { list: list.id, maxlength: 256, autocomplete: "off", ...attributes }), list];
 }
 
-function range(feature) {
-  const { name } = feature;
-  const [min, max] = ["from", "to"].map((end) => amountInput(feature, { placeholder: end, "aria-label": `${words(name)} ${end}` }));
+function range(feature, given) {
+  const name = words(feature.name);
+  const [min, max] = [["from", given?.min], ["to", given?.max]].map(([end, value]) =>
+    amountInput(feature, { value, placeholder: end, "aria-label": `${name} ${end}` }));
   return {
-    element: h("fieldset", h("legend", words(name)), h("div.inline", min, max)),
+    element: h("fieldset", h("legend", name), h("div.inline", min, max)),
     value: () => (min.value || max.value ? { min: amountIn(min), max: amountIn(max) } : undefined),
   };
 }
 
-function chips({ name, examples }) {
-  const boxes = examples.map((value) => h("input", { type: "checkbox", value }));
+function chips({ name, examples }, given) {
+  const boxes = [...new Set([...examples, ...listOf(given)])].map((value) =>
+    h("input", { type: "checkbox", value, checked: listOf(given).includes(value) }));
   return {
-    element: h("fieldset.wide", h("legend", words(name)),
-      h("div.chips", boxes.map((box) => h("label", box, box.value)))),
-    value() {
-      const chosen = boxes.filter((box) => box.checked).map((box) => box.value);
-      return chosen.length ? chosen : undefined;
-    },
+    element: h("fieldset.wide", h("legend", words(name)), h("div.chips", boxes.map((box) => h("label", box, box.value)))),
+    value: () => orNothing(boxes.filter((box) => box.checked).map((box) => box.value)),
   };
 }
 
-export function filterField(feature) {
-  if (isAmount(feature)) return range(feature);
-  return hasFewValues(feature) ? chips(feature) : typed(feature, "any");
+/** Several of many values: each that is typed or picked becomes a chip. */
+function tokens(feature, given) {
+  const chosen = new Set(listOf(given));
+  const [input, list] = suggesting(feature, { "aria-label": words(feature.name), placeholder: "Type a value, then Enter" });
+  const shown = h("div.chips");
+
+  function draw() {
+    fill(shown, [...chosen].map((value) =>
+      token(value, () => {
+        chosen.delete(value);
+        input.focus();
+        draw();
+      })));
+    announce(shown);
+  }
+
+  input.addEventListener("change", () => {
+    if (input.value.trim()) chosen.add(input.value.trim());
+    input.value = "";
+    draw();
+  });
+  draw();
+  return {
+    element: h("fieldset", h("legend", words(feature.name)), input, list, shown),
+    value: () => orNothing([...chosen]),
+  };
 }
+
+const several = (feature, given) => (hasFewValues(feature) ? chips : tokens)(feature, given);
+
+export const filterField = (feature, given) => (isAmount(feature) ? range : several)(feature, given);
 
 export function valueField(feature) {
   const placeholder = feature.side === "user" ? "as stored" : "not given";
+  if (feature.kind === "list") return several(feature);
   if (isAmount(feature)) {
     const input = amountInput(feature, { placeholder });
     return { element: labelled(feature, input), value: () => amountIn(input) };
   }
-  if (!hasFewValues(feature)) return typed(feature, placeholder);
-  if (feature.kind === "list") return chips(feature);
+  if (!hasFewValues(feature)) {
+    const [input, list] = suggesting(feature, { placeholder });
+    return { element: labelled(feature, input, list), value: () => input.value.trim() || undefined };
+  }
   const select = h("select", h("option", { value: "" }, placeholder),
     feature.examples.map((value) => h("option", { value }, value)));
   return { element: labelled(feature, select), value: () => select.value || undefined };
+}
+
+/** A field for each feature. The value is by name, and leaves the empty ones out. */
+export function fieldSet(features, field, given = {}) {
+  const fields = features.map((feature) => [feature.name, field(feature, new Map(Object.entries(given)).get(feature.name))]);
+  return {
+    element: h("div.fields", fields.map(([, one]) => one.element)),
+    value() {
+      const filled = fields.map(([name, one]) => [name, one.value()]).filter(([, value]) => value !== undefined);
+      return filled.length ? Object.fromEntries(filled) : undefined;
+    },
+  };
 }

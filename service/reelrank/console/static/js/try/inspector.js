@@ -5,8 +5,8 @@ import { curlBox } from "../curl.js";
 import { h, newId } from "../dom.js";
 import { percent, titleOf } from "../format.js";
 import { Panel } from "../panel.js";
-import { empty } from "../parts.js";
-import { chanceName, describe, featuresOn, itemList } from "./items.js";
+import { empty, showAsStep } from "../parts.js";
+import { chanceName, describe, featuresOn, itemList, unknownNote } from "./items.js";
 import { waterfall } from "./waterfall.js";
 
 const SIMILAR = 7;
@@ -15,7 +15,7 @@ const explanation = (reply, model) => [
   h("p.headline", h("strong", percent(reply.probability)), ` ${chanceName(model)}, for this visitor`),
   waterfall(reply),
   h("p.muted.footnote", "These are the model's own terms, and they add up exactly. A × B is how two fields fit together. ",
-    reply.unknown.length > 0 && `Unknown to the model: ${reply.unknown.join(", ")}.`),
+    unknownNote(reply.unknown)),
 ];
 
 /** Returns {element, open(item)}. */
@@ -50,7 +50,7 @@ export function inspector(stage) {
     features.textContent = "";
     if (!dialog.open) {
       opener = document.activeElement.dataset.focus;
-      dialog.showModal();
+      showAsStep(dialog);
     }
     heading.focus();
     why.reset();
@@ -66,13 +66,9 @@ export function inspector(stage) {
     );
   }
 
-  stage.trial.on("entries", () => {
-    if (!dialog.open) return;
-    explain();
-    if (similar) drawSimilar();
-  });
+  stage.trial.on("entries", () => dialog.open && explain());
+  stage.trial.on("controls", () => dialog.open && similar && drawSimilar());
   // Rating in here redraws the list behind, and with it the button that the browser would return to.
   dialog.addEventListener("close", () => document.querySelector(`[data-focus="${opener}"]`)?.focus());
-  addEventListener("hashchange", () => dialog.close());
   return { element: dialog, open };
 }

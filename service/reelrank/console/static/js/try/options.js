@@ -1,51 +1,64 @@
 // Order, diversity, filters, and the values of user and context features.
 
-import { h } from "../dom.js";
+import { fill, h } from "../dom.js";
 import { debounced } from "../parts.js";
-import { filterField, valueField } from "./fields.js";
+import { fieldSet, filterField, valueField } from "./fields.js";
 import { featuresOn } from "./items.js";
 
-const GROUPS = [
-  { key: "filter", side: "item", title: "Filters", field: filterField },
-  { key: "context", side: "context", title: "Context", field: valueField },
-  { key: "user", side: "user", title: "User features", field: valueField },
-];
-
-function group(model, { key, side, title, field }) {
-  const fields = featuresOn(model, side).map((feature) => [feature.name, field(feature)]);
+/** A disclosure around a set of fields, which says how many of them are in use. */
+function group(title, features, field) {
+  const fields = fieldSet(features, field);
   const inUse = h("span.badge.good", { hidden: true });
+  const count = () => {
+    const set = Object.keys(fields.value() ?? {}).length;
+    [inUse.hidden, inUse.textContent] = [!set, `${set} set`];
+  };
   return {
-    key,
-    element: fields.length > 0 &&
-      h("details", h("summary", title, inUse), h("div.fields", fields.map(([, one]) => one.element))),
-    values() {
-      const given = fields.map(([name, one]) => [name, one.value()]).filter(([, value]) => value !== undefined);
-      inUse.hidden = !given.length;
-      inUse.textContent = `${given.length} set`;
-      return given.length ? Object.fromEntries(given) : undefined;
-    },
+    element: features.length > 0 && h("details", { oninput: count }, h("summary", title, inUse), fields.element),
+    value: fields.value,
   };
 }
 
-/** `onChange` gets the options as /rank takes them, without those left at their defaults. */
-export function optionsForm(model, onChange) {
-  const groups = GROUPS.map((shape) => group(model, shape));
+function controls(model, reset) {
+  const filter = group("Filters", featuresOn(model, "item"), filterField);
+  const context = group("Context", featuresOn(model, "context"), valueField);
+  const user = group("User features", featuresOn(model, "user"), valueField);
   const order = h("select", h("option", { value: "" }, "Best match"), h("option", { value: "probability" }, "Highest chance"));
-  const diversity = h("input", { type: "range", min: 0, max: 1, step: 0.1, value: 0 });
   const amount = h("span.amount", { "aria-hidden": "true" }, "0.0");
-  const reset = h("button.quiet", { type: "reset" }, "Reset");
+  const diversity = h("input", { type: "range", min: 0, max: 1, step: 0.1, value: 0,
+    oninput: () => (amount.textContent = diversity.valueAsNumber.toFixed(1)) });
+  return {
+    elements: [
+      h("div.toolbar", h("label", "Order", order), h("label", "Diversity", diversity, amount),
+        h("button.quiet", { type: "button", "data-focus": "reset", onclick: reset }, "Reset")),
+      h("div.groups", filter.element, context.element, user.element),
+    ],
+    overrides: () => ({ user: user.value(), context: context.value() }),
+    options: () => ({ order_by: order.value || undefined, diversity: diversity.valueAsNumber || undefined, filter: filter.value() }),
+  };
+}
 
-  const changed = debounced(() => {
-    amount.textContent = diversity.valueAsNumber.toFixed(1);
-    onChange({
-      order_by: order.value || undefined,
-      diversity: diversity.valueAsNumber || undefined,
-      ...Object.fromEntries(groups.map(({ key, values }) => [key, values()])),
+/** Returns {element, options()}: the options as /rank takes them, without those left at their defaults. */
+export function optionsForm({ model, trial }, onChange) {
+  const settle = debounced(onChange, 150);
+  const element = h("div.options", { role: "group", "aria-label": "Ranking options", oninput: changed });
+  let current;
+
+  function changed() {
+    trial.overrides = current.overrides();
+    settle();
+  }
+
+  function build() {
+    current = controls(model, () => {
+      build();
+      changed();
     });
-  }, 150);
+    trial.overrides = {};
+    fill(element, current.elements);
+  }
 
-  return h("form.options",
-    { "aria-label": "Ranking options", oninput: changed, onreset: changed, onsubmit: (event) => event.preventDefault() },
-    h("div.toolbar", h("label", "Order", order), h("label", "Diversity", diversity, amount), reset),
-    h("div.groups", groups.map(({ element }) => element)));
+  trial.on("restart", build);
+  build();
+  return { element, options: () => current.options() };
 }

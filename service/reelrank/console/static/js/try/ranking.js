@@ -2,12 +2,12 @@
 
 import { send } from "../api.js";
 import { curlBox } from "../curl.js";
-import { h } from "../dom.js";
+import { fill, h } from "../dom.js";
 import { percent, titleOf, words } from "../format.js";
 import { Panel } from "../panel.js";
 import { card, empty, meter } from "../parts.js";
 import { feedbackControl } from "./feedback.js";
-import { chanceName, titleButton } from "./items.js";
+import { chanceName, titleButton, unknownNote } from "./items.js";
 import { changeSummary, movementBadge, slide } from "./movement.js";
 import { optionsForm } from "./options.js";
 
@@ -27,7 +27,7 @@ const row = (stage, item, at, before) =>
     h("span.chance",
       h("span", percent(item.probability), h("span.unseen", ` ${chanceName(stage.model)}`)),
       meter(item.probability)),
-    feedbackControl(stage, item, `ranked-${at}`));
+    h("div.control", feedbackControl(stage, item, `ranked-${at}`)));
 
 const legend = (model) =>
   h("p.legend.muted", h("span", "Select a title to see why"), h("span", { "aria-hidden": "true" }, words(chanceName(model))));
@@ -38,7 +38,7 @@ function footnotes({ degraded, unknown, model_version }, model) {
     h("p.muted.footnote",
       "Best match weighs the chance with how likely an item is to be chosen at all. ",
       model.feedback === "positive" && "A log of clicks alone gives no true click rate. ",
-      unknown.length > 0 && `Unknown to the model: ${unknown.join(", ")}. `,
+      unknownNote(unknown),
       h("span.whole", `Version ${model_version}.`)),
   ];
 }
@@ -49,11 +49,11 @@ export function rankingCard(stage, onChange) {
   const panel = new Panel(SHOWN);
   const status = h("p.muted.changes", { role: "status" });
   const curl = curlBox();
-  let options = {};
-  let before = null;
+  let shown = null;
 
   function draw(reply) {
     const { items } = reply;
+    const before = shown?.map((item) => item.item_id);
     const list = h("ol.ranking", items.map((item, at) => row(stage, item, at, before)));
     panel.show(
       items.length ? [legend(model), list] : empty("Nothing to rank", "No unseen item passes these filters."),
@@ -63,25 +63,24 @@ export function rankingCard(stage, onChange) {
       status.textContent = changeSummary(before, items);
       onChange(status.textContent);
     }
-    before = items.map((item) => item.item_id);
+    shown = items;
   }
 
   async function rank() {
-    const call = { path: "rank", body: { ...trial.visit(), ...options, k: SHOWN, explain: true } };
+    const call = { path: "rank", body: { ...trial.visit(), ...form.options(), k: SHOWN, explain: true } };
     curl.show(call);
     const error = await panel.load((signal) => send(call, signal), draw);
     if (error) status.textContent = "";
   }
 
-  const form = optionsForm(model, ({ user, context, ...others }) => {
-    trial.overrides = { user, context };
-    options = others;
-    rank();
-  });
+  const form = optionsForm(stage, rank);
   trial.on("entries", rank);
   trial.on("user", rank);
+  // Only the controls, so that a row which is sliding into its place goes on.
+  trial.on("controls", () => panel.element.querySelectorAll(".control").forEach((cell, at) =>
+    fill(cell, feedbackControl(stage, shown[at], `ranked-${at}`))));
   rank();
-  const element = card("Recommended", status, form, panel.element, curl.element);
+  const element = card("Recommended", status, form.element, panel.element, curl.element);
   element.classList.add("recommended");
   return element;
 }

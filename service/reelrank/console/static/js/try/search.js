@@ -36,7 +36,7 @@ export function searchCard(stage) {
   }
 
   input.addEventListener("input", debounced(search));
-  stage.trial.on("entries", () => found && draw());
+  stage.trial.on("controls", () => found && draw());
   search();
-  return card(stage.model.rating_range ? "Rate a few" : "Click a few", input, status, results.element, curl.element);
+  return card(stage.model.rating_range ? "Rate a few" : "Choose a few", input, status, results.element, curl.element);
 }

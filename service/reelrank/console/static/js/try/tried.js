@@ -1,15 +1,24 @@
-// The feedback given so far, and the console's only write: saving it.
+// The feedback given so far, and saving it.
 
 import { send } from "../api.js";
 import { curlBox } from "../curl.js";
 import { fill, h } from "../dom.js";
 import { counted } from "../format.js";
 import { card } from "../parts.js";
-import { itemList } from "./items.js";
+import { feedbackControl } from "./feedback.js";
+import { describe, featuresOn, titleButton } from "./items.js";
+
+function entryList(stage) {
+  const contextFeatures = featuresOn(stage.model, "context");
+  return h("ul.items", stage.trial.entries.reverse().map((entry, at) =>
+    h("li",
+      h("div", titleButton(stage, entry, `tried-${at}`), entry.context && h("p.muted", describe(entry.context, contextFeatures))),
+      feedbackControl(stage, entry, `tried-${at}`, entry.type))));
+}
 
 export function triedCard(stage) {
   const { model, trial } = stage;
-  const noun = model.rating_range ? "rating" : "click";
+  const noun = model.rating_range ? "rating" : "event";
   const body = h("div.stack");
   const outcome = h("div", { role: "status" });
   const curl = curlBox();
@@ -34,14 +43,14 @@ export function triedCard(stage) {
 
   function draw() {
     fill(outcome);
-    if (!trial.entries.size) {
+    if (!trial.entries.length) {
       fill(body, h("p.muted", `Your ${noun}s change the ranking at once. Nothing is stored unless you save it.`));
       return;
     }
     const known = trial.userId !== null;
     if (known) curl.show(saveCall());
     fill(body,
-      itemList(stage, [...trial.entries.values()].reverse(), "tried"),
+      entryList(stage),
       h("p.muted", known
         ? `Not stored. Saving adds these to the history of user ${trial.userId}, and to the training log.`
         : "Not stored. To save these, load a user id: a known one or a new one."),

@@ -12,7 +12,7 @@ import { triedCard } from "./tried.js";
 import { whoCard } from "./who.js";
 
 function workspace(model) {
-  const stage = { model, trial: new Trial(), inspect: (item) => closeUp.open(item) };
+  const stage = { model, trial: new Trial(model.rating_range ? "rating" : "click"), inspect: (item) => closeUp.open(item) };
   const closeUp = inspector(stage);
   // On a phone the ranking is below the fold, so its changes are announced at the screen's edge.
   const jump = h("button.primary.jump", { hidden: true, onclick: () => ranking.scrollIntoView() });

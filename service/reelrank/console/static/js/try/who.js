@@ -2,24 +2,17 @@
 
 import { orMissing, path, send } from "../api.js";
 import { h } from "../dom.js";
-import { count, titleOf } from "../format.js";
 import { Panel } from "../panel.js";
 import { card } from "../parts.js";
+import { historyList } from "./history.js";
 import { describe, featuresOn } from "./items.js";
 
-const RECENT = 8;
-
 function profile(model, user) {
+  if (!user) return h("p.muted", "No such user yet. Saving creates them.");
   const features = describe(user, featuresOn(model, "user"));
-  const latest = user.history.slice(-RECENT).reverse();
   return [
     features && h("p.muted", features),
-    latest.length
-      ? h("details",
-          h("summary", `Stored history (${count(user.history.length)})`),
-          h("ul.history", { "aria-label": "Latest first" }, latest.map((past) =>
-            h("li", h("bdi", titleOf(past)), h("span.muted", past.rating === null ? "clicked" : `rated ${past.rating}`)))))
-      : h("p.muted", "This user has no history yet."),
+    user.history.length ? historyList(user.history) : h("p.muted", "This user has no history yet."),
   ];
 }
 
@@ -33,12 +26,15 @@ export function whoCard({ model, trial }) {
     const { userId } = trial;
     if (userId === null) {
       panel.cancel();
-      panel.show(h("p.muted", "A new visitor. Or load a user from your data: the demo's are 1, 2, 3 and so on."));
+      panel.show(h("p.muted", "A new visitor. Or load a user from your data."));
       return;
     }
     panel.load(
       (signal) => send({ path: path`users/${userId}` }, signal).catch(orMissing),
-      (user) => panel.show(user ? profile(model, user) : h("p.muted", "No such user yet. Saving creates them.")),
+      (user) => {
+        panel.show(profile(model, user));
+        trial.remember(user?.history ?? []);
+      },
     );
   }
 
@@ -48,8 +44,7 @@ export function whoCard({ model, trial }) {
   };
   const startAfresh = () => {
     input.value = "";
-    trial.clear();
-    trial.become(null);
+    trial.restart();
   };
   trial.on("user", load);
   load();

@@ -1,0 +1,50 @@
+// A user's whole stored history: latest first, a page at a time, with a search.
+
+import { fill, h } from "../dom.js";
+import { count, day, titleOf, words } from "../format.js";
+
+const PAGE = 10;
+
+const folded = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
+
+function row(past, replaced) {
+  const action = past.type === "rating" ? `Rated ${past.rating}` : words(past.type);
+  return h("li", h("bdi", titleOf(past)),
+    h("span.muted", [replaced ? `${action}, since replaced` : action, past.timestamp > 0 && day(past.timestamp)]
+      .filter(Boolean).join(" · ")));
+}
+
+export function historyList(history) {
+  const lastRatings = new Map(history.filter((past) => past.type === "rating").map((past) => [past.item_id, past]));
+  const isReplaced = (past) => past.type === "rating" && lastRatings.get(past.item_id) !== past;
+  const input = h("input", { type: "search", "aria-label": "Search the history", placeholder: "Search the history" });
+  const list = h("ul.history", { "aria-label": "Latest first" });
+  const status = h("span.muted", { role: "status" });
+  const [newer, older] = [["Newer", -PAGE], ["Older", PAGE]].map(([name, step]) =>
+    h("button", { onclick: () => turnTo(start + step) }, name));
+  let found, start;
+
+  function turnTo(first) {
+    if (first < 0 || (first > 0 && first >= found.length)) return;
+    start = first;
+    const page = found.slice(start, start + PAGE);
+    fill(list, page.map((past) => row(past, isReplaced(past))));
+    status.textContent = page.length ? `${count(start + 1)} to ${count(start + page.length)} of ${count(found.length)}` : "Nothing found";
+    // A disabled button would drop the keyboard's focus.
+    [newer.ariaDisabled, older.ariaDisabled] = [start === 0, start + PAGE >= found.length];
+  }
+
+  function search() {
+    const wanted = folded(input.value).split(/\s+/);
+    const matches = (text) => wanted.every((word) => text.includes(word));
+    found = history.filter((past) => matches(folded(`${titleOf(past)} ${past.item_id}`))).reverse();
+    turnTo(0);
+  }
+
+  input.addEventListener("input", search);
+  search();
+  const long = history.length > PAGE;
+  return h("details",
+    h("summary", `Stored history (${count(history.length)})`),
+    h("div.stack.tight", long && input, list, long && h("div.actions", newer, older, status)));
+}
