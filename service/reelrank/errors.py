@@ -33,6 +33,10 @@ class BundleError(ReelrankError):
     """A bundle is damaged, of a newer format, or could not be written."""
 
 
+class ConflictError(ReelrankError):
+    """Someone else changed what serves, after it was looked at and before it could be changed."""
+
+
 class UnavailableError(ReelrankError):
     """The work cannot be done now; the same call may succeed later."""
 

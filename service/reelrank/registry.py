@@ -1,44 +1,29 @@
 """Where versions are kept, and which of them serve.
 
 versions/<version>/   bundles; one counts once its checksum file is there
-state.json            the active version, the canary, and the way back
+state.json            the active version, the canary, the way back, the experiments and the history
+experiments/          the results of each
 archive/              logged events, as Parquet
 erased/               one small file per erased user
 """
 
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
-from msgspec import Struct
-from msgspec.structs import replace
 
 from reelrank.bundle import checksums, files
 from reelrank.bundle.manifest import Manifest
 from reelrank.bundle.verdict import Verdict
-from reelrank.errors import ConfigError, NotFoundError, RegistryError
+from reelrank.errors import ConfigError, ConflictError, NotFoundError, RegistryError
+from reelrank.state import POSITIVE, STATE_FORMAT, Experiment, State
 from reelrank.storage import Storage
 
-STATE_FORMAT = 1
 _VERSION = re.compile(r"\w[\w.-]*", re.ASCII)
-_ROLLBACK_DEPTH = 20
-
-
-class State(Struct, frozen=True):
-    format_version: int = STATE_FORMAT
-    active: str | None = None
-    canary: str | None = None
-    # The percentage of users that the canary serves.
-    share: float = 0
-    # Formerly active versions, newest last.
-    previous: tuple[str, ...] = ()
-
-    @property
-    def serving(self) -> list[str]:
-        return [version for version in (self.active, self.canary) if version]
+_STATE = "state.json"
 
 
 def check_share(share: float) -> None:
@@ -117,13 +102,15 @@ class Registry(Storage):
         with self._reaching(f"read the verdict on {version}"):
             return msgspec.json.decode(text, type=Verdict) if text else None
 
-    def state(self) -> State:
-        text = self.read("state.json")
-        with self._reaching("read state.json"):
+    def _parsed(self, text: bytes | None) -> State:
+        with self._reaching(f"read {_STATE}"):
             state = State() if text is None else msgspec.json.decode(text, type=State)
         if state.format_version != STATE_FORMAT:
-            raise RegistryError(f"state.json has format {state.format_version}. Upgrade reelrank.")
-        return state
+            raise RegistryError(f"{_STATE} has format {state.format_version}. Upgrade reelrank.")
+        return state.completed()
+
+    def state(self) -> State:
+        return self._parsed(self.read(_STATE))
 
     def check_present(self) -> None:
         """An unmounted folder or a missing bucket reads as empty, which must not pass for the truth."""
@@ -136,16 +123,31 @@ class Registry(Storage):
             raise NotFoundError(f"no active model in {self._place}. Fit one: reelrank-train fit DATA")
         return version
 
-    def _save(self, state: State) -> State:
-        self.write("state.json", msgspec.json.encode(state))
-        return state
+    def change(self, step: Callable[[State], State], seen: State | None = None) -> State:
+        """Apply `step` to the state, atomically. With `seen`, only if the same versions still serve."""
 
-    def promote(self, version: str, share: float = 100) -> State:
+        def changed(text: bytes | None) -> bytes:
+            state = self._parsed(text)
+            if seen and (state.serving, state.share) != (seen.serving, seen.share):
+                raise ConflictError("someone changed what serves meanwhile; see `reelrank models list`")
+            return msgspec.json.encode(step(state))
+
+        return self._parsed(self.update(_STATE, changed))
+
+    def promote(
+        self,
+        version: str,
+        share: float = 100,
+        *,
+        goal: str = POSITIVE,
+        automatic: bool = False,
+        reason: str = "",
+        seen: State | None = None,
+    ) -> State:
         """Make a version active or, with a share under 100, the canary."""
         check_share(share)
-        with self.fetched(version):
-            state = self.state()
-        if share < 100:
+
+        def with_canary(state: State) -> State:
             if state.active is None or state.active == version:
                 raise ConfigError("a canary needs another version to be active; promote without --share")
             needed, offered = (self.manifest(name).schema.features for name in (state.active, version))
@@ -154,21 +156,29 @@ class Registry(Storage):
                     f"{version} cannot be a canary, as it would refuse requests that name "
                     f"{', '.join(lacking)}; promote without --share"
                 )
-            return self._save(replace(state, canary=version, share=share))
-        previous = tuple(name for name in (*state.previous, state.active) if name and name != version)
-        return self._save(State(active=version, previous=previous[-_ROLLBACK_DEPTH:]))
+            return state.with_canary(
+                Experiment("canary", version, state.active, share, goal, automatic), reason
+            )
 
-    def rollback(self) -> State:
-        """End the canary if there is one; otherwise return to the version that was active before."""
-        state = self.state()
-        if state.canary:
-            return self._save(replace(state, canary=None, share=0))
+        with self.fetched(version):
+            return self.change(
+                with_canary if share < 100 else lambda state: state.promoted(version, reason), seen
+            )
+
+    def rollback(self, reason: str = "", seen: State | None = None) -> State:
+        """End the canary if there is one; otherwise return to the version that was active before.
+
+        Of two rollbacks at once one fails, since together they would go back further than either meant.
+        """
+        seen = seen or self.state()
+        if seen.canary and (active := seen.active):
+            return self.change(lambda state: state.rolled_back(active, reason), seen)
         kept = set(self.versions())
-        previous = [name for name in state.previous if name in kept]
+        previous = [name for name in seen.previous if name in kept]
         if not previous:
             raise NotFoundError("no earlier version to roll back to")
         with self.fetched(previous[-1]):
-            return self._save(State(active=previous[-1], previous=tuple(previous[:-1])))
+            return self.change(lambda state: state.rolled_back(previous[-1], reason), seen)
 
     def prune(self, keep: int) -> list[str]:
         """Remove all but the newest `keep` versions, those serving, and the one a rollback would use."""

@@ -1,10 +1,12 @@
 """Durable files under one root, on any fsspec file system."""
 
+import fcntl
 import os
+import random
 import shutil
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -16,6 +18,9 @@ from reelrank.errors import ConfigError, ReelrankError, RegistryError
 
 # No job writes for this long, so a staging folder of this age was left by a killed one.
 _ABANDONED_SECONDS = 24 * 3600
+_ATTEMPTS = 50
+# What S3 answers to a conditional write that another write has overtaken.
+_OVERTAKEN = (409, 412)
 
 
 def _sync(path: Path) -> None:
@@ -41,7 +46,8 @@ class Storage:
         self._root: str = root.rstrip("/")
         self._local = isinstance(self._fs, LocalFileSystem)
         self._place = self._root if self._local else self._fs.unstrip_protocol(self._root)
-        if "s3" in self._fs.protocol:
+        self._s3 = "s3" in self._fs.protocol
+        if self._s3:
             _limit_waiting(self._fs)
 
     @contextmanager
@@ -74,6 +80,57 @@ class Storage:
                 _sync(folder / "file")
                 (folder / "file").replace(target)
             _sync(target.parent)
+
+    def create(self, name: str, content: bytes) -> bool:
+        """Write a file only if there is none. Return whether it now holds `content`."""
+        return self._swap(name, None, None, content)
+
+    def update(self, name: str, change: Callable[[bytes | None], bytes]) -> bytes:
+        """Compare and set: if another writer came between, `change` is called again on what that one left."""
+        for attempt in range(_ATTEMPTS):
+            # The tag first: should the file change before it is read, the write fails.
+            tag, before = self._tag(name), self.read(name)
+            after = change(before)
+            if after == before or self._swap(name, tag, before, after):
+                return after
+            time.sleep(random.uniform(0, 0.01 * attempt))
+        raise RegistryError(f"cannot write {name} in the registry at {self._place}: others keep changing it")
+
+    def _tag(self, name: str) -> str | None:
+        with self._reaching(f"read {name}"), suppress(FileNotFoundError):
+            return self._fs.info(f"{self._root}/{name}").get("ETag") if self._s3 else None
+        return None
+
+    def _swap(self, name: str, tag: str | None, before: bytes | None, after: bytes) -> bool:
+        with self._reaching(f"write {name}"):
+            if self._s3:
+                return self._put_if(name, {"IfMatch": tag} if tag else {"IfNoneMatch": "*"}, after)
+            with self._alone():
+                if (found := self.read(name)) == before:
+                    self.write(name, after)
+                return found in (before, after)
+
+    def _put_if(self, name: str, condition: dict[str, str], content: bytes) -> bool:
+        try:
+            self._fs.pipe_file(f"{self._root}/{name}", content, **condition)
+        except OSError as error:
+            reply = getattr(error.__cause__, "response", {})
+            if reply.get("ResponseMetadata", {}).get("HTTPStatusCode") not in _OVERTAKEN:
+                raise
+            # The client repeats a write whose reply was lost, and so may have overtaken itself.
+            return self.read(name) == content
+        return True
+
+    @contextmanager
+    def _alone(self) -> Iterator[None]:
+        """Keep other processes out of a folder. The system frees the lock if this one dies."""
+        if not self._local:
+            yield
+            return
+        Path(self._root).mkdir(parents=True, exist_ok=True)
+        with Path(self._root, "lock").open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
 
     def names(self, folder: str) -> list[str]:
         with self._reaching(f"list {folder}"), suppress(FileNotFoundError):

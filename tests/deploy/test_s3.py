@@ -13,6 +13,7 @@ from reelrank.registry import Registry
 from tests.deploy.tools import tool
 from tests.faults.load import RANK, Load
 from tests.harness import Process, Server, event, free_port, publish_variant, run, wait_until
+from tests.service.test_state import check_that_no_change_is_lost
 
 USER, PASSWORD = "tester", "s3cret-password"
 MODELS = "s3://bucket/site"
@@ -99,6 +100,10 @@ def test_a_damaged_or_half_uploaded_bundle_is_refused(registry):
     assert "half" not in registry.versions()
     with pytest.raises(NotFoundError):
         registry.promote("absent")
+
+
+def test_no_change_to_the_state_is_lost(registry):
+    check_that_no_change_is_lost(registry, Registry(MODELS))
 
 
 def test_a_wrong_secret_is_named_and_not_shown(registry, monkeypatch):

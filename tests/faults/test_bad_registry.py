@@ -7,7 +7,8 @@ import subprocess
 import pytest
 
 from reelrank.bundle import files
-from reelrank.registry import Registry, State
+from reelrank.registry import Registry
+from reelrank.state import State
 from tests.faults.load import Load
 from tests.harness import SCRIPTS, Server, environment, publish_variant, run, wait_until
 

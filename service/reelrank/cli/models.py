@@ -13,8 +13,9 @@ from reelrank.errors import StoreError
 from reelrank.options import DEFAULT_HOME, Home, Models, RedisUrl
 
 if TYPE_CHECKING:
-    from reelrank.registry import Registry, State
+    from reelrank.registry import Registry
     from reelrank.serving.overview import VersionSummary
+    from reelrank.state import State
 
 app = typer.Typer(help="Manage versions.", no_args_is_help=True)
 

@@ -12,7 +12,8 @@ from reelrank.engine.query import Instance
 from reelrank.engine.ranking import RankOptions, rank
 from reelrank.errors import NotFoundError, ReelrankError
 from reelrank.features.changes import ItemState
-from reelrank.registry import Registry, State
+from reelrank.registry import Registry
+from reelrank.state import State
 from reelrank.store.records import digest
 
 log = logging.getLogger(__name__)

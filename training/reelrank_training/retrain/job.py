@@ -13,7 +13,8 @@ from rich.console import Console
 from reelrank.archive.log import archive_log
 from reelrank.bundle.manifest import Manifest
 from reelrank.errors import UnavailableError
-from reelrank.registry import Registry, State
+from reelrank.registry import Registry
+from reelrank.state import State
 from reelrank.store.base import Lease, Store
 from reelrank.store.opening import open_store
 from reelrank_training.recipe import Recipe
