@@ -23,6 +23,12 @@ RedisUrl = Annotated[
         "--redis-url", envvar="REELRANK_REDIS_URL", help="Use Redis in place of the embedded store."
     ),
 ]
+TakeOver = Annotated[
+    bool,
+    typer.Option(
+        "--take-over", envvar="REELRANK_TAKE_OVER", help="Use this store even if it is another deployment's."
+    ),
+]
 
 
 def run(app: typer.Typer) -> None:

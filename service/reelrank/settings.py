@@ -24,6 +24,7 @@ class Settings(Limits):
     home: Path = Field(Path(".reelrank"), description="Holds the registry and the embedded store.")
     models: str | None = Field(None, description="Folder or `s3://` URL of the registry, if not in `home`.")
     redis_url: SecretStr | None = Field(None, description="Use this Redis in place of the embedded store.")
+    take_over: bool = Field(False, description="Use the store even if it is another deployment's.")
     host: str = Field("127.0.0.1", description="Address to listen on.")
     port: int = Field(8000, ge=0, le=65535, description="Port to listen on.")
     workers: int = Field(1, ge=1, description="Worker processes; give each a core.")

@@ -138,6 +138,17 @@ class Storage:
             return sorted(path.rstrip("/").rpartition("/")[2] for path in paths)
         return []
 
+    def sizes(self, folder: str) -> dict[str, int]:
+        """Of the files directly in a folder, by name."""
+        with self._reaching(f"list {folder}"), suppress(FileNotFoundError):
+            found = self._fs.ls(f"{self._root}/{folder}", detail=True)
+            return {one["name"].rpartition("/")[2]: one["size"] for one in found if one["type"] == "file"}
+        return {}
+
+    @property
+    def place(self) -> str:
+        return str(self._place)
+
     def remove(self, name: str) -> None:
         with self._reaching(f"remove {name}"), suppress(FileNotFoundError):
             self._fs.rm(f"{self._root}/{name}", recursive=True)

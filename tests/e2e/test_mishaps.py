@@ -34,7 +34,7 @@ def test_another_deployments_home_cannot_take_the_log(home, new_home, redis_serv
         server.send(event("1", "1"))
         refused = run("reelrank", "archive", check=False, home=other, redis_url=redis_server.url)
         assert refused.returncode == 1
-        assert "does not know" in refused.stderr
+        assert str(home) in refused.stderr and str(other) in refused.stderr
         assert "Archived 1 " in run("reelrank", "archive", home=home, redis_url=redis_server.url).stdout
 
 

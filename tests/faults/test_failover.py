@@ -63,9 +63,9 @@ def test_writes_follow_a_planned_failover_while_the_old_master_still_takes_them(
             load.wait_until_healthy()
             group.sentinels[0].command("SENTINEL FAILOVER", MASTER)
             wait_until(lambda: group.replica.is_master)
-            log = f"reelrank:*{{{digest(WRITER)[0]}}}:log"
+            log = f"reelrank:*{{{digest(WRITER)[0]}}}:log:2"
             (key,) = group.replica.command("KEYS", log)
-            length = group.replica.command("XLEN", key)
-            wait_until(lambda: group.replica.command("XLEN", key) > length + 3, seconds=30)
+            length = group.replica.command("LLEN", key)
+            wait_until(lambda: group.replica.command("LLEN", key) > length + 3, seconds=30)
             assert group.masters[0].is_master
     assert_right_or_degraded(load)

@@ -92,13 +92,14 @@ def test_a_refill_that_cannot_read_the_archive_leaves_replies_degraded(home, red
     with Server(home, redis_url=redis_server.url) as server:
         change_things(server)
         run("reelrank", "archive", home=home, redis_url=redis_server.url)
-        (file,) = (home / "models/archive").glob("*.parquet")
+        (file,) = (home / "models/snapshot").glob("events-*.parquet")
         whole = file.read_bytes()
         with Load(server.url) as load:
             load.wait_until_healthy()
             file.write_bytes(whole[:100])
             redis_server.command("FLUSHALL")
             wait_until(lambda: f"{file.name} is corrupt" in server.log)
+            assert f"{file.name} is corrupt" in server.get("/model")["store"]["error"]
             assert all(one.degraded for one in load.next() if one.path in READS)
             file.write_bytes(whole)
             load.wait_until_healthy()

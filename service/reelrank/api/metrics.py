@@ -47,6 +47,7 @@ _probability = Histogram(
     buckets=[tenth / 10 for tenth in range(1, 11)],
     registry=_own,
 )
+_redated = Counter("reelrank_future_events", "Events dated ahead of the clock.", registry=_own)
 _events = Counter("reelrank_events", "Events acknowledged.", ["result"], registry=_own)
 
 
@@ -80,7 +81,8 @@ def count_answer(
             _counter(_unknown, name).inc()
 
 
-def count_events(accepted: int, duplicates: int) -> None:
+def count_events(accepted: int, duplicates: int, redated: int) -> None:
+    _redated.inc(redated)
     _counter(_events, "accepted").inc(accepted)
     _counter(_events, "duplicate").inc(duplicates)
 
@@ -103,7 +105,9 @@ class _State(Collector):
         yield GaugeMetricFamily(
             "reelrank_model_error", "1 if the registry cannot be followed.", bool(versions.error)
         )
-        yield GaugeMetricFamily("reelrank_store_up", "1 if the store answers and is intact.", sync.current)
+        yield GaugeMetricFamily(
+            "reelrank_store_up", "1 if the store is intact and takes writes.", sync.condition == "ok"
+        )
         yield GaugeMetricFamily(
             "reelrank_event_backlog", "Log entries not yet archived.", sync.status.backlog
         )

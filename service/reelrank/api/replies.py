@@ -123,7 +123,7 @@ class FeatureSummary(Struct):
 
 class StoreSummary(Struct):
     kind: str
-    # "ok", "refilling" or "down".
+    # "ok", "refilling", "read-only" or "down".
     condition: str
     backlog: int
     error: str | None
@@ -143,7 +143,7 @@ class ModelReply(Struct):
     canary: str | None
     canary_share: float
     store: StoreSummary
-    # Why the version that the registry names is not the one that serves.
+    # Why the version that the registry names is not the one that serves, or why its archive cannot be read.
     error: str | None
 
 

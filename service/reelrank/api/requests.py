@@ -18,7 +18,7 @@ from reelrank.api.values import (
 )
 from reelrank.engine.ranking import RankOptions
 from reelrank.engine.rules.filter import Range
-from reelrank.store.records import EventType
+from reelrank.events import EventType
 
 
 class Body(BaseModel):

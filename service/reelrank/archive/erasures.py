@@ -1,14 +1,10 @@
 """Who was erased, and when. Names carry it all, so that one listing reads the whole ledger."""
 
 from reelrank.errors import RegistryError
-from reelrank.features.changes import ItemState
 from reelrank.registry import Registry
-from reelrank.store.records import LogEntry, digest
+from reelrank.store.records import Erasures as Erasures
 
 _FOLDER, _FORMAT = "erased", "v1"
-
-# A user's digest -> the time of their latest erasure.
-Erasures = dict[str, float]
 
 
 def record_erasure(registry: Registry, user: str, erased_at: float) -> None:
@@ -26,10 +22,3 @@ def read_erasures(registry: Registry) -> Erasures:
         _, user, time = name.split("-")
         erasures[user] = max(erasures.get(user, 0), float(time))
     return erasures
-
-
-def is_erased(entry: LogEntry, erasures: Erasures) -> bool:
-    """What a user does after their erasure counts again."""
-    if not erasures or isinstance(entry, ItemState):
-        return False
-    return entry.received_at <= erasures.get(digest(entry.user_id), 0)

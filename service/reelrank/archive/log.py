@@ -1,149 +1,200 @@
-"""Move the store's log into Parquet files, and read them back.
+"""Move the store's log into the archive, keep the archive in order, and read it back.
 
 A run that dies between writing a file and trimming the log leaves entries that the next run
-archives again, so readers must ignore repeats. pyarrow is imported late to keep it out of workers.
+archives again, so readers must ignore repeats.
 """
 
 import asyncio
-import io
 import time
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, suppress
 
-import msgspec
+import pyarrow as pa
 
-from reelrank.archive.erasures import Erasures, is_erased, read_erasures
-from reelrank.errors import ConfigError, RegistryError
+from reelrank.archive import snapshot
+from reelrank.archive.contents import (
+    ARCHIVE,
+    INDEX,
+    SNAPSHOT,
+    Contents,
+    DamagedFileError,
+    Index,
+    file_name,
+    newest_number,
+    number_of,
+    parquet_sizes,
+)
+from reelrank.archive.erasures import read_erasures
+from reelrank.archive.ownership import claim_store
+from reelrank.archive.parquet import COLUMNS as COLUMNS
+from reelrank.archive.parquet import SCHEMA, read_table, to_entries, to_table, without_erased, write_table
+from reelrank.errors import UnavailableError
 from reelrank.registry import Registry
-from reelrank.store.base import Store
-from reelrank.store.records import LogEntry
+from reelrank.store.base import Lease, Store
+from reelrank.store.records import Erasures, LogEntry
 
-if TYPE_CHECKING:
-    import pyarrow as pa
-
-_FOLDER = "archive"
-_FORMAT = {b"reelrank.format": b"1"}
-_PURGED = "purged.json"
 _FILE_ENTRIES = 100_000
-_BATCH_ENTRIES = 1000
-COLUMNS = {
-    "kind": "string",
-    "received_at": "float64",
-    "event_id": "string",
-    "user_id": "string",
-    "item_id": "string",
-    "type": "string",
-    "timestamp": "float64",
-    "rating": "float64",
-    "request_id": "string",
-    "title": "string",
-    "withdrawn": "bool",
-    "context": "string",
-    "features": "string",
-}
-# JSON text, since their keys depend on the model's schema.
-_NESTED = ("context", "features")
-
-
-def _write(registry: Registry, name: str, entries: Sequence[LogEntry]) -> None:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    rows = msgspec.to_builtins(entries)
-    for row in rows:
-        row.update({column: msgspec.json.encode(row[column]).decode() for column in _NESTED if column in row})
-    buffer = io.BytesIO()
-    table = pa.Table.from_pylist(rows, pa.schema(COLUMNS.items(), _FORMAT))
-    pq.write_table(table, buffer, compression="zstd", write_page_checksum=True)
-    registry.write(f"{_FOLDER}/{name}", buffer.getvalue())
-
-
-def _table(registry: Registry, name: str) -> "pa.Table":
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    content = pa.BufferReader(registry.read(f"{_FOLDER}/{name}") or b"")
-    try:
-        table = pq.ParquetFile(content, page_checksum_verification=True).read(use_threads=False)
-    except (pa.ArrowException, OSError) as error:
-        raise RegistryError(f"{_FOLDER}/{name} is corrupt: {error}") from error
-    if table.schema.metadata != _FORMAT:
-        raise RegistryError(f"{_FOLDER}/{name} is of a format that this release does not know")
-    return table
-
-
-def _entries(batch: "pa.RecordBatch") -> list[LogEntry]:
-    rows = [
-        {
-            key: msgspec.json.decode(value) if key in _NESTED else value
-            for key, value in row.items()
-            if value is not None
-        }
-        for row in batch.to_pylist()
-    ]
-    return msgspec.convert(rows, list[LogEntry])
-
-
-def _read(registry: Registry, name: str) -> list[LogEntry]:
-    # In batches: a conversion holds the GIL, and a worker that refills has requests to answer.
-    return [entry for batch in _table(registry, name).to_batches(_BATCH_ENTRIES) for entry in _entries(batch)]
-
-
-def _files(registry: Registry) -> list[str]:
-    return [name for name in registry.names(_FOLDER) if name.endswith(".parquet")]
+_LEASE_SECONDS, _POLL_SECONDS = 6, 0.1
 
 
 def archived(registry: Registry, erasures: Erasures) -> Iterator[list[LogEntry]]:
-    """Each file's entries, less the erased ones. Order them by `received_at`, not by place."""
-    for name in _files(registry):
-        yield [entry for entry in _read(registry, name) if not is_erased(entry, erasures)]
+    """The entries, less the erased ones. Order them by `received_at`, not by place."""
+    for name in parquet_sizes(registry, ARCHIVE):
+        yield from to_entries(without_erased(read_table(registry, name), erasures))
 
 
-def archived_tables(registry: Registry) -> Iterator["pa.Table"]:
+def archived_tables(registry: Registry) -> Iterator[pa.Table]:
     """Each file's COLUMNS, for bulk readers. Erased users' entries may still be among them."""
-    return (_table(registry, name) for name in _files(registry))
+    contents = Contents.read(registry)
+    # Where the file that held a profile or an item change is gone, the snapshot still has it.
+    states = [segment.name for segment in contents.index.segments if segment.series == "states"]
+    for name in contents.files + (states if contents.index.pruned else []):
+        yield read_table(registry, name, list(COLUMNS))
 
 
-def _purge(registry: Registry) -> None:
+@asynccontextmanager
+async def _turn(store: Store) -> AsyncIterator[Lease]:
+    """One run at a time changes the archive, and another waits."""
+    while True:
+        lease = Lease(store, "archive", _LEASE_SECONDS)
+        async with lease.tried() as ours:
+            if ours:
+                yield lease
+                return
+        await asyncio.sleep(_POLL_SECONDS)
+
+
+def _write(registry: Registry, name: str, entries: Sequence[LogEntry]) -> int:
+    registry.check_present()
+    table = without_erased(to_table(entries), read_erasures(registry))
+    write_table(registry, name, table)
+    return len(table)
+
+
+async def _move(store: Store, registry: Registry) -> int:
+    started, moved = time.time(), 0
+    newest = newest_number(list(await asyncio.to_thread(parquet_sizes, registry, ARCHIVE)))
+    while (logged := await store.oldest_logged(_FILE_ENTRIES)).places:
+        coming = max(time.time_ns(), newest + 1)
+        # Between the two, so that a copy of the store that knows of the file also has its entries.
+        await store.note_archive(newest, coming)
+        moved += await asyncio.to_thread(_write, registry, file_name(coming), logged.entries)
+        await store.trim(logged.places)
+        newest = coming
+        # Under steady traffic the log is never empty.
+        if logged.entries and all(entry.received_at > started for entry in logged.entries):
+            break
+    return moved
+
+
+def _purge(registry: Registry, contents: Contents) -> bool:
     """Rewrite the files that hold an erased user's entries, if anyone was erased since the last time."""
     erasures = read_erasures(registry)
-    stamp = msgspec.json.encode([len(erasures), max(erasures.values(), default=0)])
-    if not erasures or registry.read(f"{_FOLDER}/{_PURGED}") == stamp:
-        return
-    for name in _files(registry):
-        entries = _read(registry, name)
-        kept = [entry for entry in entries if not is_erased(entry, erasures)]
-        if len(kept) < len(entries):
-            _write(registry, name, kept)
-    registry.write(f"{_FOLDER}/{_PURGED}", stamp)
+    stamp = len(erasures), max(erasures.values(), default=0)
+    if contents.index.purged == stamp:
+        return False
+    for name in contents.names:
+        arrivals = read_table(registry, name, ["user_id", "received_at"])
+        if len(without_erased(arrivals, erasures)) < len(arrivals):
+            write_table(registry, name, without_erased(read_table(registry, name), erasures))
+    contents.index.purged = stamp
+    return True
 
 
-def _check_owner(registry: Registry, served: Sequence[str]) -> None:
-    """Another deployment's --home would move the log to where its servers never look."""
-    registry.check_present()
-    if served and not {*registry.versions(), *registry.state().previous}.intersection(served):
-        raise ConfigError(
-            f"this Redis last served version {served[-1]}, which this registry does not know. Check --home, "
-            "--models and --redis-url; if they are right, start a server with them first"
-        )
+def _save(registry: Registry, index: Index, lease: Lease) -> None:
+    """Write the index, then remove the segments that it does not name."""
+    if lease.lost:
+        raise UnavailableError("another run took over the archive while this one was paused. Run it again")
+    sizes, segments = parquet_sizes(registry, ARCHIVE), parquet_sizes(registry, SNAPSHOT)
+    for segment in index.segments:
+        index.pruned |= any(name not in sizes for name in segment.sources)
+        segment.sources = [name for name in segment.sources if name in sizes]
+    named = {segment.name for segment in index.segments}
+    index.sizes = sizes | {name: size for name, size in segments.items() if name in named}
+    index.write(registry)
+    for name in segments.keys() - named:
+        registry.remove(name)
+
+
+def _tend(registry: Registry, lease: Lease) -> bool:
+    """Return whether anyone was erased since the last time."""
+    contents = Contents.read(registry)
+    contents.check_resized(registry)
+    purged = _purge(registry, contents)
+    snapshot.extend(registry, contents)
+    if contents.names or purged:
+        _save(registry, contents.index, lease)
+    return purged
 
 
 async def archive_log(store: Store, registry: Registry) -> int:
-    """Archive at least all that was logged before the call. Return the number of entries moved.
-
-    Two runs at once lose nothing; they only write some entries twice.
-    """
-    started, moved = time.time(), 0
-    await asyncio.to_thread(_check_owner, registry, await store.served_versions())
-    while logged := await store.oldest_logged(_FILE_ENTRIES):
-        await asyncio.to_thread(registry.check_present)
-        erasures = await asyncio.to_thread(read_erasures, registry)
-        entries = [entry for _, entry in logged if not is_erased(entry, erasures)]
-        await asyncio.to_thread(_write, registry, f"{time.time_ns()}.parquet", entries)
-        await store.trim([place for place, _ in logged])
-        moved += len(entries)
-        # Under steady traffic the log is never empty.
-        if all(entry.received_at > started for _, entry in logged):
-            break
-    await asyncio.to_thread(_purge, registry)
+    """Archive at least all that was logged before the call. Return the number of entries moved."""
+    await claim_store(store, registry)
+    async with _turn(store) as lease:
+        moved = await _move(store, registry)
+        if await asyncio.to_thread(_tend, registry, lease):
+            await store.clear_journal()
     return moved
+
+
+def _delete_old(registry: Registry, days: float, lease: Lease) -> int:
+    _tend(registry, lease)
+    contents = Contents.read(registry)
+    files, index = contents.files, contents.index
+    before = time.time_ns() - days * 24 * 3600 * 1e9
+    newest = file_name(newest_number(files))
+    # Only what the snapshot stands for, which a file that the first release has just written may not be.
+    covered = {name for segment in index.segments for name in segment.sources}
+    old = [name for name in files if name in covered and 0 < number_of(name) < before]
+    if newest in old and not len(read_table(registry, newest, ["kind"])):
+        old.remove(newest)
+    if old:
+        index.pruned = True
+        _save(registry, index, lease)
+        for name in old:
+            if name == newest:
+                # Its name must stay, to show that an old copy of the store is behind.
+                write_table(registry, name, SCHEMA.empty_table())
+            else:
+                registry.remove(name)
+        _save(registry, index, lease)
+    return len(old)
+
+
+async def delete_old(store: Store, registry: Registry, days: float) -> int:
+    """Delete the files that were written more than `days` ago. Return how many."""
+    async with _turn(store) as lease:
+        return await asyncio.to_thread(_delete_old, registry, days, lease)
+
+
+def _is_damaged(registry: Registry, name: str) -> bool:
+    with suppress(DamagedFileError):
+        _ = Index.read(registry) if name == INDEX else read_table(registry, name)
+        return False
+    return True
+
+
+def _set_aside(registry: Registry, name: str) -> None:
+    if (content := registry.read(name)) is not None:
+        registry.write(f"damaged/{name.replace('/', '-')}", content)
+        registry.remove(name)
+
+
+def _set_aside_damaged(registry: Registry, lease: Lease) -> list[str]:
+    # Segments are of no use without their index. The next run makes new ones from the archive.
+    lost = [*parquet_sizes(registry, SNAPSHOT), INDEX] if _is_damaged(registry, INDEX) else []
+    for name in lost:
+        _set_aside(registry, name)
+    contents = Contents.read(registry)
+    if damaged := [name for name in contents.names if _is_damaged(registry, name)]:
+        for name in damaged:
+            _set_aside(registry, name)
+        contents.index.segments = [one for one in contents.index.segments if one.name not in damaged]
+        _save(registry, contents.index, lease)
+    return lost + damaged
+
+
+async def set_aside_damaged(store: Store, registry: Registry) -> list[str]:
+    """Move the files that cannot be read to `damaged/`, and return their names."""
+    async with _turn(store) as lease:
+        return await asyncio.to_thread(_set_aside_damaged, registry, lease)

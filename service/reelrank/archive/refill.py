@@ -1,37 +1,41 @@
-"""Rebuild a new or emptied store from the archive."""
+"""Rebuild a new, emptied or outdated store from the archive."""
 
 import asyncio
-from collections import defaultdict
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from reelrank.archive.erasures import Erasures, read_erasures
-from reelrank.archive.log import archived
-from reelrank.features.changes import ItemState
+from reelrank.archive.contents import Contents
+from reelrank.archive.erasures import read_erasures
 from reelrank.registry import Registry
+from reelrank.store import base
 from reelrank.store.base import Store
-from reelrank.store.records import LiveUser, LogEntry, digest
+from reelrank.store.batches import chunks
+from reelrank.store.records import Erasures, decode_live
 
-_Part = tuple[list[tuple[str, bytes]], list[ItemState]]
-# More objects at once would make the garbage collector pause the worker's requests.
-_PART_ENTRIES = 25_000
+if TYPE_CHECKING:
+    from reelrank.archive.snapshot import Part
 
-
-def _part(entries: list[LogEntry]) -> _Part:
-    changes: dict[str, list[LiveUser]] = defaultdict(list)
-    items = []
-    for entry in entries:
-        if isinstance(entry, ItemState):
-            items.append(entry)
-        elif change := LiveUser.of(entry):
-            changes[entry.user_id].append(change)
-    return [(digest(user_id), LiveUser.union(parts).frame()) for user_id, parts in changes.items()], items
+# Room is left in the feed for the events that have come since the store was emptied.
+_FEED_SHARE = 0.9
 
 
-def _parts(registry: Registry, erasures: Erasures) -> Iterator[_Part]:
-    yield [(user, LiveUser(erased_at=time).frame()) for user, time in erasures.items()], []
-    for entries in archived(registry, erasures):
-        for start in range(0, len(entries), _PART_ENTRIES):
-            yield _part(entries[start : start + _PART_ENTRIES])
+async def missed_erasures(store: Store, erasures: Erasures) -> Erasures:
+    """Those that the store shows no sign of."""
+    missed = {}
+    for users in chunks(erasures):
+        for user, packed in zip(users, (await store.read("", users, ())).live, strict=True):
+            if not packed or decode_live(packed).erased_at < erasures[user]:
+                missed[user] = erasures[user]
+    return missed
+
+
+def _parts(registry: Registry, erasures: Erasures) -> Iterator["Part"]:
+    contents = Contents.read(registry)
+    if contents.names:
+        # Late, so that a worker with nothing to refill is spared pyarrow's memory.
+        from reelrank.archive.snapshot import live_state
+
+        yield from live_state(registry, contents, erasures, int(_FEED_SHARE * base.FEED_EVENTS))
 
 
 async def refill(store: Store, registry: Registry) -> None:
@@ -39,12 +43,15 @@ async def refill(store: Store, registry: Registry) -> None:
     await asyncio.to_thread(registry.check_present)
     await store.begin_refill()
     erasures = await asyncio.to_thread(read_erasures, registry)
+    await store.erase_past(erasures)
     parts = _parts(registry, erasures)
     while part := await asyncio.to_thread(next, parts, None):
-        await store.restore(part[0])
-        await store.put_items(part[1])
+        await store.restore(part.frames)
+        await store.put_items(part.items)
+        await store.restore_feed(part.recent)
     # Someone erased in the meantime may just have been restored.
-    for user, time in (await asyncio.to_thread(read_erasures, registry)).items() - erasures.items():
-        await store.erase(user, time)
+    await store.erase_past(
+        dict((await asyncio.to_thread(read_erasures, registry)).items() - erasures.items())
+    )
     await asyncio.to_thread(registry.check_present)
     await store.finish_refill()

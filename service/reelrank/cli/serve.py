@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from reelrank.options import Home, Models, RedisUrl
+from reelrank.options import Home, Models, RedisUrl, TakeOver
 from reelrank.settings import Settings, read
 
 _DEFAULT = Settings.model_construct()
@@ -29,6 +29,7 @@ def serve(
     workers: Annotated[int, _flag("workers")] = _DEFAULT.workers,
     provider: Annotated[Literal["auto", "cpu", "cuda"], _flag("provider")] = _DEFAULT.provider,
     allow_no_keys: Annotated[bool, _flag("allow_no_keys")] = False,
+    take_over: TakeOver = False,
 ) -> None:
     """Serve the active version, and follow the registry's changes."""
     from reelrank.api import server

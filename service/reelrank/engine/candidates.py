@@ -1,6 +1,7 @@
 """Which items a ranking chooses from."""
 
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from reelrank.engine.catalogue import Mask
 from reelrank.engine.engine import Engine
 from reelrank.engine.graphs import Positions
 from reelrank.engine.index import EXHAUSTIVE_ITEMS, Index
+from reelrank.engine.query import QueryContext
 from reelrank.engine.rules.filter import matching
 
 _SHORTLIST, _SIMILAR_SHORTLIST = 50, 1000
@@ -45,12 +47,19 @@ class Candidates(NamedTuple):
 
 
 def candidates_of(
-    engine: Engine, scorer: Scorer, row: int, seen: Sequence[str], options: RankOptions
+    engine: Engine, scorer: Scorer, row: int, context: QueryContext, options: RankOptions
 ) -> Candidates:
     exclude_seen = options.candidates is None if options.exclude_seen is None else options.exclude_seen
-    excluded = [*options.exclude, *seen] if exclude_seen else options.exclude
+    excluded = [*options.exclude, *context.seen] if exclude_seen else options.exclude
+    earlier = context.earlier if exclude_seen else None
     if options.candidates is None:
-        return Candidates(None, _from_catalogue(engine, scorer, row, options, excluded))
+        barred = engine.catalogue.locate(excluded)
+        barred = np.append(barred, earlier.positions) if earlier else barred
+        return Candidates(None, _from_catalogue(engine, scorer, row, options, barred))
+    if earlier:
+        older = np.isin(engine.catalogue.locate(options.candidates), earlier.positions)
+        unlisted = earlier.unlisted.intersection(options.candidates)
+        excluded = [*excluded, *compress(options.candidates, older), *unlisted]
     return _from_candidates(engine, options, options.candidates, excluded)
 
 
@@ -73,10 +82,10 @@ def _from_candidates(
 
 
 def _from_catalogue(
-    engine: Engine, scorer: Scorer, row: int, options: RankOptions, excluded: Sequence[str]
+    engine: Engine, scorer: Scorer, row: int, options: RankOptions, excluded: Positions
 ) -> Positions:
     catalogue, index = engine.catalogue, None if options.exhaustive else engine.index
-    barred, size = np.append(catalogue.locate(excluded), catalogue.stranger), catalogue.size
+    barred, size = np.append(excluded, catalogue.stranger), catalogue.size
     search = _Search(engine, index, scorer, row, options) if index else None
     if search and not options.filter and len(barred) < _MOST_OVERFETCHED:
         # No mask, since making one costs as much as the catalogue is large.

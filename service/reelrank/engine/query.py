@@ -15,12 +15,21 @@ from reelrank.features.schema import Value
 Overrides = Mapping[str, Value | None]
 
 
+class Earlier(NamedTuple):
+    """The items of a long history's older entries, which no request reads one by one."""
+
+    positions: Positions
+    # Those that are not in the catalogue.
+    unlisted: frozenset[str]
+
+
 class QueryContext(NamedTuple):
     # One per field of the layout's query side.
     values: list[Value | None]
     # What the model may see: nothing from the request's own time or later.
     history: History
     seen: list[str]
+    earlier: Earlier | None = None
 
 
 class Instance(NamedTuple):

@@ -68,7 +68,7 @@ def rank_all(
     queries = [engine.query(context, vocabulary) for context, _ in jobs]
     mixes = [_mix(engine, *job) for job in jobs]
     scorer = Scorer(engine.signals, engine.queries(queries), mixes)
-    pools = [candidates_of(engine, scorer, row, job[0].seen, job[1]) for row, job in enumerate(jobs)]
+    pools = [candidates_of(engine, scorer, row, *job) for row, job in enumerate(jobs)]
     rankings = [Ranking([], query.encoded.unknown) for query in queries]
     groups = defaultdict(list)
     for row, pool in enumerate(pools):

@@ -1,4 +1,4 @@
-"""What the service is told about items. A stored format: add fields with defaults, never reorder."""
+"""What every worker is told about items. Stored formats: add fields with defaults, never reorder."""
 
 from msgspec import Struct, field
 
@@ -13,3 +13,14 @@ class ItemState(Struct, tag_field="kind", tag="item", gc=False):
     title: str | None = None
     features: Values = field(default_factory=dict)
     withdrawn: bool = False
+
+
+class RecentEvent(Struct, array_like=True, gc=False):
+    """An event as the feed holds it, for the items' live counts. `user` is a digest of the id."""
+
+    user: str
+    item_id: str
+    type: str
+    rating: float | None
+    timestamp: float
+    received_at: float

@@ -1,6 +1,7 @@
 """The use cases that only read: predict, rank, explain, and look things up."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -86,8 +87,10 @@ class Reader:
         for engine in {engine for engine, _ in jobs}:
             own = {at: job for at, (wanted, job) in enumerate(jobs) if wanted is engine}
             started = time.perf_counter()
+            requests = [request for request, _ in own.values() if request.user_id]
+            as_of = min((one.timestamp for one in requests if one.timestamp is not None), default=math.inf)
             found = await self._users.fetch(
-                engine, list({request.user_id for request, _ in own.values() if request.user_id}), ()
+                engine, list({one.user_id for one in requests if one.user_id}), (), as_of
             )
             inputs, needed = await self._run(heavy, partial(task.prepare, engine, own.values(), found))
             rows = (await self._users.fetch(engine, (), needed)).rows
@@ -158,7 +161,7 @@ class Reader:
 
     async def user(self, user_id: str) -> User:
         engine = self._versions.deployment.serving([user_id])
-        found = await self._users.fetch(engine, [user_id], ())
+        found = await self._users.fetch(engine, [user_id], (), as_of=-math.inf)
         if found.degraded:
             raise StoreError("the store is down or refilling, so this user's record would be incomplete")
         record = found.users[user_id]

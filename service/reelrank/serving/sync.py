@@ -2,53 +2,98 @@
 
 import asyncio
 import logging
+import time
+from contextlib import suppress
 
+from reelrank.archive.contents import Contents
 from reelrank.archive.erasures import read_erasures
-from reelrank.archive.refill import refill
-from reelrank.errors import StoreError
+from reelrank.archive.refill import missed_erasures, refill
+from reelrank.engine.engine import Engine
+from reelrank.errors import RegistryError, StoreError
 from reelrank.registry import Registry
 from reelrank.serving.deployment import Versions
-from reelrank.store.base import Lease, Status, Store
+from reelrank.store.base import Lease, Owner, Status, Store
+from reelrank.store.records import Erasures
 
 log = logging.getLogger(__name__)
 
 _ITEM_PAGE = 250
 _LEASE_SECONDS = 4
+_REVIEW_SECONDS, _RETRY_SECONDS = 30, 1
+
+
+def _erased_since_fit(engine: Engine, erasures: Erasures) -> set[str]:
+    """Of a user erased before the fit, the version holds only what they did afterwards."""
+    return {user for user, erased_at in erasures.items() if erased_at >= engine.manifest.as_of}
 
 
 class StoreSync:
-    def __init__(self, store: Store, registry: Registry, versions: Versions) -> None:
-        self._store, self._registry, self._versions = store, registry, versions
+    def __init__(self, store: Store, registry: Registry, versions: Versions, owner: Owner | None) -> None:
+        self._store, self._registry, self._versions, self._owner = store, registry, versions, owner
         self.status = Status(intact=False, epoch=None, backlog=0)
-        self.error: str | None = None
         # Whether this worker's catalogue is up to date with an intact store.
         self.current = False
+        # Why the archive cannot be read in full.
+        self.archive_error: str | None = None
+        self._outage: str | None = None
         self._revision = 0
+        self._watching = asyncio.Lock()
+        # The store may be an old copy of itself until each reason for doubt has been followed by a review.
+        self._doubts, self._reviewed = 1, 0
+        self._review_at, self._erasures_due = 0.0, False
+
+    @property
+    def error(self) -> str | None:
+        return self._outage or self.status.refusal or self.archive_error
 
     @property
     def condition(self) -> str:
-        return "down" if self.error else "ok" if self.current else "refilling"
+        if self._outage:
+            return "down"
+        return "read-only" if self.status.refusal else "ok" if self.current else "refilling"
 
     def _in_use(self) -> list[str]:
         return [engine.version for engine in self._versions.deployment.engines]
 
+    def check_owner(self) -> None:
+        """What is written to another deployment's store would end in its archive."""
+        owner = self.status.owner
+        if owner and self._owner and owner.id != self._owner.id:
+            raise StoreError(f"the deployment at {owner.registry} has taken this store over")
+
     async def watch(self) -> None:
-        try:
-            status = await self._store.status(self._in_use())
-            self.current &= status.intact
-            if status.epoch != self.status.epoch:
-                # The store began anew, and this worker may remember changes that the archive lacks.
-                await self._store.put_items(list(self._versions.items.values()))
-                self._revision = 0
-            await self.follow_items()
-        except StoreError as error:
-            if not self.error:
-                log.error("the store is down, so replies are degraded: %s", error)
-            self.error, self.current = str(error), False
-            return
-        if self.error:
-            log.info("the store is back")
-        self.status, self.error, self.current = status, None, status.intact
+        async with self._watching:
+            try:
+                await self._watch()
+            except StoreError as error:
+                if not self._outage:
+                    log.error("the store is down, so replies are degraded: %s", error)
+                self._outage, self.current = str(error), False
+                self._doubts += 1
+                return
+            if self._outage:
+                log.info("the store is back")
+            self._outage = None
+
+    async def _watch(self) -> None:
+        reviewed = self._reviewed
+        status = await self._store.status(self._in_use())
+        self._doubts += status.progress < self.status.progress
+        sound = status.intact and reviewed == self._doubts
+        self.current &= sound
+        if status.refusal and not self.status.refusal:
+            log.error("the store takes no writes: %s", status.refusal)
+        epoch, self.status = self.status.epoch, status._replace(epoch=self.status.epoch)
+        self.check_owner()
+        if self._owner and not status.owner:
+            with suppress(StoreError):
+                await self._store.claim(self._owner)
+        if status.epoch != epoch:
+            # The store began anew, and this worker may remember changes that the archive lacks.
+            await self._store.put_items(list(self._versions.items.values()))
+            self._revision, self._review_at = 0, 0
+        await self.follow_items()
+        self.status, self.current = status, sound
 
     async def follow_items(self) -> None:
         while True:
@@ -58,27 +103,68 @@ class StoreSync:
                 return
             await asyncio.sleep(0)
 
-    async def mend(self) -> None:
-        """Refill what the store lacks. One worker does it for all."""
-        if self.error or self.status.intact:
-            return
+    async def _review(self) -> None:
+        """Hold the store against the registry, which it is behind if it was started from an old copy."""
+        self._review_at = time.monotonic() + _REVIEW_SECONDS
+        newest, damage = await asyncio.to_thread(Contents.review, self._registry)
+        await self._store.note_archive(newest, newest)
+        if self._erasures_due:
+            erasures = await asyncio.to_thread(read_erasures, self._registry)
+            await self._store.erase_past(await missed_erasures(self._store, erasures))
+            await self._drop_erased(erasures)
+            self._erasures_due = False
+        if damage and damage != self.archive_error:
+            log.error("%s", damage)
+        # A refill's failure stands until the store is whole.
+        if damage or self.status.intact:
+            self.archive_error = damage
+
+    async def _drop_erased(self, erasures: Erasures) -> None:
+        for engine in self._versions.deployment.engines:
+            await self._store.drop_trained(engine.version, _erased_since_fit(engine, erasures))
+
+    async def _refill(self) -> None:
         async with Lease(self._store, "refill", _LEASE_SECONDS).tried() as ours:
             if ours and not (await self._store.status([])).intact:
                 await refill(self._store, self._registry)
-                log.info("filled the empty store from the archive")
+                log.info("filled the store from the archive")
+                await self.watch()
+
+    async def mend(self) -> None:
+        """Give the store what it lacks. One worker refills it for all."""
+        if self._outage:
+            return
+        doubts = self._doubts
+        try:
+            if doubts != self._reviewed or time.monotonic() > self._review_at:
+                self._erasures_due |= doubts != self._reviewed
+                await self._review()
+                self._reviewed = doubts
+                await self.watch()
+            if not self.status.intact:
+                await self._refill()
+        except RegistryError as error:
+            # Without the registry, a store that looks intact has the benefit of the doubt for now.
+            self.archive_error, self._reviewed = str(error), doubts
+            self._review_at = time.monotonic()
+            await asyncio.sleep(_RETRY_SECONDS)
+            raise
 
     async def copy_versions(self) -> None:
         """Until a copy is complete, requests read the same entries from the bundle."""
         for engine in self._versions.deployment.engines:
-            if self.error or engine.version not in self.status.missing:
+            if self._outage or self.status.refusal or engine.version not in self.status.missing:
                 continue
             async with Lease(self._store, f"copy:{engine.version}", _LEASE_SECONDS).tried() as ours:
                 if ours and (await self._store.status([engine.version])).missing:
-                    erasures = await asyncio.to_thread(read_erasures, self._registry)
-                    # Of a user erased before the fit, the version holds only what they did afterwards.
-                    erased = {user for user, time in erasures.items() if time >= engine.manifest.as_of}
-                    await self._store.load_version(engine.version, engine.tables, erased)
+                    before = await asyncio.to_thread(read_erasures, self._registry)
+                    await self._store.load_version(
+                        engine.version, engine.tables, _erased_since_fit(engine, before)
+                    )
+                    # Someone erased in the meantime may just have been copied.
+                    after = await asyncio.to_thread(read_erasures, self._registry)
+                    await self._drop_erased(dict(after.items() - before.items()))
 
     async def tidy(self) -> None:
-        if not self.error:
+        if not self._outage:
             await self._store.tidy(self._in_use(), self._versions.state.serving)

@@ -63,6 +63,8 @@ def _context(engine: Engine, request: UserRequest, found: Found) -> QueryContext
     user = schema.parse("user", request.user) if request.user else None
     context = schema.parse("context", request.context) if request.context else None
     known = query_context(engine.layout, record, user, context, request.timestamp)
+    if earlier := found.earlier.get(request.user_id or ""):
+        known = known._replace(earlier=earlier)
     if not request.history:
         return known
     try:

@@ -1,16 +1,24 @@
 """Fetch users and vocabulary entries for a request."""
 
-from collections.abc import Collection, Iterable, Sequence
+import math
+from bisect import bisect_left
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
+import numpy as np
+from msgspec import msgpack
+from msgspec.structs import replace
+
 from reelrank.bundle.tables import UserRecord, decode_user
 from reelrank.engine.engine import Engine
+from reelrank.engine.query import Earlier
 from reelrank.errors import StoreError
 from reelrank.store.base import Reading, Store
-from reelrank.store.records import decode_live, digest
+from reelrank.store.records import RECENT_ENTRIES, LiveUser, cut, decode_live, digest
 
 _CACHED_TOKENS = 100_000
+_CACHED_PAST_BYTES, _BYTES_PER_ID = 64 * 2**20, 100
 
 Rows = dict[str, int | None]
 
@@ -21,14 +29,57 @@ class Found(NamedTuple):
     rows: Rows
     # Whether what the store was told about these users may be missing.
     degraded: bool
+    # For the users whose record holds only the newest part of their history.
+    earlier: dict[str, Earlier]
 
 
-def combine(engine: Engine, trained: bytes | None, live: bytes | None) -> UserRecord | None:
+class _Past(NamedTuple):
+    """What is older than a long history's newest entries. It stays the same while its stamp does."""
+
+    stamp: tuple[float, float, int]
+    # The trained record, less that part.
+    trained: bytes | None
+    earlier: Earlier
+
+
+class _Cache:
+    """Of one version. Its vocabulary never changes, so that needs a bound and no invalidation."""
+
+    def __init__(self) -> None:
+        self.rows: Rows = {}
+        self.pasts: dict[str, _Past] = {}
+        self._past_bytes = 0
+
+    def keep(self, user_id: str, past: _Past) -> None:
+        if self._past_bytes > _CACHED_PAST_BYTES:
+            self.pasts, self._past_bytes = {}, 0
+        self.pasts[user_id] = past
+        positions, unlisted = past.earlier
+        self._past_bytes += len(past.trained or b"") + positions.nbytes + _BYTES_PER_ID * (len(unlisted) + 5)
+
+
+def _stamp(engine: Engine, changes: LiveUser | None) -> tuple[float, float, int]:
+    split_at, erased_at = (changes.split_at, changes.erased_at) if changes else (0, 0)
+    return split_at, erased_at, engine.catalogue.size
+
+
+def _past(engine: Engine, trained: bytes | None, changes: LiveUser | None, whole: UserRecord) -> _Past:
+    older, newest = cut(whole.history, -RECENT_ENTRIES)
+    if trained and newest:
+        record = decode_user(trained)
+        start = max(bisect_left(record.history.times, newest.times[0]), len(record.history) - RECENT_ENTRIES)
+        trained = msgpack.encode(replace(record, history=cut(record.history, start)[1]))
+    items, listed = set(older.items), engine.catalogue.positions
+    positions = np.array([listed[item_id] for item_id in items if item_id in listed], np.int64)
+    unlisted = frozenset(item_id for item_id in items if item_id not in listed)
+    return _Past(_stamp(engine, changes), trained, Earlier(positions, unlisted))
+
+
+def combine(engine: Engine, trained: bytes | None, changes: LiveUser | None) -> UserRecord | None:
     """A user as the version knows them, brought up to date."""
     record = decode_user(trained) if trained else None
-    if not live:
+    if changes is None:
         return record
-    changes = decode_live(live)
     if changes.erased_at >= engine.manifest.as_of:
         record = None
     if record is None and changes.features is None and not changes.history:
@@ -43,30 +94,61 @@ def combine(engine: Engine, trained: bytes | None, live: bytes | None) -> UserRe
 class UserLoader:
     def __init__(self, store: Store) -> None:
         self._store = store
-        # A version's vocabulary never changes, so its cache needs a bound and no invalidation.
-        self._caches: WeakKeyDictionary[Engine, Rows] = WeakKeyDictionary()
+        self._caches: WeakKeyDictionary[Engine, _Cache] = WeakKeyDictionary()
 
-    async def fetch(self, engine: Engine, user_ids: Sequence[str], tokens: Collection[str]) -> Found:
-        """At most one round trip. What the store lacks of the version comes from its bundle."""
+    async def fetch(
+        self, engine: Engine, user_ids: Sequence[str], tokens: Collection[str], as_of: float = math.inf
+    ) -> Found:
+        """One round trip, and another for a long history that this worker has not met as it now is.
+
+        What the store lacks of the version comes from its bundle. A history is whole if `as_of` lies in it.
+        """
         cache = self._caches.get(engine)
-        if cache is None or len(cache) > _CACHED_TOKENS:
-            cache = self._caches[engine] = {}
-        missing = [token for token in tokens if token not in cache]
+        if cache is None or len(cache.rows) > _CACHED_TOKENS:
+            cache = self._caches[engine] = _Cache()
+        missing = [token for token in tokens if token not in cache.rows]
+        found = Found({}, cache.rows, False, {})
         if not user_ids and not missing:
-            return Found({}, cache, False)
+            return found
         try:
             reading = await self._store.read(engine.version, list(map(digest, user_ids)), missing)
         except StoreError:
             reading = Reading([None] * len(user_ids), intact=not user_ids)
         if missing:
-            cache.update(
+            cache.rows.update(
                 engine.tables.rows(missing)
                 if reading.rows is None
                 else zip(missing, reading.rows, strict=True)
             )
-        trained: Iterable[bytes | None] = (
-            map(engine.tables.packed_user, user_ids) if reading.trained is None else reading.trained
-        )
-        parts = zip(user_ids, trained, reading.live, strict=True)
-        users = {user_id: combine(engine, record, live) for user_id, record, live in parts}
-        return Found(users, cache, not reading.intact)
+        intact = reading.intact
+        for at, (user_id, live) in enumerate(zip(user_ids, reading.live, strict=True)):
+            changes, past = decode_live(live) if live else None, cache.pasts.get(user_id)
+            if past and past.stamp == _stamp(engine, changes):
+                trained, found.earlier[user_id] = past.trained, past.earlier
+            else:
+                trained = (
+                    engine.tables.packed_user(user_id) if reading.trained is None else reading.trained[at]
+                )
+            record = found.users[user_id] = combine(engine, trained, changes)
+            long = record is not None and len(record.history) >= RECENT_ENTRIES
+            if record and long and (user_id not in found.earlier or as_of <= record.history.times[-1]):
+                try:
+                    found.users[user_id] = await self._whole(engine, cache, user_id, changes)
+                    found.earlier.pop(user_id, None)
+                except StoreError:
+                    intact = False
+        return found if intact else found._replace(degraded=True)
+
+    async def _whole(
+        self, engine: Engine, cache: _Cache, user_id: str, changes: LiveUser | None
+    ) -> UserRecord | None:
+        if changes and changes.split_at:
+            packed = await self._store.read_whole(digest(user_id))
+            if not packed:
+                raise StoreError("the store has just been emptied")
+            changes = decode_live(packed)
+        trained = engine.tables.packed_user(user_id)
+        record = combine(engine, trained, changes)
+        if record:
+            cache.keep(user_id, _past(engine, trained, changes, record))
+        return record

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, closing
 from typing import NamedTuple
 
+from reelrank.archive.ownership import claim_store
 from reelrank.errors import ReelrankError
 from reelrank.registry import Registry
 from reelrank.serving.deployment import Versions
@@ -56,8 +57,8 @@ async def running(settings: Settings) -> AsyncIterator[Worker]:
     await versions.start()
     redis_url = settings.redis_url.get_secret_value() if settings.redis_url else None
     async with open_store(settings.home, redis_url, settings.store_timeout) as store:
-        await store.status([])
-        sync = StoreSync(store, registry, versions)
+        owner = await claim_store(store, registry, serving=True, take_over=settings.take_over)
+        sync = StoreSync(store, registry, versions, owner)
         await sync.watch()
         duties = {
             sync.watch: 0.25,

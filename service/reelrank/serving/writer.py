@@ -4,22 +4,25 @@ import asyncio
 import secrets
 import time
 from collections.abc import Mapping, Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from msgspec.structs import replace
 
 from reelrank.archive.erasures import record_erasure
 from reelrank.engine.catalogue import Item
 from reelrank.errors import InputError, NotFoundError
+from reelrank.events import check_event, enters_history, is_click
 from reelrank.features.changes import ItemState
 from reelrank.features.schema import Schema, Side, Values
 from reelrank.registry import Registry
 from reelrank.serving.deployment import Versions
 from reelrank.serving.sync import StoreSync
 from reelrank.store.base import CLICK, IMPRESSION, OTHER, Store, Write
-from reelrank.store.records import Event, EventType, Profile, digest
+from reelrank.store.records import Event, Profile, digest
 
 _TICK = 1e-6
+# Clocks differ by less than this. An event from further ahead would stay the user's newest until its time.
+_AHEAD_SECONDS = 300
 
 
 def request_id(version: str, unique: str) -> str:
@@ -33,13 +36,21 @@ class ReportedEvent(Protocol):
     event_id: str | None
     user_id: str
     item_id: str
-    type: EventType
     rating: float | None
     timestamp: float | None
     request_id: str | None
 
     @property
+    def type(self) -> str: ...
+    @property
     def context(self) -> Mapping[str, object] | None: ...
+
+
+class Recorded(NamedTuple):
+    # Events that were not duplicates.
+    accepted: int
+    # Events that were dated ahead, and got the time of their arrival instead.
+    redated: int
 
 
 def _values(schema: Schema, side: Side, raw: Mapping[str, object]) -> Values:
@@ -61,27 +72,28 @@ class Writer:
         return self._last
 
     def _write(self, report: ReportedEvent, schema: Schema, counted: set[str]) -> Write:
-        if (report.type == "rating") != (report.rating is not None):
-            raise InputError("rating", 'must be given when `type` is "rating", and only then')
-        now = self._now()
+        check_event(schema, report.type, report.rating)
+        now, stated = self._now(), report.timestamp
         event = Event(
             event_id=report.event_id or secrets.token_hex(16),
             received_at=now,
             user_id=report.user_id,
             item_id=report.item_id,
             type=report.type,
-            timestamp=now if report.timestamp is None else report.timestamp,
-            rating=schema.checked_rating(report.rating),
-            context=_values(schema, "context", report.context or {}),
+            timestamp=now if stated is None or stated > now + _AHEAD_SECONDS else stated,
+            rating=report.rating,
+            context=_values(schema, "context", report.context) if report.context else {},
             request_id=report.request_id,
         )
         version = (report.request_id or "").rpartition(".")[0]
-        clicked = event.type == "click" or (event.rating is not None and schema.is_click(event.rating))
+        clicked = is_click(schema, event.type, event.rating)
         outcome = CLICK if clicked else IMPRESSION if event.type == "impression" else OTHER
-        return Write(event, report.event_id is not None, (version, outcome) if version in counted else None)
+        about = (version, outcome) if version in counted else None
+        return Write(event, report.event_id is not None, about, feeds=enters_history(event.type))
 
-    async def record(self, reports: Sequence[ReportedEvent]) -> int:
-        """Check every event before storing any. Return how many were not duplicates."""
+    async def record(self, reports: Sequence[ReportedEvent]) -> Recorded:
+        """Check every event before storing any."""
+        self._sync.check_owner()
         state, schema = self._versions.state, self._schema
         counted = {*state.serving, *state.previous, self._versions.deployment.active.version}
         writes: list[Write] = []
@@ -92,22 +104,29 @@ class Writer:
                 raise error.inside(f"events.{at}") from None
             if at % 500 == 499:
                 await asyncio.sleep(0)
-        return await self._store.append(writes)
+        redated = sum(
+            report.timestamp is not None and report.timestamp > write.entry.received_at + _AHEAD_SECONDS
+            for report, write in zip(reports, writes, strict=True)
+        )
+        return Recorded(await self._store.append(writes), redated)
 
     async def put_user(self, user_id: str, raw: Mapping[str, object]) -> Values:
         features = _values(self._schema, "user", raw)
+        self._sync.check_owner()
         await self._store.append([Write(Profile(self._now(), user_id, features))])
         return features
 
     async def erase_user(self, user_id: str) -> None:
         # With the store down, nothing is begun.
         await self._store.status([])
+        self._sync.check_owner()
         user, now = digest(user_id), self._now()
         # The registry first: its record is what holds if the store is lost.
         await asyncio.to_thread(record_erasure, self._registry, user, now)
         await self._store.erase(user, now)
 
     async def _change_item(self, state: ItemState) -> None:
+        self._sync.check_owner()
         if earlier := self._versions.items.get(state.item_id):
             # The newest change wins, even if an earlier writer's clock ran ahead.
             state = replace(state, received_at=max(state.received_at, earlier.received_at + _TICK))

@@ -1,18 +1,27 @@
 """The one interface behind which Redis and the embedded store answer alike."""
 
 import asyncio
+import math
 import secrets
 import time
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Collection, Sequence
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from reelrank.bundle.tables import Tables
 from reelrank.errors import StoreError
-from reelrank.features.changes import ItemState
-from reelrank.store.records import Event, LogEntry, Profile, digest
+from reelrank.features.changes import ItemState, RecentEvent
+from reelrank.store.batches import Scrub, pack
+from reelrank.store.records import STORE_FORMAT, Erasures, Event, LiveUser, LogEntry, Profile, digest
 
+# Positions in the feed and in the log, which only the store that gave them can read.
+Cursor = tuple[int, ...]
+Place = tuple[str | bytes | int, ...]
+
+FEED_EVENTS = 500_000
 # How long an event id is remembered, and a shown item waits for its click.
 MEMORY_SECONDS = 7 * 24 * 3600
 
@@ -20,21 +29,35 @@ MEMORY_SECONDS = 7 * 24 * 3600
 IMPRESSION, CLICK, OTHER = "impression", "click", "other"
 
 
-class Write(NamedTuple):
+class Write(Struct, gc=False):
     entry: Event | Profile
     # Whether the client chose the event's id, and so may send it again.
     repeatable: bool = False
     # The version whose reply the event is about, and IMPRESSION, CLICK or OTHER.
     outcome: tuple[str, str] | None = None
+    # Whether the event also goes to the feed of recent events.
+    feeds: bool = False
+    # Amounts to add to named totals, in the same step, unless the event is a duplicate.
+    tallies: Mapping[str, float] | None = None
 
     @property
-    def event_key(self) -> str | None:
-        return digest(self.entry.event_id) if self.repeatable and isinstance(self.entry, Event) else None
+    def event_key(self) -> str:
+        assert isinstance(self.entry, Event)
+        return digest(self.entry.event_id)
 
     @property
     def shown_key(self) -> str:
         assert isinstance(self.entry, Event)
         return digest(repr((self.entry.user_id, self.entry.request_id, self.entry.item_id)))
+
+    def packed(self, user: str) -> tuple[bytes, bytes, bytes]:
+        """What it adds to the log, to its user and to the feed. The last two may be empty."""
+        entry, change, recent = self.entry, LiveUser.of(self.entry), b""
+        if self.feeds and isinstance(entry, Event):
+            recent = pack(
+                RecentEvent(user, entry.item_id, entry.type, entry.rating, entry.timestamp, entry.received_at)
+            )
+        return pack(entry), change.frame() if change else b"", recent
 
 
 class Reading(NamedTuple):
@@ -47,6 +70,15 @@ class Reading(NamedTuple):
     rows: Sequence[int | None] | None = None
 
 
+class Owner(Struct, frozen=True):
+    """The deployment whose events a store holds. A stored format."""
+
+    id: str
+    # Where its registry was when it claimed the store, for messages.
+    registry: str
+    format_version: int = STORE_FORMAT
+
+
 class Status(NamedTuple):
     intact: bool
     # Another value after every refill.
@@ -54,29 +86,64 @@ class Status(NamedTuple):
     backlog: int
     # Versions asked about that the store should hold a copy of, and does not.
     missing: Sequence[str] = ()
+    # Why the store takes no writes, although it can be read.
+    refusal: str | None = None
+    owner: Owner | None = None
+    # Rises with archiving and erasures, so it falls only when the store goes back in time.
+    progress: int = 0
 
 
 class Logged(NamedTuple):
-    place: str
-    entry: LogEntry
+    entries: list[LogEntry]
+    # What `trim` needs to remove exactly these. Empty only if the log is.
+    places: Sequence[Place]
 
 
 class Store(ABC):
     """Users are keyed by `digest(user_id)`. Every method raises StoreError if the store fails."""
 
     name: str
+    # Where it is, without any password.
+    address: str
 
     @abstractmethod
     async def read(self, version: str, users: Sequence[str], tokens: Sequence[str]) -> Reading:
         """All that a request needs, in one round trip."""
 
     @abstractmethod
-    async def append(self, writes: Sequence[Write]) -> int:
-        """Log each entry and apply it to its user, as one step. Return how many were not duplicates."""
+    async def read_whole(self, user: str) -> bytes:
+        """A user's frames, with those that were set aside."""
 
     @abstractmethod
+    async def append(self, writes: Sequence[Write]) -> int:
+        """Log each entry and apply it to its user, as one step. Return how many were not duplicates.
+
+        An entry that was received before its user's erasure, and comes only now, is dropped.
+        """
+
+    @abstractmethod
+    async def recent_events(self, cursor: Cursor | None, limit: int) -> tuple[list[RecentEvent], Cursor]:
+        """About `limit` events of the feed, and the cursor to go on from. None only if nothing is new.
+
+        Events come in no order, and may come again.
+        """
+
+    @abstractmethod
+    async def _erase(self, erasures: Erasures, scrub: Scrub) -> None:
+        """Leave of each user only the time of the erasure, then scrub the log and the feed."""
+
     async def erase(self, user: str, erased_at: float) -> None:
-        """Remove a user's state and log entries, leaving only the time of the erasure."""
+        """Remove all that the store holds of a user, even what a clock that runs ahead has stamped."""
+        await self._erase({user: erased_at}, Scrub({user: math.inf}))
+        for version in await self.served_versions():
+            await self.drop_trained(version, [user])
+
+    async def erase_past(self, erasures: Erasures) -> None:
+        """Carry out erasures late. What the log holds of these users from after them stays."""
+        if erasures:
+            scrub = Scrub(erasures)
+            await self._erase(erasures, scrub)
+            await self.restore(scrub.later_frames)
 
     @abstractmethod
     async def put_items(self, states: Sequence[ItemState]) -> None:
@@ -87,16 +154,33 @@ class Store(ABC):
         """Items changed since a revision, and the revision to ask from next."""
 
     @abstractmethod
-    async def oldest_logged(self, limit: int) -> list[Logged]:
-        """Up to about `limit` entries of the log; none only if it is empty."""
+    async def oldest_logged(self, limit: int) -> Logged:
+        """Up to about `limit` entries of the log."""
 
     @abstractmethod
-    async def trim(self, places: Sequence[str]) -> None:
-        """Remove exactly these entries from the log."""
+    async def trim(self, places: Sequence[Place]) -> None:
+        """Remove from the log what `oldest_logged` gave, and nothing else."""
+
+    @abstractmethod
+    async def note_archive(self, newest: int, coming: int) -> None:
+        """Note the number of the archive file that is about to be written.
+
+        A store that was never told of the `newest` one is an old copy, and stops being intact.
+        """
+
+    @abstractmethod
+    async def claim(self, owner: Owner, force: bool = False) -> Owner:
+        """Make this the owner if there is none, or by force. Return the owner."""
 
     @abstractmethod
     async def outcomes(self) -> dict[str, dict[str, int]]:
         """By version: items "shown", and how many of them had an "impression" and a "click"."""
+
+    @abstractmethod
+    async def tallies(self) -> dict[str, float]: ...
+
+    @abstractmethod
+    async def drop_tallies(self, names: Collection[str]) -> None: ...
 
     @abstractmethod
     async def status(self, versions: Sequence[str]) -> Status: ...
@@ -107,6 +191,9 @@ class Store(ABC):
     @abstractmethod
     async def restore(self, frames: Sequence[tuple[str, bytes]]) -> None:
         """Add frames to users, without logging them."""
+
+    @abstractmethod
+    async def restore_feed(self, events: Sequence[RecentEvent]) -> None: ...
 
     @abstractmethod
     async def finish_refill(self) -> None:
@@ -122,6 +209,14 @@ class Store(ABC):
     @abstractmethod
     async def load_version(self, version: str, tables: Tables, erased: Collection[str]) -> None:
         """Copy a version's vocabulary and users, but for the erased ones."""
+
+    @abstractmethod
+    async def drop_trained(self, version: str, users: Collection[str]) -> None:
+        """Remove users from a version's copy."""
+
+    @abstractmethod
+    async def clear_journal(self) -> None:
+        """Rid the store's own journal, on disk, of what has been deleted."""
 
     @abstractmethod
     async def tidy(self, in_use: Sequence[str], wanted: Sequence[str]) -> None:
@@ -141,23 +236,24 @@ class Lease:
     def __init__(self, store: Store, name: str, seconds: float) -> None:
         self._store, self._name, self._seconds = store, name, seconds
         self._holder = secrets.token_hex(8)
-        self._lost = False
+        # Whether another has taken it.
+        self.lost = False
         self._expires = 0.0
 
     @property
     def held(self) -> bool:
         """Check this before a step that only one holder may take."""
-        return not self._lost and time.monotonic() < self._expires
+        return not self.lost and time.monotonic() < self._expires
 
     async def _renew(self) -> None:
         asked = time.monotonic()
         if await self._store.acquire(self._name, self._holder, self._seconds):
             self._expires = asked + self._seconds
         else:
-            self._lost = True
+            self.lost = True
 
     async def _keep(self) -> None:
-        while not self._lost:
+        while not self.lost:
             await asyncio.sleep(self._seconds / 4)
             with suppress(StoreError):
                 await self._renew()
@@ -168,7 +264,7 @@ class Lease:
         await self._renew()
         keeper = asyncio.create_task(self._keep())
         try:
-            yield not self._lost
+            yield not self.lost
         finally:
             keeper.cancel()
             with suppress(StoreError):

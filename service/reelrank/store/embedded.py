@@ -14,28 +14,38 @@ from msgspec import msgpack
 
 from reelrank.bundle.tables import Tables
 from reelrank.errors import StoreError
-from reelrank.features.changes import ItemState
-from reelrank.store.base import MEMORY_SECONDS, OTHER, Logged, Reading, Status, Store, Write
-from reelrank.store.records import STORE_FORMAT, LiveUser, decode_entry, decode_item, decode_live, digest
+from reelrank.features.changes import ItemState, RecentEvent
+from reelrank.store import base
+from reelrank.store.base import OTHER, Cursor, Logged, Owner, Place, Reading, Status, Store, Write
+from reelrank.store.batches import Batch, Scrub, batches, feed_batches, pack
+from reelrank.store.records import STORE_FORMAT, Erasures, LiveUser, decode_item, decode_live, digest
 
 T = TypeVar("T")
 
-_DEFINITIONS = f"""
-BEGIN IMMEDIATE;
-CREATE TABLE IF NOT EXISTS users (user TEXT PRIMARY KEY, frames BLOB NOT NULL);
-CREATE TABLE IF NOT EXISTS log (place INTEGER PRIMARY KEY AUTOINCREMENT, user TEXT, entry BLOB NOT NULL);
-CREATE INDEX IF NOT EXISTS log_by_user ON log (user);
-CREATE TABLE IF NOT EXISTS items (
-    revision INTEGER PRIMARY KEY AUTOINCREMENT, item_id TEXT UNIQUE, received_at REAL, state BLOB
-);
-CREATE TABLE IF NOT EXISTS remembered (key TEXT PRIMARY KEY, expires REAL) WITHOUT ROWID;
-CREATE INDEX IF NOT EXISTS remembered_by_age ON remembered (expires);
-CREATE TABLE IF NOT EXISTS outcomes (version TEXT, kind TEXT, count INTEGER, PRIMARY KEY (version, kind));
-CREATE TABLE IF NOT EXISTS leases (name TEXT PRIMARY KEY, holder TEXT, expires REAL);
-CREATE TABLE IF NOT EXISTS refills (epoch BLOB);
-PRAGMA user_version = {STORE_FORMAT};
-COMMIT;
-"""
+# In the log and the feed, a batch's place is the number of entries ever added, its own included.
+_BATCHES = "place INTEGER PRIMARY KEY AUTOINCREMENT, shard TEXT, size INTEGER, entries BLOB"
+_TABLES = [
+    "users (user TEXT PRIMARY KEY, frames BLOB NOT NULL)",
+    "older (user TEXT PRIMARY KEY, frames BLOB NOT NULL)",
+    "erased (user TEXT PRIMARY KEY, time REAL) WITHOUT ROWID",
+    f"batches ({_BATCHES})",
+    f"feed ({_BATCHES})",
+    "items (revision INTEGER PRIMARY KEY AUTOINCREMENT, item_id TEXT UNIQUE, received_at REAL, state BLOB)",
+    "remembered (key TEXT PRIMARY KEY, expires REAL) WITHOUT ROWID",
+    "outcomes (version TEXT, kind TEXT, count INTEGER, PRIMARY KEY (version, kind))",
+    "tallies (name TEXT PRIMARY KEY, total REAL) WITHOUT ROWID",
+    "leases (name TEXT PRIMARY KEY, holder TEXT, expires REAL)",
+    "refills (epoch BLOB)",
+    "facts (name TEXT PRIMARY KEY, value)",
+]
+# Version 1 logged a row per entry. A server of that time that still has the file open must stop writing.
+_FROM_VERSION_1 = [
+    "INSERT INTO batches SELECT place, coalesce(substr(user, 1, 1), '0'), 1, entry FROM log",
+    "DELETE FROM log",
+    "CREATE TRIGGER upgraded BEFORE INSERT ON log"
+    " BEGIN SELECT raise(ABORT, 'a newer release has upgraded it. Restart this server on that release'); END",
+]
+_DISK_FAULTS = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY)
 
 
 class EmbeddedStore(Store):
@@ -44,7 +54,7 @@ class EmbeddedStore(Store):
     name = "embedded"
 
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self._path, self.address = path, str(path)
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             self._writer = sqlite3.connect(path, timeout=5, isolation_level=None, check_same_thread=False)
@@ -55,17 +65,33 @@ class EmbeddedStore(Store):
             raise self._failure(error) from error
         self._thread = ThreadPoolExecutor(1, "store")
         self._intact = False
+        # The last write's failure, if the disk was at fault.
+        self._refusal: str | None = None
 
-    def _prepare(self) -> None:
-        (found,) = self._writer.execute("PRAGMA user_version").fetchone()
-        if found not in (0, STORE_FORMAT):
+    def _format(self) -> int:
+        found: int = self._writer.execute("PRAGMA user_version").fetchone()[0]
+        if found > STORE_FORMAT:
             self._writer.close()
             raise StoreError(f"{self._path} has format {found}, which is newer than this release. Upgrade.")
+        return found
+
+    def _prepare(self) -> None:
+        found = self._format()
         self._writer.executescript(
             "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON"
         )
-        if not found:
-            self._writer.executescript(_DEFINITIONS)
+        if found == STORE_FORMAT:
+            return
+        with self._writer:
+            self._writer.execute("BEGIN IMMEDIATE")
+            for statement in [
+                *(f"CREATE TABLE IF NOT EXISTS {table}" for table in _TABLES),
+                "CREATE INDEX IF NOT EXISTS remembered_by_age ON remembered (expires)",
+                # Asked again, since another process may have been first.
+                *(_FROM_VERSION_1 if self._format() == 1 else ()),
+                f"PRAGMA user_version = {STORE_FORMAT}",
+            ]:
+                self._writer.execute(statement)
 
     def _failure(self, error: Exception) -> StoreError:
         return StoreError(f"the embedded store {self._path} failed: {error}")
@@ -76,16 +102,25 @@ class EmbeddedStore(Store):
         except sqlite3.Error as error:
             raise self._failure(error) from error
 
+    async def _in_thread(self, work: Callable[[], T]) -> T:
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._thread, work)
+        except sqlite3.Error as error:
+            if getattr(error, "sqlite_errorcode", 0) & 0xFF in _DISK_FAULTS:
+                self._refusal = str(self._failure(error))
+            raise self._failure(error) from error
+
     async def _transact(self, work: Callable[[], T]) -> T:
         def run() -> T:
             with self._writer:
                 self._writer.execute("BEGIN IMMEDIATE")
                 return work()
 
-        try:
-            return await asyncio.get_running_loop().run_in_executor(self._thread, run)
-        except sqlite3.Error as error:
-            raise self._failure(error) from error
+        return await self._in_thread(run)
+
+    def _value(self, query: str, *arguments: object) -> Any:
+        """Within a transaction: one value, or None."""
+        return self._writer.execute(f"SELECT ({query})", arguments).fetchone()[0]
 
     async def _change(self, query: str, *arguments: object) -> int:
         return await self._transact(lambda: self._writer.execute(query, arguments).rowcount)
@@ -95,59 +130,120 @@ class EmbeddedStore(Store):
         query = "SELECT (SELECT frames FROM users WHERE user = ?)"
         return Reading([self._select(query, user)[0][0] for user in users], self._intact)
 
+    async def read_whole(self, user: str) -> bytes:
+        query = "SELECT frames FROM older WHERE user = ? UNION ALL SELECT frames FROM users WHERE user = ?"
+        return b"".join(frames for (frames,) in self._select(query, user, user))
+
     def _is_first(self, key: str) -> bool:
         query = "INSERT OR IGNORE INTO remembered VALUES (?, ?)"
-        return bool(self._writer.execute(query, (key, time.time() + MEMORY_SECONDS)).rowcount)
+        return bool(self._writer.execute(query, (key, time.time() + base.MEMORY_SECONDS)).rowcount)
 
     def _add_frames(self, frames: Iterable[tuple[str, bytes]]) -> None:
         by_user: dict[str, list[bytes]] = defaultdict(list)
         for user, frame in frames:
             by_user[user].append(frame)
         for user, added in by_user.items():
-            stored = self._writer.execute("SELECT frames FROM users WHERE user = ?", (user,)).fetchone() or ()
-            merged = decode_live(b"".join([*stored, *added])).frame()
+            stored = self._value("SELECT frames FROM users WHERE user = ?", user) or b""
+            merged, older = decode_live(b"".join([stored, *added])).split()
             self._writer.execute("REPLACE INTO users VALUES (?, ?)", (user, merged))
+            if older:
+                oldest = self._value("SELECT frames FROM older WHERE user = ?", user) or b""
+                self._writer.execute("REPLACE INTO older VALUES (?, ?)", (user, oldest + older))
+
+    def _push(self, table: str, added: Iterable[tuple[str, Batch]]) -> None:
+        place = self._value("SELECT seq FROM sqlite_sequence WHERE name = ?", table) or 0
+        for shard, batch in added:
+            place += batch.size
+            self._writer.execute(f"INSERT INTO {table} VALUES (?, ?, ?, ?)", (place, shard, *batch))
+        if table == "feed":
+            self._writer.execute("DELETE FROM feed WHERE place <= ?", (place - base.FEED_EVENTS,))
 
     def _count(self, write: Write, version: str, outcome: str) -> None:
         for kind in {"shown", outcome} - {OTHER}:
             if self._is_first(f"{kind}:{write.shown_key}"):
-                query = "INSERT INTO outcomes VALUES (?, ?, 1) ON CONFLICT DO UPDATE SET count = count + 1"
-                self._writer.execute(query, (version, kind))
+                self._writer.execute(
+                    "INSERT INTO outcomes VALUES (?, ?, 1)"
+                    " ON CONFLICT (version, kind) DO UPDATE SET count = count + 1",
+                    (version, kind),
+                )
 
     async def append(self, writes: Sequence[Write]) -> int:
         def work() -> int:
             fresh = [w for w in writes if not w.repeatable or self._is_first(f"event:{w.event_key}")]
-            frames = []
+            users = {user_id: digest(user_id) for user_id in {write.entry.user_id for write in fresh}}
+            erased = {
+                user: self._value("SELECT time FROM erased WHERE user = ?", user) for user in users.values()
+            }
+            rows = []
             for write in fresh:
-                user = digest(write.entry.user_id)
-                entry = msgpack.encode(write.entry)
-                self._writer.execute("INSERT INTO log (user, entry) VALUES (?, ?)", (user, entry))
-                if change := LiveUser.of(write.entry):
-                    frames.append((user, change.frame()))
+                user = users[write.entry.user_id]
+                if erased[user] is None or write.entry.received_at > erased[user]:
+                    rows.append((user, *write.packed(user)))
                 if write.outcome:
                     self._count(write, *write.outcome)
-            self._add_frames(frames)
+            self._writer.executemany(
+                "INSERT INTO tallies VALUES (?, ?)"
+                " ON CONFLICT (name) DO UPDATE SET total = total + excluded.total",
+                (tally for write in fresh if write.tallies for tally in write.tallies.items()),
+            )
+            self._push("batches", batches((user, entry) for user, entry, _, _ in rows))
+            self._push("feed", batches((user, recent) for user, _, _, recent in rows if recent))
+            self._add_frames((user, frame) for user, _, frame, _ in rows if frame)
             return len(fresh)
 
         return await self._transact(work)
 
-    async def erase(self, user: str, erased_at: float) -> None:
+    def _after(self, table: str, place: int, limit: int) -> tuple[Batch, int]:
+        """Batches up to about `limit` entries, as one, and the place of the last."""
+        rows = self._select(
+            f"SELECT place, size, entries FROM {table} WHERE place > ? AND place < ?"
+            f" + (SELECT min(place) FROM {table} WHERE place > ?) ORDER BY place",
+            place,
+            limit,
+            place,
+        )
+        joined = Batch(sum(size for _, size, _ in rows), b"".join(entries for _, _, entries in rows))
+        return joined, rows[-1][0] if rows else place
+
+    async def recent_events(self, cursor: Cursor | None, limit: int) -> tuple[list[RecentEvent], Cursor]:
+        batch, place = self._after("feed", cursor[0] if cursor else 0, limit)
+        return batch.recent_events(), (place,)
+
+    def _scrub(self, table: str, shard: str, edit: Callable[[Batch], Batch]) -> None:
+        found = self._writer.execute(f"SELECT place, size, entries FROM {table} WHERE shard = ?", (shard,))
+        edits = ((place, size, edit(Batch(size, entries))) for place, size, entries in found)
+        changes = [(*kept, place) for place, size, kept in edits if kept.size < size]
+        self._writer.executemany(f"UPDATE {table} SET size = ?, entries = ? WHERE place = ?", changes)
+        emptied = [(place,) for size, _, place in changes if not size]
+        self._writer.executemany(f"DELETE FROM {table} WHERE place = ?", emptied)
+
+    async def _erase(self, erasures: Erasures, scrub: Scrub) -> None:
         def work() -> None:
-            self._writer.execute(
-                "REPLACE INTO users VALUES (?, ?)", (user, LiveUser(erased_at=erased_at).frame())
-            )
-            self._writer.execute("DELETE FROM log WHERE user = ?", (user,))
+            for user, erased_at in erasures.items():
+                self._writer.execute(
+                    "REPLACE INTO users VALUES (?, ?)", (user, LiveUser(erased_at=erased_at).frame())
+                )
+                self._writer.execute("REPLACE INTO erased VALUES (?, ?)", (user, erased_at))
+                self._writer.execute("DELETE FROM older WHERE user = ?", (user,))
+            for shard in scrub.shards:
+                self._scrub("batches", shard, scrub.log)
+                self._scrub("feed", shard, scrub.feed)
 
         await self._transact(work)
+        await self.clear_journal()
+
+    async def clear_journal(self) -> None:
+        await self._in_thread(lambda: self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall())
 
     async def put_items(self, states: Sequence[ItemState]) -> None:
         def work() -> None:
+            logged = []
             for state in states:
-                key, packed = (state.item_id, state.received_at), msgpack.encode(state)
-                query = "SELECT 1 FROM items WHERE item_id = ? AND received_at >= ?"
-                if not self._writer.execute(query, key).fetchone():
+                key, packed = (state.item_id, state.received_at), pack(state)
+                if not self._value("SELECT 1 FROM items WHERE item_id = ? AND received_at >= ?", *key):
                     self._writer.execute("REPLACE INTO items VALUES (NULL, ?, ?, ?)", (*key, packed))
-                    self._writer.execute("INSERT INTO log (entry) VALUES (?)", (packed,))
+                    logged.append(("0", packed))
+            self._push("batches", batches(logged))
 
         await self._transact(work)
 
@@ -157,13 +253,29 @@ class EmbeddedStore(Store):
         )
         return [decode_item(state) for _, state in rows], rows[-1][0] if rows else after
 
-    async def oldest_logged(self, limit: int) -> list[Logged]:
-        rows = self._select("SELECT place, entry FROM log ORDER BY place LIMIT ?", limit)
-        return [Logged(str(place), decode_entry(entry)) for place, entry in rows]
+    async def oldest_logged(self, limit: int) -> Logged:
+        batch, place = self._after("batches", 0, limit)
+        return Logged(batch.log_entries(), [(place,)] if place else [])
 
-    async def trim(self, places: Sequence[str]) -> None:
-        query = "DELETE FROM log WHERE place = ?"
-        await self._transact(lambda: self._writer.executemany(query, ((int(place),) for place in places)))
+    async def trim(self, places: Sequence[Place]) -> None:
+        for (place,) in places:
+            await self._change("DELETE FROM batches WHERE place <= ?", place)
+
+    async def note_archive(self, newest: int, coming: int) -> None:
+        def work() -> None:
+            known = self._value("SELECT value FROM facts WHERE name = 'archive'") or 0
+            if known < newest:
+                self._writer.execute("DELETE FROM refills")
+            if known < coming:
+                self._writer.execute("REPLACE INTO facts VALUES ('archive', ?)", (coming,))
+
+        await self._transact(work)
+
+    async def claim(self, owner: Owner, force: bool = False) -> Owner:
+        await self._change(
+            f"INSERT OR {'REPLACE' if force else 'IGNORE'} INTO facts VALUES ('owner', ?)", pack(owner)
+        )
+        return msgpack.decode(self._select("SELECT value FROM facts WHERE name = 'owner'")[0][0], type=Owner)
 
     async def outcomes(self) -> dict[str, dict[str, int]]:
         counts: dict[str, dict[str, int]] = defaultdict(dict)
@@ -171,13 +283,22 @@ class EmbeddedStore(Store):
             counts[version][kind] = count
         return dict(counts)
 
+    async def tallies(self) -> dict[str, float]:
+        return dict(self._select("SELECT name, total FROM tallies"))
+
+    async def drop_tallies(self, names: Collection[str]) -> None:
+        query = "DELETE FROM tallies WHERE name = ?"
+        await self._transact(lambda: self._writer.executemany(query, ((name,) for name in names)))
+
     async def status(self, versions: Sequence[str]) -> Status:
         # The span of places is the backlog but for erased entries, and needs no scan.
-        ((epoch, backlog),) = self._select(
-            "SELECT (SELECT max(epoch) FROM refills),"
-            " (SELECT max(place) FROM log) - (SELECT min(place) FROM log) + 1"
+        ((epoch, owner, backlog),) = self._select(
+            "SELECT (SELECT max(epoch) FROM refills), (SELECT value FROM facts WHERE name = 'owner'),"
+            " (SELECT max(place) FROM batches) - (SELECT place - size FROM batches ORDER BY place LIMIT 1)"
         )
-        return Status(epoch is not None, epoch, backlog or 0)
+        self._intact = epoch is not None
+        owner = owner and msgpack.decode(owner, type=Owner)
+        return Status(self._intact, epoch, backlog or 0, (), self._refusal, owner)
 
     async def begin_refill(self) -> None:
         """An open file cannot lose its contents, so there is nothing to watch for."""
@@ -185,12 +306,16 @@ class EmbeddedStore(Store):
     async def restore(self, frames: Sequence[tuple[str, bytes]]) -> None:
         await self._transact(lambda: self._add_frames(frames))
 
+    async def restore_feed(self, events: Sequence[RecentEvent]) -> None:
+        if events:
+            await self._transact(lambda: self._push("feed", feed_batches(events)))
+
     async def finish_refill(self) -> None:
         await self._change("INSERT INTO refills VALUES (?)", secrets.token_bytes(8))
 
     async def acquire(self, lease: str, holder: str, seconds: float) -> bool:
         query = (
-            "INSERT INTO leases VALUES (?, ?, ?) ON CONFLICT DO UPDATE"
+            "INSERT INTO leases VALUES (?, ?, ?) ON CONFLICT (name) DO UPDATE"
             " SET holder = excluded.holder, expires = excluded.expires"
             " WHERE holder = excluded.holder OR expires < ?"
         )
@@ -203,7 +328,15 @@ class EmbeddedStore(Store):
     async def load_version(self, version: str, tables: Tables, erased: Collection[str]) -> None:
         """`status` never reports a version as missing."""
 
+    async def drop_trained(self, version: str, users: Collection[str]) -> None:
+        """There is no copy to drop them from."""
+
     async def tidy(self, in_use: Sequence[str], wanted: Sequence[str]) -> None:
+        if self._refusal:
+            # A trial write, as large as a batch of events, tells when the disk takes them again.
+            await self._change("REPLACE INTO facts VALUES ('trial', randomblob(262144))")
+            await self._change("DELETE FROM facts WHERE name = 'trial'")
+            self._refusal = None
         if self._select("SELECT 1 FROM remembered WHERE expires < ? LIMIT 1", time.time()):
             expired = "SELECT key FROM remembered WHERE expires < ? LIMIT 20000"
             await self._change(f"DELETE FROM remembered WHERE key IN ({expired})", time.time())

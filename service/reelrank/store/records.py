@@ -1,23 +1,47 @@
 """What the store holds. These shapes are a stored format: add fields with defaults, never reorder."""
 
 import hashlib
+import time
 from collections.abc import Iterable
-from typing import Literal
+from functools import reduce
 
 from msgspec import Struct, field, msgpack
+from msgspec.structs import astuple, replace
 
+from reelrank.bundle.tables import decode_user
+from reelrank.events import action_of, enters_history
 from reelrank.features.changes import ItemState
 from reelrank.features.history import History
 from reelrank.features.schema import Values
 
-STORE_FORMAT = 1
+STORE_FORMAT = 2
+# A request reads at least this many of a user's newest entries. Older ones are set aside.
+RECENT_ENTRIES = 2000
+_SPARE_ENTRIES = 500
+# Up to this length, sorting histories together is cheaper than merging them one by one.
+_SHORT_HISTORY = 32
 
-EventType = Literal["impression", "click", "rating"]
+# A user's digest -> the time of their latest erasure.
+Erasures = dict[str, float]
 
 
 def digest(text: str) -> str:
     """Stands for a user's text where that cannot go: in a key or a file name, or after an erasure."""
     return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def cut(history: History, at: int) -> tuple[History, History]:
+    columns = astuple(history)
+    return History(*(column[:at] for column in columns)), History(*(column[at:] for column in columns))
+
+
+def trimmed_user(packed: bytes) -> bytes:
+    """A trained user with only their newest entries. A worker reads the others from its bundle."""
+    # An entry's time alone takes this many bytes.
+    if len(packed) < 9 * RECENT_ENTRIES:
+        return packed
+    record = decode_user(packed)
+    return msgpack.encode(replace(record, history=cut(record.history, -RECENT_ENTRIES)[1]))
 
 
 class Event(Struct, tag_field="kind", tag="event", omit_defaults=True, gc=False):
@@ -27,11 +51,15 @@ class Event(Struct, tag_field="kind", tag="event", omit_defaults=True, gc=False)
     received_at: float
     user_id: str
     item_id: str
-    type: EventType
+    type: str
     timestamp: float
     rating: float | None = None
     context: Values = field(default_factory=dict)
     request_id: str | None = None
+    value: float | None = None
+    order_id: str | None = None
+    position: int | None = None
+    variant: str | None = None
 
 
 class Profile(Struct, tag_field="kind", tag="profile", gc=False):
@@ -41,7 +69,6 @@ class Profile(Struct, tag_field="kind", tag="profile", gc=False):
 
 
 LogEntry = Event | Profile | ItemState
-decode_entry = msgpack.Decoder(LogEntry).decode
 decode_item = msgpack.Decoder(ItemState).decode
 
 
@@ -52,23 +79,41 @@ class LiveUser(Struct, array_like=True, gc=False):
     features: Values | None = None
     features_at: float = 0
     erased_at: float = 0
+    # When older entries were last set aside, or 0 if this is the whole history.
+    split_at: float = 0
 
     @classmethod
     def of(cls, entry: Event | Profile) -> "LiveUser | None":
         """What an entry adds to its user. An impression adds nothing."""
         if isinstance(entry, Profile):
             return cls(features=entry.features, features_at=entry.received_at)
-        if entry.type == "impression":
+        if not enters_history(entry.type):
             return None
-        return cls(History([entry.timestamp], [entry.item_id], [entry.rating]))
+        return cls(History([entry.timestamp], [entry.item_id], [action_of(entry.type, entry.rating)]))
 
     @classmethod
     def union(cls, parts: Iterable["LiveUser"]) -> "LiveUser":
         """The same in any order and however often a part comes, so a refill can race with writes."""
         parts = list(parts)
         newest = max(parts, key=lambda part: part.features_at)
-        history = parts[0].history.merged(History.of(e for part in parts[1:] for e in part.history.entries()))
-        return cls(history, newest.features, newest.features_at, max(part.erased_at for part in parts))
+        long = [part.history for part in parts if len(part.history) > _SHORT_HISTORY]
+        short = (part.history for part in parts if len(part.history) <= _SHORT_HISTORY)
+        histories = [*long, History.of(entry for history in short for entry in history.entries())]
+        return cls(
+            reduce(History.merged, sorted(histories, key=lambda history: history.times[:1])),
+            newest.features,
+            newest.features_at,
+            max(part.erased_at for part in parts),
+            max(part.split_at for part in parts),
+        )
+
+    def split(self) -> tuple[bytes, bytes]:
+        """The frame that requests read, and one of older entries to set aside, which is usually empty."""
+        if len(self.history) <= RECENT_ENTRIES + _SPARE_ENTRIES:
+            return self.frame(), b""
+        older, newest = cut(self.history, -RECENT_ENTRIES)
+        split_at = max(time.time(), self.split_at + 1)
+        return replace(self, history=newest, split_at=split_at).frame(), LiveUser(older).frame()
 
     def frame(self) -> bytes:
         """Frames can be concatenated, so a store adds to a user without decoding them."""

@@ -1,17 +1,18 @@
 """The connection to a single Redis, a Sentinel group or a Cluster: pipelined, and within a deadline."""
 
 import asyncio
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
-from urllib.parse import urlsplit, urlunsplit
+from urllib.parse import parse_qsl, urlencode, urlsplit, urlunsplit
 
 from redis.asyncio import Redis, RedisCluster, Sentinel, SentinelConnectionPool
 from redis.asyncio.cluster import ClusterNode
 from redis.asyncio.connection import parse_url
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
-from redis.exceptions import RedisClusterException, RedisError
+from redis.exceptions import MovedError, ReadOnlyError, RedisClusterException, RedisError
 
 from reelrank.errors import ConfigError, StoreError
 
@@ -25,7 +26,8 @@ _SOCKET_SECONDS = 2.0
 _FORMS = (
     "--redis-url must be redis://[:password@]host:port[/db], redis+cluster://[:password@]host:port[,host:port]"
     " or redis+sentinel://[:password@]host:port[,host:port]/master[/db]; rediss in place of redis means TLS."
-    " Percent-encode the password. Options after ? are redis-py's, such as ssl_ca_certs."
+    " Percent-encode the password. Options after ? are key_prefix, of letters, digits and . _ - :,"
+    " and redis-py's, such as ssl_ca_certs."
 )
 
 
@@ -60,7 +62,9 @@ def _connect(url: str) -> Redis | RedisCluster:
     del options["host"]
     options |= common | {"ssl": options.pop("connection_class", None) is not None}
     if mode == "cluster":
-        return RedisCluster(startup_nodes=[ClusterNode(*address) for address in addresses], **options)
+        # The configured names stay the way in when every node's address has changed.
+        nodes = [ClusterNode(*address) for address in addresses]
+        return RedisCluster(startup_nodes=nodes, dynamic_startup_nodes=False, **options)
     master, _, database = parts.path.strip("/").partition("/")
     if mode != "sentinel" or not master:
         raise ValueError
@@ -73,13 +77,34 @@ def _connect(url: str) -> Redis | RedisCluster:
     return client
 
 
+def _without_prefix(url: str) -> tuple[str, str]:
+    """The URL as redis-py takes it, and what its `key_prefix` puts before every key."""
+    base, _, query = url.partition("?")
+    options = dict(parse_qsl(query, keep_blank_values=True))
+    prefix = options.pop("key_prefix", None)
+    if prefix is not None and not re.fullmatch(r"[\w.:-]{1,64}", prefix, re.ASCII):
+        raise ValueError
+    return f"{base}?{urlencode(options)}", f"{prefix}:" if prefix else ""
+
+
+def _failure(error: Exception) -> StoreError:
+    hint = " For a Cluster, use redis+cluster://." if isinstance(error, MovedError) else ""
+    return StoreError(f"Redis failed: {type(error).__name__}: {error}{hint}")
+
+
 class Link:
     def __init__(self, url: str, read_timeout: float) -> None:
         try:
+            url, prefix = _without_prefix(url)
             self._client = _connect(url)
         except (ValueError, TypeError, RedisError):
             # The cause would quote part of the URL, which may hold a password.
             raise ConfigError(_FORMS) from None
+        # The number is that of the first layout, to which later ones have only added keys.
+        self._prefix = f"{prefix}reelrank:1:"
+        parts = urlsplit(url)
+        self.address = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+        self.address += f"?key_prefix={prefix[:-1]}" if prefix else ""
         pool = getattr(self._client, "connection_pool", None)
         self._sentinel_pool = pool if isinstance(pool, SentinelConnectionPool) else None
         self.clustered = isinstance(self._client, RedisCluster)
@@ -88,6 +113,10 @@ class Link:
         self._tasks: set[asyncio.Task[object]] = set()
         # Why Redis counts as down. Requests then fail at once, until a `probe` succeeds.
         self._failure: str | None = None
+
+    def key(self, name: str, shard: str | None = None) -> str:
+        """The keys of one shard share a Cluster slot."""
+        return f"{self._prefix}{name}" if shard is None else f"{self._prefix}{{{shard}}}:{name}"
 
     def _check(self) -> None:
         if self._failure:
@@ -105,9 +134,27 @@ class Link:
                     if isinstance(reply, Exception):
                         raise reply
             except (RedisError, RedisClusterException, OSError) as error:
-                hint = " For a Cluster, use redis+cluster://." if "Moved" in type(error).__name__ else ""
-                raise StoreError(f"Redis failed: {type(error).__name__}: {error}{hint}") from error
+                if isinstance(error, ReadOnlyError):
+                    await self._reconnect()
+                raise _failure(error) from error
         return replies
+
+    async def _reconnect(self) -> None:
+        """Behind one address, a failover leaves open connections on what is now a replica."""
+        if isinstance(self._client, Redis):
+            with suppress(RedisError, OSError):
+                await self._client.connection_pool.update_active_connections_for_reconnect()  # type: ignore[no-untyped-call]
+                await self._client.connection_pool.disconnect(inuse_connections=False)
+
+    async def rewrite_append_only_files(self) -> None:
+        """Where Redis keeps them and allows it. A managed one may not, and may hide its settings."""
+        client = self._client
+        nodes = client.get_nodes() if isinstance(client, RedisCluster) else [None]
+        for node in nodes:
+            target = {"target_nodes": node} if node else {}
+            with suppress(RedisError, RedisClusterException, OSError):
+                if (await client.execute_command("INFO", "persistence", **target))["aof_enabled"]:
+                    await client.execute_command("BGREWRITEAOF", **target)
 
     async def send(self, commands: Sequence[Command]) -> list[Any]:
         self._check()

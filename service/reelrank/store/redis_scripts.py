@@ -1,6 +1,11 @@
 """The steps that run inside Redis. Each touches one Cluster slot.
 
-They are sent whole, with EVAL, because a restart or a failover empties the script cache.
+They are sent whole, with EVAL, because a restart or a failover empties the script cache. Redis refuses
+one that starts with `#!lua` as a whole while it is full or a replica, so that none stops half-way. Those
+that free memory are let through a full one.
+
+Beside each user's frames, a shard's `users` hash has the fields `older:<user>` and `erased:<user>`, and
+the shard's counters. A list holds batches: a count in 4 bytes, a tag in 8, and that many packed entries.
 """
 
 from collections.abc import Sequence
@@ -22,102 +27,279 @@ end
 return found
 """
 
+WRITABLE = "#!lua\nreturn 1"
+_EVEN_IF_FULL = "#!lua flags=allow-oom"
+
+# Returns the users whose frames are worth compacting, each followed by their value.
 _ADD_FRAMES = """
-local function add_frames(users, frames)
-  local grown = {}
-  for user, parts in pairs(frames) do
-    local value = (redis.call('HGET', users, user) or '') .. table.concat(parts)
-    redis.call('HSET', users, user, value)
-    local count, at = 0, 1
-    while at <= #value and count <= 4 do
+local owners, frames = {}, {}
+local function note_frame(user, frame)
+  local noted = frames[user]
+  if noted then noted[#noted + 1] = frame else owners[#owners + 1], frames[user] = user, {frame} end
+end
+local function add_frames(users)
+  if #owners == 0 then return {} end
+  local stored, fields, grown = redis.call('HMGET', users, unpack(owners)), {}, {}
+  for i, user in ipairs(owners) do
+    local added = table.concat(frames[user])
+    local value, count, at = (stored[i] or '') .. added, 0, 1
+    fields[2 * i - 1], fields[2 * i] = user, value
+    while at <= #value and count <= 8 do
       at, count = at + 4 + struct.unpack('>I4', value, at), count + 1
     end
-    if count > 4 then grown[#grown + 1] = {user, value} end
+    if count > 8 or #added > 32768 then grown[#grown + 1] = {user, value} end
   end
+  redis.call('HSET', users, unpack(fields))
   return grown
-end
-local frames = {}
-local function note_frame(user, frame)
-  frames[user] = frames[user] or {}
-  table.insert(frames[user], frame)
 end
 """
 
-# Returns how many entries were new, and the users who have enough frames to be worth compacting.
-APPEND = (
-    _ADD_FRAMES
-    + """
-local users, log, outcomes, prefix, seconds = KEYS[1], KEYS[2], KEYS[3], ARGV[1], ARGV[2]
-local function is_first(key) return redis.call('SET', prefix .. key, 1, 'NX', 'EX', seconds) end
-local accepted = 0
-for i = 3, #ARGV, 7 do
-  local user, entry, frame, event, shown, version, outcome = unpack(ARGV, i, i + 6)
-  if event == '' or is_first('event:' .. event) then
-    accepted = accepted + 1
-    redis.call('XADD', log, '*', 'user', user, 'entry', entry)
-    if frame ~= '' then note_frame(user, frame) end
-    if version ~= '' then
-      for _, kind in ipairs({'shown', outcome}) do
-        if kind ~= 'other' and is_first(kind .. ':' .. shown) then
-          redis.call('HINCRBY', outcomes, kind .. ':' .. version, 1)
-        end
-      end
+_BATCHES = """
+local function count_of(batch) return (struct.unpack('>I4', batch)) end
+local function push(list, users, counter, tag, count, entries)
+  redis.call('RPUSH', list, struct.pack('>I4', count) .. tag .. entries)
+  return redis.call('HINCRBY', users, counter, count)
+end
+local function push_feed(feed, users, room, tag, count, entries)
+  redis.call('HINCRBY', users, 'feed-batches', 1)
+  local size = push(feed, users, 'feed-size', tag, count, entries)
+  while size > tonumber(room) do
+    size = redis.call('HINCRBY', users, 'feed-size', 0 - count_of(redis.call('LPOP', feed)))
+  end
+end
+-- Returns where it stopped, the number of entries, the entries, and the last batch's tag.
+local function read_batches(list, at, wanted)
+  local parts, count, tag, step = {}, 0, '', 4
+  while count < wanted do
+    local batches = redis.call('LRANGE', list, at, at + step - 1)
+    if #batches == 0 then break end
+    for _, batch in ipairs(batches) do
+      count, parts[#parts + 1] = count + count_of(batch), batch:sub(13)
+    end
+    at, tag = at + #batches, batches[#batches]:sub(5, 12)
+    step = math.min(4 * step, math.ceil((wanted - count) * #parts / (count + 1)))
+  end
+  return {at, count, table.concat(parts), tag}
+end
+"""
+
+# What was seen in the last days, at 12 bytes a record where a key of its own would take over 100.
+# A mark is a fingerprint of 8 bytes and a tag of 1, and a record adds the hour. The hash's fields are
+# buckets of records, oldest first, and their number grows by linear hashing.
+_MEMORY = """
+local RECORD, FULL = 12, 32 * 12
+local buckets, changed, bucket_of = {}, {}, {}
+local size, half, hour
+local function recall(key, marks, hours)
+  local now = math.floor(redis.call('TIME')[1] / 3600)
+  size, half, hour = tonumber(redis.call('HGET', key, 'buckets') or 1), 1, struct.pack('>I3', now)
+  while 2 * half <= size do half = 2 * half end
+  local fields = {}
+  for _, mark in ipairs(marks) do
+    local number = struct.unpack('>I4', mark) % (2 * half)
+    local field = struct.pack('>I4', number < size and number or number - half)
+    bucket_of[mark] = field
+    if not buckets[field] then buckets[field], fields[#fields + 1] = '', field end
+  end
+  for i, bucket in ipairs(redis.call('HMGET', key, unpack(fields))) do
+    if bucket then
+      local at = 1
+      while at < #bucket and struct.unpack('>I3', bucket, at + 9) < now - hours do at = at + RECORD end
+      buckets[fields[i]] = at == 1 and bucket or bucket:sub(at)
     end
   end
 end
-return {accepted, add_frames(users, frames)}
+-- The tag with which the mark's fingerprint was first remembered, if it was.
+local function first_tag(mark)
+  local bucket = buckets[bucket_of[mark]]
+  local at = bucket:find(mark:sub(1, 8), 1, true)
+  return at and bucket:byte(at + 8)
+end
+local function is_first(mark)
+  local field = bucket_of[mark]
+  local bucket = buckets[field]
+  if bucket:find(mark, 1, true) then return false end
+  buckets[field], changed[field] = bucket .. mark .. hour, true
+  return true
+end
+local function split(key)
+  local from, to, staying, going = struct.pack('>I4', size - half), struct.pack('>I4', size), {}, {}
+  local bucket = buckets[from] or redis.call('HGET', key, from) or ''
+  for at = 1, #bucket, RECORD do
+    local part = struct.unpack('>I4', bucket, at) % (2 * half) == size and going or staying
+    part[#part + 1] = bucket:sub(at, at + RECORD - 1)
+  end
+  buckets[from], buckets[to] = table.concat(staying), table.concat(going)
+  changed[from], changed[to] = true, true
+  size = size + 1
+  if size == 2 * half then half = size end
+end
+local function remember(key, hours)
+  local full = 0
+  for field in pairs(changed) do
+    if #buckets[field] > FULL then full = full + 1 end
+  end
+  for _ = 1, math.min(full, 500) do split(key) end
+  local fields = {'buckets', size}
+  for field in pairs(changed) do
+    fields[#fields + 1] = field
+    fields[#fields + 1] = buckets[field]
+  end
+  redis.call('HSET', key, unpack(fields))
+  redis.call('EXPIRE', key, (hours + 2) * 3600)
+end
 """
-)
 
-RESTORE = (
-    _ADD_FRAMES
+# Give each event id to the first shard that asks, which is the mark's tag. Returns the refused ones' places.
+CLAIM_IDS = f"""#!lua{_MEMORY}
+local marks, refused = {{unpack(ARGV, 2)}}, {{}}
+recall(KEYS[1], marks, tonumber(ARGV[1]))
+for i, mark in ipairs(marks) do
+  local tag = first_tag(mark)
+  if not tag then is_first(mark) elseif tag ~= mark:byte(9) then refused[#refused + 1] = i - 1 end
+end
+remember(KEYS[1], ARGV[1])
+return refused
+"""
+
+# Returns how many entries were new, and the users to compact.
+APPEND = (
+    f"#!lua{_ADD_FRAMES}{_BATCHES}{_MEMORY}"
     + """
-for i = 1, #ARGV, 2 do note_frame(ARGV[i], ARGV[i + 1]) end
-return add_frames(KEYS[1], frames)
+local users, log, feed, memory, outcomes, tallies = unpack(KEYS)
+local hours, room, tag = tonumber(ARGV[1]), ARGV[2], ARGV[3]
+local marks, erasures, place_of = {}, {}, {}
+for i = 4, #ARGV, 10 do
+  local user, event, shown = ARGV[i], ARGV[i + 5], ARGV[i + 6]
+  if not place_of[user] then erasures[#erasures + 1], place_of[user] = 'erased:' .. user, #erasures + 1 end
+  if event ~= '' then marks[#marks + 1] = event end
+  if shown ~= '' then marks[#marks + 1] = shown end
+end
+erasures = redis.call('HMGET', users, unpack(erasures))
+if #marks > 0 then recall(memory, marks, hours) end
+
+local accepted, logged, fed, counts, sums = 0, {}, {}, {}, {}
+local function count(counter) if counter ~= '' then counts[counter] = (counts[counter] or 0) + 1 end end
+for i = 4, #ARGV, 10 do
+  local user, received, entry, frame, recent, event, shown, if_unshown, if_first = unpack(ARGV, i, i + 8)
+  if event == '' or is_first(event) then
+    accepted = accepted + 1
+    local erased = erasures[place_of[user]]
+    if not erased or struct.unpack('>d', received) > tonumber(erased) then
+      logged[#logged + 1] = entry
+      if frame ~= '' then note_frame(user, frame) end
+      if recent ~= '' then fed[#fed + 1] = recent end
+    end
+    if shown ~= '' then
+      if not first_tag(shown) then count(if_unshown) end
+      if is_first(shown) then count(if_first) end
+    end
+    if ARGV[i + 9] ~= '' then
+      for name, amount in pairs(cmsgpack.unpack(ARGV[i + 9])) do sums[name] = (sums[name] or 0) + amount end
+    end
+  end
+end
+
+if #logged > 0 then push(log, users, 'log-size', tag, #logged, table.concat(logged)) end
+if #fed > 0 then push_feed(feed, users, room, tag, #fed, table.concat(fed)) end
+for counter, added in pairs(counts) do redis.call('HINCRBY', outcomes, counter, added) end
+for name, added in pairs(sums) do redis.call('HINCRBYFLOAT', tallies, name, added) end
+if #marks > 0 then remember(memory, hours) end
+return {accepted, add_frames(users)}
 """
 )
 
-# Swap a value's first bytes for their merged form, if they are still there.
-COMPACT = """
-local value, length = redis.call('HGET', KEYS[1], ARGV[1]) or '', tonumber(ARGV[2])
-if redis.sha1hex(value:sub(1, length)) == ARGV[3] then
-  redis.call('HSET', KEYS[1], ARGV[1], ARGV[4] .. value:sub(length + 1))
+RESTORE = f"""#!lua{_ADD_FRAMES}
+for i = 1, #ARGV, 2 do note_frame(ARGV[i], ARGV[i + 1]) end
+return add_frames(KEYS[1])
+"""
+
+RESTORE_FEED = f"#!lua{_BATCHES}push_feed(KEYS[2], KEYS[1], unpack(ARGV))"
+
+# Swap each value's first bytes for their merged form, if they are still there, and set older entries aside.
+COMPACT = f"""{_EVEN_IF_FULL}
+for i = 1, #ARGV, 5 do
+  local user, length, fingerprint, merged, older = unpack(ARGV, i, i + 4)
+  local value = redis.call('HGET', KEYS[1], user) or ''
+  if redis.sha1hex(value:sub(1, length)) == fingerprint then
+    redis.call('HSET', KEYS[1], user, merged .. value:sub(length + 1))
+    if older ~= '' then
+      local field = 'older:' .. user
+      redis.call('HSET', KEYS[1], field, (redis.call('HGET', KEYS[1], field) or '') .. older)
+    end
+  end
 end
 """
 
-# Returns the place to go on from, or nothing at the end of the log.
-ERASE_LOGGED = """
-local entries = redis.call('XRANGE', KEYS[1], ARGV[2], ARGV[3], 'COUNT', 2000)
-for _, entry in ipairs(entries) do
-  if entry[2][2] == ARGV[1] then redis.call('XDEL', KEYS[1], entry[1]) end
-end
-if #entries == 2000 then return '(' .. entries[2000][1] end
+READ_LOG = f"{_BATCHES}return read_batches(KEYS[1], 0, tonumber(ARGV[1]))"
+
+# A cursor counts the batches ever fed.
+READ_FEED = f"""{_BATCHES}
+local dropped = (redis.call('HGET', KEYS[1], 'feed-batches') or 0) - redis.call('LLEN', KEYS[2])
+local found = read_batches(KEYS[2], math.max(ARGV[1] - dropped, 0), tonumber(ARGV[2]))
+found[1] = found[1] + dropped
+return found
 """
 
-# Returns the place of the log's last entry: later ones came after the erasure.
-ERASE = """
-redis.call('HSET', KEYS[1], ARGV[1], ARGV[2])
-local last = redis.call('XREVRANGE', KEYS[2], '+', '-', 'COUNT', 1)[1]
-return last and last[1]
+# Drop the log's first batches, unless the last of them is no longer the one that was read.
+TRIM = f"""{_EVEN_IF_FULL}{_BATCHES}
+if (redis.call('LINDEX', KEYS[2], ARGV[1] - 1) or ''):sub(5, 12) ~= ARGV[2] then return end
+local count = 0
+for _, batch in ipairs(redis.call('LPOP', KEYS[2], ARGV[1])) do count = count + count_of(batch) end
+redis.call('HINCRBY', KEYS[1], 'log-size', 0 - count)
+"""
+
+ERASE = f"""{_EVEN_IF_FULL}
+for i = 1, #ARGV, 3 do
+  local user, erased_at, tombstone = unpack(ARGV, i, i + 2)
+  redis.call('HSET', KEYS[1], user, tombstone, 'erased:' .. user, erased_at)
+  redis.call('HDEL', KEYS[1], 'older:' .. user)
+end
+redis.call('HINCRBY', KEYS[1], 'erasures', 1)
+"""
+
+# Returns 0 if the batch has changed or gone since it was read.
+REPLACE_BATCH = f"""{_EVEN_IF_FULL}{_BATCHES}
+local at = redis.call('LPOS', KEYS[2], ARGV[2], 'RANK', -1)
+if not at then return 0 end
+redis.call('LSET', KEYS[2], at, ARGV[3])
+redis.call('HINCRBY', KEYS[1], ARGV[1], count_of(ARGV[3]) - count_of(ARGV[2]))
+return 1
+"""
+
+# Numbers come as text of one length, since Lua's own would round them.
+NOTE_ARCHIVE = f"""{_EVEN_IF_FULL}
+local known = redis.call('HGET', KEYS[1], 'archive') or ARGV[1]
+if known < ARGV[2] then redis.call('HDEL', KEYS[1], ARGV[4]) end
+if known < ARGV[3] then redis.call('HSET', KEYS[1], 'archive', ARGV[3]) end
+"""
+
+# SET, with its options, and then the value.
+SET = f"""{_EVEN_IF_FULL}
+redis.call('SET', KEYS[1], unpack(ARGV))
+return redis.call('GET', KEYS[1])
 """
 
 # Revisions follow the clock, so they keep rising even after a flush.
-PUT_ITEMS = """
-local states, times, revisions, log = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
-local now = redis.call('TIME')
+PUT_ITEMS = (
+    f"#!lua{_BATCHES}"
+    + """
+local users, log, states, times, revisions = unpack(KEYS)
+local now, logged = redis.call('TIME'), {}
 local latest = tonumber(redis.call('ZRANGE', revisions, -1, -1, 'WITHSCORES')[2] or 0)
 local revision = math.max(latest, now[1] * 1e6 + now[2])
-for i = 1, #ARGV, 3 do
+for i = 2, #ARGV, 3 do
   local item, time, state = unpack(ARGV, i, i + 2)
   if tonumber(time) > tonumber(redis.call('HGET', times, item) or 0) then
-    revision = revision + 1
+    revision, logged[#logged + 1] = revision + 1, state
     redis.call('HSET', states, item, state)
     redis.call('HSET', times, item, time)
     redis.call('ZADD', revisions, string.format('%.0f', revision), item)
-    redis.call('XADD', log, '*', 'user', '', 'entry', state)
   end
 end
+if #logged > 0 then push(log, users, 'log-size', ARGV[1], #logged, table.concat(logged)) end
 """
+)
 
 CHANGED_ITEMS = """
 local found = redis.call('ZRANGEBYSCORE', KEYS[2], '(' .. ARGV[1], '+inf', 'WITHSCORES', 'LIMIT', 0, ARGV[2])
@@ -131,7 +313,7 @@ MARK_COMPLETE = """
 if redis.call('HDEL', KEYS[1], ARGV[1]) == 1 then redis.call('HSETNX', KEYS[1], ARGV[2], ARGV[3]) end
 """
 
-ACQUIRE = """
+ACQUIRE = f"""{_EVEN_IF_FULL}
 if (redis.call('GET', KEYS[1]) or ARGV[1]) ~= ARGV[1] then return 0 end
 redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2])
 return 1
@@ -140,8 +322,9 @@ return 1
 RELEASE = "if redis.call('GET', KEYS[1]) == ARGV[1] then redis.call('DEL', KEYS[1]) end"
 
 # Note the versions in use, and return those that nobody has used for ARGV[1] seconds.
-IDLE_VERSIONS = """
-local now = tonumber(redis.call('TIME')[1])
+# The half second tells these notes from the first release's.
+IDLE_VERSIONS = f"""{_EVEN_IF_FULL}
+local now = redis.call('TIME')[1] + 0.5
 for i = 2, #ARGV do redis.call('ZADD', KEYS[1], now, ARGV[i]) end
 return redis.call('ZRANGE', KEYS[1], '-inf', now - ARGV[1], 'BYSCORE')
 """

@@ -6,82 +6,87 @@ can log an event and apply it. No user's text is ever part of a key.
 
 import hashlib
 import secrets
+import struct
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import chain, islice
-from typing import TypeVar
 
 from msgspec import msgpack
 
 from reelrank.bundle.tables import Tables
-from reelrank.features.changes import ItemState
+from reelrank.errors import StoreError
+from reelrank.features.changes import ItemState, RecentEvent
+from reelrank.store import base
 from reelrank.store import redis_scripts as scripts
-from reelrank.store.base import MEMORY_SECONDS, Logged, Reading, Status, Store, Write
-from reelrank.store.records import STORE_FORMAT, LiveUser, decode_entry, decode_item, decode_live, digest
+from reelrank.store.base import OTHER, Cursor, Logged, Owner, Place, Reading, Status, Store, Write
+from reelrank.store.batches import CHUNK, SHARDS, Batch, Scrub, chunks, feed_batches, pack
+from reelrank.store.records import (
+    Erasures,
+    LiveUser,
+    LogEntry,
+    decode_item,
+    decode_live,
+    digest,
+    trimmed_user,
+)
 from reelrank.store.redis_link import Argument, Command, Link
 from reelrank.store.redis_scripts import call
+from reelrank.store.redis_version1 import Version1
 
-T = TypeVar("T")
-
-PREFIX = f"reelrank:{STORE_FORMAT}:"
-# A user's shard is the first digit of their digest.
-SHARDS = "0123456789abcdef"
 # Fields that no digest or token can equal. Read along with the data, COMPLETE tells "absent" from "lost".
 COMPLETE, FILLING = "complete", "filling"
-# Entries per command: Redis serves nobody else while it runs one.
-_CHUNK = 250
+# The keys that came with format 2 carry its number.
+LOG, FEED, MEMORY, TALLIES, OWNERS = "log:2", "feed:2", "memory:2", "tallies:2", "id-owners:2"
 _IDLE_SECONDS = 3
+_pack_time = struct.Struct(">d").pack
+
+Row = tuple[str, *tuple[Argument, ...]]
 
 
-def _key(shard: str, name: str) -> str:
-    return f"{PREFIX}{{{shard}}}:{name}"
-
-
-def _vocabulary_key(version: str) -> str:
-    return f"{PREFIX}vocabulary:{version}"
-
-
-def _version_keys(version: str) -> list[str]:
-    return [_vocabulary_key(version), *(_key(shard, f"trained:{version}") for shard in SHARDS)]
-
-
-_USERS = [_key(shard, "users") for shard in SHARDS]
-_ITEMS, _ITEM_TIMES, _REVISIONS = _key("0", "items"), _key("0", "item-times"), _key("0", "item-revisions")
-_VERSIONS = f"{PREFIX}versions"
-
-
-def _chunks(things: Iterable[T], size: int = _CHUNK) -> Iterator[list[T]]:
-    source = iter(things)
-    while chunk := list(islice(source, size)):
-        yield chunk
-
-
-def _by_shard(rows: Iterable[tuple[str, *tuple[Argument, ...]]]) -> Iterator[tuple[str, list[Argument]]]:
+def _by_shard(rows: Iterable[Row]) -> Iterator[tuple[str, Iterable[Argument]]]:
     """Group rows that start with a user's digest into flat argument lists."""
     groups = defaultdict(list)
     for row in rows:
         groups[row[0][0]].append(row)
     for shard, group in groups.items():
-        for chunk in _chunks(group):
-            yield shard, list(chain.from_iterable(chunk))
+        for chunk in chunks(group):
+            yield shard, chain.from_iterable(chunk)
+
+
+def _mark(key: str, tag: str) -> bytes:
+    return bytes.fromhex(key[:16]) + tag[0].encode()
+
+
+def _tag() -> bytes:
+    return secrets.token_bytes(8)
 
 
 class RedisStore(Store):
     name = "redis"
 
     def __init__(self, link: Link) -> None:
-        self._link = link
+        self._link, self.address = link, link.address
+        self._version1 = Version1(link)
+        self._users = [link.key("users", shard) for shard in SHARDS]
+        self._versions = link.key("versions")
+
+    def _keys(self, shard: str, *names: str) -> list[str]:
+        return [self._link.key(name, shard) for name in names]
+
+    def _version_keys(self, version: str) -> list[str]:
+        trained = (self._link.key(f"trained:{version}", shard) for shard in SHARDS)
+        return [self._link.key(f"vocabulary:{version}"), *trained]
 
     async def read(self, version: str, users: Sequence[str], tokens: Sequence[str]) -> Reading:
-        hashes = ("users", f"trained:{version}")
+        key, hashes = self._link.key, ("users", f"trained:{version}")
         commands = [
             call(
-                scripts.READ_USERS, [_key(user[0], name) for user in part for name in hashes], COMPLETE, *part
+                scripts.READ_USERS, [key(name, user[0]) for user in part for name in hashes], COMPLETE, *part
             )
-            for part in _chunks(users, 1 if self._link.clustered else _CHUNK)
+            for part in chunks(users, 1 if self._link.clustered else CHUNK)
         ]
         if tokens:
-            commands.append(("HMGET", _vocabulary_key(version), COMPLETE, *tokens))
+            commands.append(("HMGET", key(f"vocabulary:{version}"), COMPLETE, *tokens))
         # A large read may take longer than the deadline without anything being wrong.
         small = len(users) <= 64 and len(tokens) <= 1000
         replies = await (self._link.read(commands) if small else self._link.send(commands))
@@ -95,106 +100,217 @@ class RedisStore(Store):
             [None if row is None else int(row) for row in rows] if complete else None,
         )
 
-    async def _own_ids(self, writes: Sequence[Write]) -> list[Write]:
-        """Drop events whose id another user has. Repeats by the same user are caught atomically later."""
-        claims: list[Command] = [
-            ("SET", f"{PREFIX}owner:{w.event_key}", digest(w.entry.user_id), "NX", "EX", MEMORY_SECONDS)
-            for w in writes
-            if w.repeatable
+    async def read_whole(self, user: str) -> bytes:
+        (parts,) = await self._link.send([("HMGET", self._link.key("users", user[0]), f"older:{user}", user)])
+        return b"".join(filter(None, parts))
+
+    async def _claim_ids(self, marks: Sequence[bytes]) -> set[bytes]:
+        """The marks of ids that another shard has. Repeats within a shard are caught atomically later."""
+        parts, hours = list(chunks(filter(None, marks), 2 * CHUNK)), base.MEMORY_SECONDS // 3600
+        keys = [self._link.key(OWNERS)]
+        replies = await self._link.send([call(scripts.CLAIM_IDS, keys, hours, *part) for part in parts])
+        return {part[at] for part, refused in zip(parts, replies, strict=True) for at in refused}
+
+    async def _rows(self, writes: Sequence[Write], counted: Collection[str]) -> list[Row]:
+        """APPEND's arguments. `counted` names the outcomes that the first release has counted."""
+        digests = {user_id: digest(user_id) for user_id in {write.entry.user_id for write in writes}}
+        users = [digests[write.entry.user_id] for write in writes]
+        marks = [
+            _mark(w.event_key, user) if w.repeatable else b"" for w, user in zip(writes, users, strict=True)
         ]
-        owners = iter(
-            (await self._link.send(claims + [("GET", claim[1]) for claim in claims]))[len(claims) :]
-        )
-        return [
-            w for w in writes if not w.repeatable or next(owners) in (None, digest(w.entry.user_id).encode())
-        ]
+        refused = await self._claim_ids(marks)
+        rows: list[Row] = []
+        for write, user, mark in zip(writes, users, marks, strict=True):
+            if mark in refused:
+                continue
+            shown, if_unshown, if_first = b"", "", ""
+            if write.outcome:
+                (version, kind), key = write.outcome, write.shown_key
+                shown = _mark(key, kind)
+                if not (counted and f"shown:{key}" in counted):
+                    if_unshown = f"shown:{version}"
+                if kind != OTHER and not (counted and f"{kind}:{key}" in counted):
+                    if_first = f"{kind}:{version}"
+            received = _pack_time(write.entry.received_at)
+            tallies = pack(write.tallies) if write.tallies else b""
+            rows.append((user, received, *write.packed(user), mark, shown, if_unshown, if_first, tallies))
+        return rows
 
     async def append(self, writes: Sequence[Write]) -> int:
-        def row(write: Write) -> tuple[str, *tuple[Argument, ...]]:
-            change = LiveUser.of(write.entry)
-            outcome = (write.shown_key, *write.outcome) if write.outcome else ("", "", "")
-            entry, frame = msgpack.encode(write.entry), change.frame() if change else b""
-            return digest(write.entry.user_id), entry, frame, write.event_key or "", *outcome
-
-        accepted = 0
+        accepted, settings = 0, (base.MEMORY_SECONDS // 3600, base.FEED_EVENTS // len(SHARDS))
         # In parts, so that a large batch lets other requests run in between.
-        for part in _chunks(writes):
+        for part in chunks(writes, 4 * CHUNK):
+            fresh, counted = await self._version1.sift(part)
             commands = [
                 call(
                     scripts.APPEND,
-                    [_key(shard, name) for name in ("users", "log", "outcomes")],
-                    _key(shard, ""),
-                    MEMORY_SECONDS,
+                    self._keys(shard, "users", LOG, FEED, MEMORY, "outcomes", TALLIES),
+                    *settings,
+                    _tag(),
                     *arguments,
                 )
-                for shard, arguments in _by_shard(map(row, await self._own_ids(part)))
+                for shard, arguments in _by_shard(await self._rows(fresh, counted))
             ]
             replies = await self._link.send(commands)
             accepted += sum(count for count, _ in replies)
+            await self._version1.note(fresh)
             await self._compact(chain.from_iterable(grown for _, grown in replies))
         return accepted
 
     async def _compact(self, grown: Iterable[tuple[bytes, bytes]]) -> None:
-        commands = []
-        for user, packed in grown:
-            fingerprint = hashlib.sha1(packed, usedforsecurity=False).hexdigest()
-            keys = [_key(chr(user[0]), "users")]
-            commands.append(
-                call(scripts.COMPACT, keys, user, len(packed), fingerprint, decode_live(packed).frame())
+        def row(user: bytes, packed: bytes) -> Row:
+            merged = decode_live(packed)
+            # The first release reads only the one field, so nothing is set aside while it serves.
+            frames = (merged.frame(), b"") if self._version1.serving else merged.split()
+            return (
+                user.decode(),
+                len(packed),
+                hashlib.sha1(packed, usedforsecurity=False).hexdigest(),
+                *frames,
             )
-        await self._link.send(commands)
 
-    async def erase(self, user: str, erased_at: float) -> None:
-        shard, tombstone = user[0], LiveUser(erased_at=erased_at).frame()
-        log = _key(shard, "log")
-        last, versions = await self._link.send(
-            [call(scripts.ERASE, [_key(shard, "users"), log], user, tombstone), ("ZRANGE", _VERSIONS, 0, -1)]
-        )
-        await self._link.send([("HDEL", _key(shard, f"trained:{name.decode()}"), user) for name in versions])
-        place = last and b"-"
-        while place:
-            (place,) = await self._link.send([call(scripts.ERASE_LOGGED, [log], user, place, last)])
+        await self._on_users(scripts.COMPACT, (row(*pair) for pair in grown))
+
+    async def _on_users(self, script: str, rows: Iterable[Row]) -> list[list[tuple[bytes, bytes]]]:
+        calls = [call(script, self._keys(shard, "users"), *arguments) for shard, arguments in _by_shard(rows)]
+        return [reply for part in chunks(calls, len(SHARDS)) for reply in await self._link.send(part)]
+
+    async def recent_events(self, cursor: Cursor | None, limit: int) -> tuple[list[RecentEvent], Cursor]:
+        """The cursor holds each shard's epoch and position, so that it starts again after a refill."""
+        ends = await self._link.send([("HMGET", key, COMPLETE, "feed-batches") for key in self._users])
+        onward, behind = list(cursor or [0] * 2 * len(SHARDS)), []
+        for at, (mark, fed) in enumerate(ends):
+            epoch, end = int(mark or b"0", 16), int(fed or 0)
+            if onward[2 * at] != epoch or onward[2 * at + 1] > end:
+                onward[2 * at : 2 * at + 2] = epoch, 0
+            if onward[2 * at + 1] < end:
+                behind.append(at)
+        share = limit // max(len(behind), 1) + 1
+        commands = [
+            call(scripts.READ_FEED, self._keys(SHARDS[at], "users", FEED), onward[2 * at + 1], share)
+            for at in behind
+        ]
+        events: list[RecentEvent] = []
+        for at, (end, count, entries, _) in zip(behind, await self._link.send(commands), strict=True):
+            onward[2 * at + 1] = end
+            events += Batch(count, entries).recent_events()
+        return events, tuple(onward)
+
+    async def _erase(self, erasures: Erasures, scrub: Scrub) -> None:
+        tombstones = ((user, time, LiveUser(erased_at=time).frame()) for user, time in erasures.items())
+        await self._on_users(scripts.ERASE, tombstones)
+        for shard in scrub.shards:
+            await self._scrub(self._keys(shard, "users", LOG), "log-size", scrub.log)
+            await self._scrub(self._keys(shard, "users", FEED), "feed-size", scrub.feed)
+            await self._version1.scrub(shard, scrub)
+
+    async def _scrub(self, keys: Sequence[str], counter: str, edit: Callable[[Batch], Batch]) -> None:
+        """From the list's end, since a trim of its start would make a reader skip batches."""
+        done, step = 0, 16
+        while page := (await self._link.send([("LRANGE", keys[1], -done - step, -done - 1)]))[0]:
+            changes, entries = [], 1
+            for stored in page:
+                batch = Batch(int.from_bytes(stored[:4]), stored[12:])
+                entries += batch.size
+                if (kept := edit(batch)) != batch:
+                    replacement = kept.size.to_bytes(4) + stored[4:12] + kept.entries
+                    changes.append(call(scripts.REPLACE_BATCH, keys, counter, stored, replacement))
+            # A batch that another erasure changed meanwhile is read again.
+            if all(await self._link.send(changes)):
+                done, step = done + len(page), min(2000, 16 + 4000 * len(page) // entries)
 
     async def put_items(self, states: Sequence[ItemState]) -> None:
-        keys = [_ITEMS, _ITEM_TIMES, _REVISIONS, _key("0", "log")]
-        for chunk in _chunks(states):
+        keys = self._keys("0", "users", LOG, "items", "item-times", "item-revisions")
+        for chunk in chunks(states):
             arguments: list[Argument] = []
             for state in chunk:
-                arguments += state.item_id, state.received_at, msgpack.encode(state)
-            await self._link.send([call(scripts.PUT_ITEMS, keys, *arguments)])
+                arguments += state.item_id, state.received_at, pack(state)
+            await self._link.send([call(scripts.PUT_ITEMS, keys, _tag(), *arguments)])
 
     async def changed_items(self, after: int, limit: int) -> tuple[list[ItemState], int]:
-        command = call(scripts.CHANGED_ITEMS, [_ITEMS, _REVISIONS], after, limit)
+        command = call(scripts.CHANGED_ITEMS, self._keys("0", "items", "item-revisions"), after, limit)
         ((states, revision),) = await self._link.send([command])
         return list(map(decode_item, states)), int(float(revision))
 
-    async def oldest_logged(self, limit: int) -> list[Logged]:
-        count = limit // len(SHARDS) + 1
-        logged: list[Logged] = []
+    async def oldest_logged(self, limit: int) -> Logged:
+        share = limit // len(SHARDS) + 1
+        entries: list[LogEntry] = []
+        places: list[Place] = []
         for shard in SHARDS:
-            (entries,) = await self._link.send([("XRANGE", _key(shard, "log"), "-", "+", "COUNT", count)])
-            logged += (Logged(shard + place.decode(), decode_entry(row[b"entry"])) for place, row in entries)
-        return logged
+            command = call(scripts.READ_LOG, self._keys(shard, LOG), share)
+            ((batches, count, packed, tag),) = await self._link.send([command])
+            entries += Batch(count, packed).log_entries()
+            places += [(LOG, shard, batches, tag)] if batches else []
+            older = await self._version1.oldest_logged(shard, share)
+            entries += older.entries
+            places += older.places
+        return Logged(entries, places)
 
-    async def trim(self, places: Sequence[str]) -> None:
-        for shard, group in _by_shard((place[0], place[1:]) for place in places):
-            await self._link.send([("XDEL", _key(shard, "log"), *group[1::2])])
+    async def trim(self, places: Sequence[Place]) -> None:
+        for name, shard, *rest in places:
+            users, log = self._keys(str(shard), "users", str(name))
+            await self._link.send(
+                [call(scripts.TRIM, [users, log], *rest) if name == LOG else ("XDEL", log, *rest)]
+            )
+
+    async def note_archive(self, newest: int, coming: int) -> None:
+        numbers = [f"{number:020d}" for number in (0, newest, coming)]
+        await self._link.send([call(scripts.NOTE_ARCHIVE, [key], *numbers, COMPLETE) for key in self._users])
+
+    async def claim(self, owner: Owner, force: bool = False) -> Owner:
+        command = call(scripts.SET, [self._link.key("owner")], pack(owner), *() if force else ("NX",))
+        return msgpack.decode((await self._link.send([command]))[0], type=Owner)
 
     async def outcomes(self) -> dict[str, dict[str, int]]:
         counts: dict[str, Counter[str]] = defaultdict(Counter)
-        for reply in await self._link.send([("HGETALL", _key(shard, "outcomes")) for shard in SHARDS]):
+        for reply in await self._link.send(
+            [("HGETALL", self._link.key("outcomes", shard)) for shard in SHARDS]
+        ):
             for name, count in reply.items():
                 kind, _, version = name.decode().partition(":")
                 counts[version][kind] += int(count)
         return {version: dict(count) for version, count in counts.items()}
 
+    async def tallies(self) -> dict[str, float]:
+        totals: dict[str, float] = defaultdict(float)
+        for shard in SHARDS:
+            (found,) = await self._link.send([("HGETALL", self._link.key(TALLIES, shard))])
+            for name, amount in found.items():
+                totals[name.decode()] += float(amount)
+        return dict(totals)
+
+    async def drop_tallies(self, names: Collection[str]) -> None:
+        for part in chunks(names):
+            await self._link.send([("HDEL", self._link.key(TALLIES, shard), *part) for shard in SHARDS])
+
+    async def _refusal(self) -> str | None:
+        try:
+            keys = self._users if self._link.clustered else self._users[:1]
+            await self._link.send([call(scripts.WRITABLE, [key]) for key in keys])
+        except StoreError as error:
+            return str(error)
+        return None
+
     async def status(self, versions: Sequence[str]) -> Status:
-        groups = [_USERS, *map(_version_keys, versions)]
-        marks: list[Command] = [("HGET", key, COMPLETE) for group in groups for key in group]
-        replies = iter(await self._link.probe(marks + [("XLEN", _key(shard, "log")) for shard in SHARDS]))
-        live, *copies = (list(islice(replies, len(group))) for group in groups)
-        missing = [version for version, found in zip(versions, copies, strict=True) if not all(found)]
-        return Status(all(live), live[0], sum(replies), missing)
+        groups: list[Sequence[Command]] = [
+            [("GET", self._link.key("owner"))],
+            [("HMGET", key, COMPLETE, "log-size", "archive", "erasures") for key in self._users],
+            self._version1.questions,
+            *([("HGET", key, COMPLETE) for key in self._version_keys(version)] for version in versions),
+        ]
+        replies = iter(await self._link.probe(list(chain.from_iterable(groups))))
+        (owner,), shards, version1, *copies = (list(islice(replies, len(group))) for group in groups)
+        marks, *counters = zip(*shards, strict=True)
+        logged, archive, erasures = (sum(int(value or 0) for value in counter) for counter in counters)
+        return Status(
+            intact=all(marks),
+            epoch=b"".join(filter(None, marks)) or None,
+            backlog=logged + await self._version1.observe(*version1),
+            missing=[version for version, found in zip(versions, copies, strict=True) if not all(found)],
+            refusal=await self._refusal(),
+            owner=owner and msgpack.decode(owner, type=Owner),
+            progress=archive + erasures,
+        )
 
     async def _mark_filling(self, keys: Sequence[str]) -> None:
         await self._link.send([("HSET", key, FILLING, 1) for key in keys])
@@ -204,44 +320,67 @@ class RedisStore(Store):
         await self._link.send([call(scripts.MARK_COMPLETE, [key], FILLING, COMPLETE, epoch) for key in keys])
 
     async def begin_refill(self) -> None:
-        await self._mark_filling(_USERS)
+        await self._mark_filling(self._users)
 
     async def restore(self, frames: Sequence[tuple[str, bytes]]) -> None:
-        for shard, arguments in _by_shard(frames):
-            (grown,) = await self._link.send([call(scripts.RESTORE, [_key(shard, "users")], *arguments)])
-            await self._compact(grown)
+        await self._compact(chain.from_iterable(await self._on_users(scripts.RESTORE, frames)))
+
+    async def restore_feed(self, events: Sequence[RecentEvent]) -> None:
+        room = base.FEED_EVENTS // len(SHARDS)
+        await self._link.send(
+            [
+                call(scripts.RESTORE_FEED, self._keys(shard, "users", FEED), room, _tag(), *batch)
+                for shard, batch in feed_batches(events)
+            ]
+        )
 
     async def finish_refill(self) -> None:
-        await self._mark_complete(_USERS)
+        await self._mark_complete(self._users)
 
     async def acquire(self, lease: str, holder: str, seconds: float) -> bool:
-        command = call(scripts.ACQUIRE, [f"{PREFIX}lease:{lease}"], holder, int(seconds * 1000))
+        command = call(scripts.ACQUIRE, [self._link.key(f"lease:{lease}")], holder, int(seconds * 1000))
         return bool((await self._link.send([command]))[0])
 
     async def release(self, lease: str, holder: str) -> None:
-        await self._link.send([call(scripts.RELEASE, [f"{PREFIX}lease:{lease}"], holder)])
+        await self._link.send([call(scripts.RELEASE, [self._link.key(f"lease:{lease}")], holder)])
 
     async def load_version(self, version: str, tables: Tables, erased: Collection[str]) -> None:
-        await self._link.send([call(scripts.IDLE_VERSIONS, [_VERSIONS], _IDLE_SECONDS, version)])
-        await self._mark_filling(_version_keys(version))
-        for tokens in _chunks(tables.all_tokens(), 4 * _CHUNK):
+        keys, trained = self._version_keys(version), f"trained:{version}"
+        await self._link.send([call(scripts.IDLE_VERSIONS, [self._versions], _IDLE_SECONDS, version)])
+        await self._mark_filling(keys)
+        for tokens in chunks(tables.all_tokens(), 4 * CHUNK):
             pairs: Iterable[Argument] = chain.from_iterable(tokens)
-            await self._link.send([("HSET", _vocabulary_key(version), *pairs)])
-        for users in _chunks(tables.all_users(), 4 * _CHUNK):
-            rows = ((user, record) for user_id, record in users if (user := digest(user_id)) not in erased)
-            await self._link.send(
-                [("HSET", _key(shard, f"trained:{version}"), *fields) for shard, fields in _by_shard(rows)]
+            await self._link.send([("HSET", keys[0], *pairs)])
+        for users in chunks(tables.all_users(), 4 * CHUNK):
+            rows = (
+                (user, record if self._version1.serving else trimmed_user(record))
+                for user_id, record in users
+                if (user := digest(user_id)) not in erased
             )
-        await self._mark_complete(_version_keys(version))
+            await self._link.send(
+                [("HSET", self._link.key(trained, shard), *fields) for shard, fields in _by_shard(rows)]
+            )
+        await self._mark_complete(keys)
+
+    async def drop_trained(self, version: str, users: Collection[str]) -> None:
+        groups = _by_shard((user,) for user in users)
+        await self._link.send(
+            [("HDEL", self._link.key(f"trained:{version}", shard), *part) for shard, part in groups]
+        )
+
+    async def clear_journal(self) -> None:
+        await self._link.rewrite_append_only_files()
 
     async def tidy(self, in_use: Sequence[str], wanted: Sequence[str]) -> None:
-        (idle,) = await self._link.send([call(scripts.IDLE_VERSIONS, [_VERSIONS], _IDLE_SECONDS, *in_use)])
+        (idle,) = await self._link.send(
+            [call(scripts.IDLE_VERSIONS, [self._versions], _IDLE_SECONDS, *in_use)]
+        )
         for version in {name.decode() for name in idle} - set(wanted):
-            await self._link.send([("UNLINK", key) for key in _version_keys(version)])
-            await self._link.send([("ZREM", _VERSIONS, version)])
+            await self._link.send([("UNLINK", key) for key in self._version_keys(version)])
+            await self._link.send([("ZREM", self._versions, version)])
 
     async def served_versions(self) -> list[str]:
-        return [name.decode() for name in (await self._link.send([("ZRANGE", _VERSIONS, 0, -1)]))[0]]
+        return [name.decode() for name in (await self._link.send([("ZRANGE", self._versions, 0, -1)]))[0]]
 
     async def close(self) -> None:
         await self._link.close()

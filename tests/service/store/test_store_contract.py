@@ -4,8 +4,9 @@ import asyncio
 
 import pytest
 
-from reelrank.features.changes import ItemState
-from reelrank.store.base import CLICK, IMPRESSION, OTHER, Lease, Write
+from reelrank.features.changes import ItemState, RecentEvent
+from reelrank.store import base
+from reelrank.store.base import CLICK, IMPRESSION, OTHER, Lease, Owner, Write
 from reelrank.store.opening import open_store
 from reelrank.store.records import Event, LiveUser, Profile, decode_live, digest
 from tests.topologies import TOPOLOGIES, Standalone
@@ -41,9 +42,9 @@ async def store(tmp_path, store_url):
         yield opened
 
 
-def write(user, item, time=1.0, *, event_id=None, kind="click", request=None, outcome=None):
+def write(user, item, time=1.0, *, event_id=None, kind="click", request=None, outcome=None, tallies=None):
     event = Event(event_id or f"{user}{item}{time}", time, user, item, kind, time, request_id=request)
-    return Write(event, event_id is not None, outcome)
+    return Write(event, event_id is not None, outcome, kind != "impression", tallies)
 
 
 async def live(store, user):
@@ -52,7 +53,21 @@ async def live(store, user):
 
 
 async def logged(store):
-    return [entry for _, entry in await store.oldest_logged(10**6)]
+    return (await store.oldest_logged(10**6)).entries
+
+
+async def feed(store, cursor=None, limit=1000):
+    """All that is new, and the cursor after it."""
+    events = []
+    while True:
+        page, cursor = await store.recent_events(cursor, limit)
+        if not page:
+            return events, cursor
+        events += page
+
+
+async def whole(store, user):
+    return decode_live(await store.read_whole(digest(user)))
 
 
 async def test_history_is_in_time_order(store):
@@ -85,7 +100,10 @@ async def test_any_text_is_an_id(store, user):
 async def test_a_full_batch_for_one_user(store):
     writes = [write("u", str(n), n, event_id=str(n)) for n in range(10_000)]
     assert await store.append(writes) == 10_000
-    assert (await live(store, "u")).history.items == [str(n) for n in range(10_000)]
+    assert (await whole(store, "u")).history.items == [str(n) for n in range(10_000)]
+    recent = (await live(store, "u")).history.items
+    assert 2000 <= len(recent) <= 4000
+    assert recent == [str(n) for n in range(10_000 - len(recent), 10_000)]
     assert (await store.status([])).backlog == 10_000
 
 
@@ -109,11 +127,13 @@ async def test_the_newest_profile_wins(store):
 
 
 async def test_erasing_removes_state_and_log_entries_of_one_user(store):
-    await store.append([write("u", str(n), n) for n in range(2500)] + [write("kept", "a")])
+    await store.append([write("u", str(n), n) for n in range(3500)] + [write("kept", "a")])
     await store.append([Write(Profile(1, "u", {"age": 30}))])
     await store.erase(digest("u"), 5000)
     assert await live(store, "u") == LiveUser(erased_at=5000)
+    assert await whole(store, "u") == LiveUser(erased_at=5000)
     assert [entry.user_id for entry in await logged(store)] == ["kept"]
+    assert [event.user for event in (await feed(store))[0]] == [digest("kept")]
 
 
 async def test_item_changes_come_in_pages_and_the_newest_wins(store):
@@ -131,7 +151,9 @@ async def test_trimming_removes_only_what_was_read(store):
     await store.append([write(f"u{n}", "a") for n in range(40)])
     read = await store.oldest_logged(1000)
     await store.append([write("u0", "later", 2)])
-    await store.trim([place for place, _ in read])
+    await store.trim(read.places)
+    await store.trim(read.places)
+    assert (await store.status([])).backlog == 1
     assert [entry.item_id for entry in await logged(store)] == ["later"]
 
 
@@ -169,3 +191,108 @@ async def test_a_dead_holders_lease_expires(store):
     assert await store.acquire("job", "next", 60)
     await store.release("job", "dead")
     assert not await store.acquire("job", "third", 60)
+
+
+async def test_an_event_keeps_every_field(store):
+    event = Event("e", 2, "u", "a", "purchase", 1, None, {"device": "tv"}, "r", 59.9, "o-7", 3, "old-system")
+    await store.append([Write(event)])
+    assert await logged(store) == [event]
+
+
+async def test_the_feed_gives_each_new_event_that_was_meant_for_it(store):
+    assert (await feed(store))[0] == []
+    rated = Write(Event("r", 9, "u", "a", "rating", 8, 4.5), repeatable=True, feeds=True)
+    await store.append([rated, rated, write("u", "b", kind="impression")])
+    events, cursor = await feed(store)
+    assert events == [RecentEvent(digest("u"), "a", "rating", 4.5, 8, 9)]
+    for start in range(0, 300, 10):
+        await store.append([rated, *(write(f"u{n}", str(n)) for n in range(start, start + 10))])
+    await store.trim((await store.oldest_logged(1000)).places)
+    assert len((await store.recent_events(cursor, 20))[0]) < 150
+    events, cursor = await feed(store, cursor, limit=20)
+    assert sorted(int(event.item_id) for event in events) == list(range(300))
+    assert (await feed(store, cursor))[0] == []
+
+
+async def test_the_feed_keeps_only_the_newest(store, monkeypatch):
+    monkeypatch.setattr(base, "FEED_EVENTS", 320)
+    _, cursor = await feed(store)
+    for time in range(20):
+        await store.append([write(f"u{time}-{n}", "a", time) for n in range(50)])
+    for events, _ in [await feed(store), await feed(store, cursor)]:
+        times = [event.timestamp for event in events]
+        assert 250 < len(times) <= 370
+        assert min(times) > 5
+        assert times.count(19) == 50
+
+
+async def test_tallies_add_up_but_for_duplicates(store):
+    writes = [write(f"u{n}", "a", event_id=str(n), tallies={"é:n": 1, "sum": 0.25}) for n in range(40)]
+    await store.append(writes + writes)
+    assert await store.tallies() == {"é:n": 40, "sum": 10}
+    await store.drop_tallies(["sum", "absent"])
+    assert await store.tallies() == {"é:n": 40}
+
+
+async def test_an_event_that_was_on_its_way_does_not_outlive_an_erasure(store):
+    await store.erase(digest("u"), 10)
+    await store.append(
+        [write("u", "before", 9), Write(Profile(10, "u", {"age": 30})), write("u", "after", 11)]
+    )
+    user = await live(store, "u")
+    assert (user.history.items, user.features) == (["after"], None)
+    assert [entry.item_id for entry in await logged(store)] == ["after"]
+    assert [event.item_id for event in (await feed(store))[0]] == ["after"]
+
+
+async def test_a_late_erasure_spares_what_came_after_it(store):
+    await store.append([write("u", "before", 9), write("u", "after", 11)])
+    await store.erase_past({digest("u"): 10})
+    assert (await live(store, "u")).history.items == ["after"]
+    assert [entry.item_id for entry in await logged(store)] == ["after"]
+    assert [event.item_id for event in (await feed(store))[0]] == ["after"]
+
+
+async def test_erasures_at_once_all_reach_a_batch_that_they_share(store):
+    users = [user for user in map(str, range(200)) if digest(user)[0] == "a"]
+    await store.append([write(user, "a") for user in users])
+    await asyncio.gather(*(store.erase(digest(user), 5) for user in users[1:]))
+    assert [entry.user_id for entry in await logged(store)] == users[:1]
+
+
+async def test_many_ids_are_all_remembered_and_no_new_one_is_taken_for_a_repeat(store):
+    def shown(n):
+        return write(
+            f"u{n % 7}", "a", n, event_id=str(n), kind="impression", request=str(n), outcome=("v", IMPRESSION)
+        )
+
+    for start in range(0, 3000, 100):
+        assert await store.append([shown(n) for n in range(start, start + 100)]) == 100
+    assert await store.append([shown(n) for n in range(3000)]) == 0
+    assert await store.append([write("stranger", "a", event_id=str(n)) for n in range(3000)]) == 0
+    assert await store.outcomes() == {"v": {"shown": 3000, IMPRESSION: 3000}}
+
+
+async def test_an_id_is_forgotten_in_the_end(store, monkeypatch):
+    monkeypatch.setattr(base, "MEMORY_SECONDS", -3600)
+    await store.append([write("u", "a", event_id="e")])
+    await store.tidy([], [])
+    assert await store.append([write("u", "a", event_id="e")]) == 1
+
+
+async def test_a_store_that_was_not_told_of_the_newest_file_is_not_intact(store):
+    await store.begin_refill()
+    await store.finish_refill()
+    number = 1_800_000_000_000_000_000
+    await store.note_archive(0, number)
+    await store.note_archive(number, number)
+    assert (await store.status([])).intact
+    await store.note_archive(number + 1, number + 2)
+    assert not (await store.status([])).intact
+    assert not (await store.read("v", [digest("u")], [])).intact
+
+
+async def test_the_first_owner_stays_unless_forced(store):
+    first, second = Owner("1", "/a"), Owner("2", "/b")
+    assert [await store.claim(first), await store.claim(second)] == [first, first]
+    assert await store.claim(second, force=True) == (await store.status([])).owner == second

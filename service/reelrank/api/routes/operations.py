@@ -49,7 +49,7 @@ async def model(request: Request) -> Response:
             canary=deployment.canary.version if deployment.canary else None,
             canary_share=deployment.share,
             store=StoreSummary(worker.store.name, sync.condition, sync.status.backlog, sync.error),
-            error=worker.versions.error,
+            error=worker.versions.error or sync.archive_error,
         )
     )
 
@@ -84,7 +84,9 @@ async def health() -> Response:
 async def ready(request: Request) -> Response:
     """A model is warm. This stays 200 without the store, since degraded replies beat none."""
     worker = worker_of(request)
-    return json_reply(ReadyReply("ready", worker.versions.deployment.active.version, not worker.sync.current))
+    return json_reply(
+        ReadyReply("ready", worker.versions.deployment.active.version, worker.sync.condition != "ok")
+    )
 
 
 @router.get("/metrics", response_class=PlainTextResponse)

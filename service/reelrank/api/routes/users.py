@@ -17,8 +17,8 @@ UserId = Annotated[str, Path(examples=["new-user"])]
 @router.post("/events", responses=gives(EventsReply))
 async def record_events(request: Request, body: EventsRequest) -> Response:
     """Log events and update histories. One bad event refuses the whole batch."""
-    accepted = await worker_of(request).writer.record(body.events)
-    metrics.count_events(accepted, len(body.events) - accepted)
+    accepted, redated = await worker_of(request).writer.record(body.events)
+    metrics.count_events(accepted, len(body.events) - accepted, redated)
     return json_reply(EventsReply(accepted, len(body.events) - accepted))
 
 

@@ -5,7 +5,7 @@ import { count, counted, milliseconds, moment, perCent, percent, words } from ".
 import { card, empty, meter, table } from "../parts.js";
 import { sparkline, total } from "./trend.js";
 
-const CONDITIONS = { ok: "good", refilling: "warn", down: "bad" };
+const CONDITIONS = { ok: "good", refilling: "warn", "read-only": "bad", down: "bad" };
 const NEWCOMERS = new Map([["user_id", "New visitors"], ["item_id", "New items"]]);
 
 const tile = (title, figure, note, chart) =>

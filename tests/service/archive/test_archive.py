@@ -1,0 +1,224 @@
+"""Archiving, the snapshot, and what a refill brings back."""
+
+import asyncio
+import random
+import time
+
+import pytest
+
+from reelrank.archive import log, snapshot
+from reelrank.archive.contents import INDEX, Contents, DamagedFileError
+from reelrank.archive.erasures import record_erasure
+from reelrank.archive.log import archive_log, archived, archived_tables, delete_old, set_aside_damaged
+from reelrank.archive.parquet import read_table
+from reelrank.archive.refill import refill
+from reelrank.features.changes import ItemState
+from reelrank.store import base
+from reelrank.store.base import Write
+from reelrank.store.opening import open_store
+from reelrank.store.records import Event, Profile, decode_live, digest
+
+pytestmark = pytest.mark.anyio
+USERS = ["é", "007", "7", "z"]
+
+
+@pytest.fixture
+def refilled(tmp_path_factory, registry):
+    """The live state of a new store, once it is filled from the archive."""
+
+    async def fill():
+        async with open_store(tmp_path_factory.mktemp("refilled"), None) as fresh:
+            await refill(fresh, registry)
+            return await state(fresh)
+
+    return fill
+
+
+async def state(store):
+    users = {user: decode_live(packed) for user in USERS if (packed := await store.read_whole(digest(user)))}
+    items = sorted((await store.changed_items(0, 1000))[0], key=lambda item: item.item_id)
+    return users, items, {repr(event) for event in (await store.recent_events(None, 10**6))[0]}
+
+
+async def traffic(store, seed, count=200):
+    """Late events, ties in time, impressions, profiles and item changes."""
+    rng, writes = random.Random(seed), []
+    for number in range(count):
+        kind = rng.choice(["click", "rating", "impression"])
+        rating = rng.choice([0.0, 2.5, 5.0]) if kind == "rating" else None
+        who, what, when = (
+            rng.choice(USERS),
+            rng.choice(["b", "a", "é", "10", "9"]),
+            float(rng.randrange(-3, 20)),
+        )
+        event = Event(f"{seed}-{number}", time.time(), who, what, kind, when, rating, {"device": "tv"})
+        writes.append(Write(event, feeds=kind != "impression"))
+    await store.append([*writes, Write(Profile(time.time(), rng.choice(USERS), {"age": seed}))])
+    await store.put_items(
+        [ItemState(time.time(), rng.choice(USERS), f"Title {seed}", {"tags": ["x"]}, seed % 2 == 0)]
+    )
+
+
+def entries(registry):
+    return [entry for part in archived(registry, {}) for entry in part]
+
+
+async def test_every_field_of_every_entry_is_archived(store, registry):
+    full = Event("e", 2, "u", "a", "purchase", 1, None, {"device": "tv"}, "r", 59.9, "o-7", 3, "old-system")
+    logged = [
+        full,
+        Event("f", 3, "u", "a", "rating", 1, 0.0),
+        Profile(4, "u", {}),
+        ItemState(5, "a", None, {}, True),
+    ]
+    await store.append([Write(entry) for entry in logged[:3]])
+    await store.put_items(logged[3:])
+    assert await archive_log(store, registry) == 4
+    assert sorted(entries(registry), key=lambda entry: entry.received_at) == logged
+    assert (await store.status([])).backlog == await archive_log(store, registry) == 0
+
+
+@pytest.mark.parametrize("with_snapshot", [True, False])
+async def test_a_refill_brings_back_the_live_state(store, registry, refilled, monkeypatch, with_snapshot):
+    monkeypatch.setattr(snapshot, "SEGMENT_ROWS", 300)
+    monkeypatch.setattr(snapshot, "_PART_ROWS", 37)
+    for seed in range(6):
+        await traffic(store, seed)
+        await archive_log(store, registry)
+    assert len(Contents.read(registry).index.segments) == 4
+    if not with_snapshot:
+        registry.remove("snapshot")
+    assert await refilled() == await state(store)
+
+
+async def test_a_refill_reads_the_live_state_and_not_the_whole_past(store, registry, refilled, monkeypatch):
+    for day in range(1, 6):
+        shown = [Event(f"{day}-{n}", day, "z", "a", "impression", day) for n in range(100)]
+        await store.append([*map(Write, shown), Write(Profile(day, "z", {"age": day}))])
+        await store.put_items([ItemState(day, "a", "Title")])
+        await archive_log(store, registry)
+    rows = []
+    monkeypatch.setattr(snapshot, "read_table", lambda *given: rows.append(read_table(*given)) or rows[-1])
+    assert await refilled() == await state(store)
+    assert sum(map(len, rows)) == 2
+
+
+async def test_a_refill_feeds_the_newest_events(store, registry, refilled, monkeypatch):
+    await store.append([Write(Event(str(n), n, "z", f"item{n}", "click", 0)) for n in range(300)])
+    await archive_log(store, registry)
+    monkeypatch.setattr(base, "FEED_EVENTS", 100)
+    fed = (await refilled())[2]
+    assert len(fed) == 90
+    assert all(f"'item{n}'" in str(fed) for n in range(210, 300))
+
+
+async def test_runs_at_once_archive_each_entry_once(store, registry):
+    await traffic(store, 0)
+    assert sum(await asyncio.gather(*(archive_log(store, registry) for _ in range(3)))) == 202
+    assert len(entries(registry)) == 202
+
+
+@pytest.mark.parametrize("step", range(4))
+async def test_a_run_that_dies_after_any_write_loses_nothing(store, registry, refilled, monkeypatch, step):
+    await traffic(store, 0)
+    await archive_log(store, registry)
+    await traffic(store, 1)
+    write, left = registry.write, iter(range(step, -1, -1))
+
+    def dying(name, content):
+        write(name, content)
+        if not next(left):
+            raise InterruptedError
+
+    with monkeypatch.context() as patch, pytest.raises(InterruptedError):
+        patch.setattr(registry, "write", dying)
+        await archive_log(store, registry)
+    await archive_log(store, registry)
+    assert await refilled() == await state(store)
+    assert len({repr(entry) for entry in entries(registry)}) == 404
+    assert len(registry.names("snapshot")) == 3
+
+
+def holders(registry, user):
+    return [
+        name
+        for name in Contents.read(registry).sizes
+        if user in read_table(registry, name)["user_id"].to_pylist()
+    ]
+
+
+async def test_a_user_erased_while_their_events_are_archived_is_in_no_file(store, registry, monkeypatch):
+    await traffic(store, 0)
+    await archive_log(store, registry)
+    await traffic(store, 1)
+    assert len(holders(registry, "z")) >= 2
+    write = log.write_table
+
+    def erasing_first(*given):
+        monkeypatch.setattr(log, "write_table", write)
+        record_erasure(registry, digest("z"), time.time())
+        write(*given)
+
+    monkeypatch.setattr(log, "write_table", erasing_first)
+    await archive_log(store, registry)
+    assert holders(registry, "z") == []
+    assert len(holders(registry, "7")) >= 3
+
+
+async def test_a_user_erased_during_a_refill_stays_erased(store, registry, tmp_path, monkeypatch):
+    await traffic(store, 0)
+    await archive_log(store, registry)
+    async with open_store(tmp_path / "fresh", None) as fresh:
+        restore = fresh.restore
+
+        async def erasing_first(frames):
+            monkeypatch.setattr(fresh, "restore", restore)
+            record_erasure(registry, digest("z"), now := time.time())
+            await fresh.erase(digest("z"), now)
+            await restore(frames)
+
+        monkeypatch.setattr(fresh, "restore", erasing_first)
+        await refill(fresh, registry)
+        users, _, fed = await state(fresh)
+    assert not users["z"].history and users["7"].history
+    assert digest("z") not in str(fed)
+
+
+async def test_retention_deletes_old_events_and_keeps_the_live_state(store, registry, refilled, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(time, "time_ns", lambda: int((time.time() - 10 * 24 * 3600) * 1e9))
+        await traffic(store, 0)
+        await archive_log(store, registry)
+    await traffic(store, 1)
+    await archive_log(store, registry)
+    assert await delete_old(store, registry, 11) == 0
+    assert await delete_old(store, registry, 9) == 1
+    assert {entry.event_id[0] for entry in entries(registry) if isinstance(entry, Event)} == {"1"}
+    newest = Contents.review(registry)
+    assert [await delete_old(store, registry, 0) for _ in range(2)] == [1, 0]
+    assert (entries(registry), Contents.review(registry)) == ([], newest)
+    assert await refilled() == await state(store)
+    # Retraining still learns of every item change and profile.
+    rows = [row for table in archived_tables(registry) for row in table.to_pylist()]
+    assert {row["title"] for row in rows if row["kind"] == "item"} == {
+        item.title for item in (await state(store))[1]
+    }
+    assert {row["kind"] for row in rows} == {"item", "profile"}
+
+
+@pytest.mark.parametrize("pattern", ["archive/*", "snapshot/events-*", "snapshot/states-*", INDEX])
+async def test_a_truncated_file_is_named_and_can_be_done_without(
+    store, registry, refilled, tmp_path, pattern
+):
+    await traffic(store, 0)
+    await archive_log(store, registry)
+    (file,) = (tmp_path / "models").glob(pattern)
+    file.write_bytes(remains := file.read_bytes()[:50])
+    await traffic(store, 1)
+    with pytest.raises(DamagedFileError, match=f"{file.name} is corrupt.*--skip-damaged"):
+        await archive_log(store, registry)
+    assert f"{file.parent.name}/{file.name}" in await set_aside_damaged(store, registry)
+    assert registry.read(f"damaged/{file.parent.name}-{file.name}") == remains
+    await archive_log(store, registry)
+    assert Contents.review(registry)[1] is None
+    assert await refilled() == await state(store)
