@@ -1,46 +1,73 @@
 """One JSON object per line on stderr. JSON escaping keeps users' text from forging a line."""
 
-import asyncio
 import logging
+import os
 import select
-import sys
+import threading
 import time
+from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 
 import msgspec
 
 _encode = msgspec.json.Encoder().encode
+_MAX_WAITING_LINES = 10_000
+_GATHER_SECONDS, _FLUSH_SECONDS = 0.05, 0.5
 
 
-def _line(level: str, message: str, fields: dict[str, object]) -> bytes:
-    return _encode({"time": round(time.time(), 3), "level": level, "message": message, **fields}) + b"\n"
-
-
-def _write(lines: bytes) -> None:
-    # A full disk or a closed pipe must not fail the request that is being logged.
-    with suppress(OSError):
-        sys.stderr.buffer.write(lines)
-        sys.stderr.buffer.flush()
-
-
-class AccessLog:
-    """Writes once per turn of the event loop. `logging` would cost a tenth of a request."""
+class Output:
+    """Writes from a thread of its own, so that a stderr which nobody reads costs lines and not requests."""
 
     def __init__(self) -> None:
-        self._lines = b""
+        self.count_dropped: Callable[[int], None] = lambda _: None
+        self._lines: deque[bytes] = deque()
+        self._flushes: deque[threading.Event] = deque()
+        self._hurry = threading.Event()
+        self._stuck = False
+        threading.Thread(target=self._run, name="log", daemon=True).start()
 
-    def add(self, **fields: object) -> None:
-        line = _line("info", "request", fields)
+    def add(self, level: str, message: str, **fields: object) -> None:
+        if len(self._lines) < _MAX_WAITING_LINES:
+            self._lines.append(
+                _encode({"time": round(time.time(), 3), "level": level, "message": message, **fields})
+            )
+        else:
+            self.count_dropped(1)
+
+    def flush(self) -> None:
+        """Wait for what was added, unless an earlier wait was in vain and stderr is still blocked."""
+        if not self._stuck:
+            self._flushes.append(written := threading.Event())
+            self._hurry.set()
+            self._stuck = not written.wait(_FLUSH_SECONDS)
+
+    def _run(self) -> None:
+        while True:
+            self._hurry.wait(_GATHER_SECONDS)
+            self._hurry.clear()
+            flushes = [self._flushes.popleft() for _ in range(len(self._flushes))]
+            while self._lines:
+                self._write_some()
+            self._stuck = False
+            for written in flushes:
+                written.set()
+
+    def _write_some(self) -> None:
+        chunk = self._lines.popleft() + b"\n"
         # A longer write to a pipe could be interleaved with another worker's.
-        if len(self._lines) + len(line) > select.PIPE_BUF:
-            self._flush()
-        if not self._lines:
-            asyncio.get_running_loop().call_soon(self._flush)
-        self._lines += line
+        while self._lines and len(chunk) + len(self._lines[0]) < select.PIPE_BUF:
+            chunk += self._lines.popleft() + b"\n"
+        # A full disk or a closed pipe.
+        with suppress(OSError):
+            while chunk:
+                chunk = chunk[os.write(2, chunk) :]
+        if chunk:
+            self.count_dropped(chunk.count(b"\n"))
 
-    def _flush(self) -> None:
-        _write(self._lines)
-        self._lines = b""
+
+output = cache(Output)
 
 
 class JsonHandler(logging.Handler):
@@ -50,7 +77,9 @@ class JsonHandler(logging.Handler):
             fields["request_id"] = request_id
         if record.exc_info:
             fields["traceback"] = logging.Formatter().formatException(record.exc_info)
-        _write(_line(record.levelname.lower(), record.getMessage(), fields))
+        output().add(record.levelname.lower(), record.getMessage(), **fields)
+        # These lines are rare, and may be the process's last.
+        output().flush()
 
 
 CONFIG = {

@@ -32,12 +32,28 @@ class Settings(Limits):
     threads: int = Field(1, ge=1, description="onnxruntime threads per worker.")
     read_keys: SecretStr = Field(SecretStr(""), description="Comma-separated API keys that may read.")
     write_keys: SecretStr = Field(SecretStr(""), description="Comma-separated API keys that may write.")
+    event_keys: SecretStr = Field(
+        SecretStr(""), description="Comma-separated API keys that may only post events."
+    )
+    event_key_rate: float = Field(
+        500, gt=0, description="Events a second that a worker takes from event keys."
+    )
+    event_key_backlog: int = Field(
+        2_000_000, ge=1, description="Entries not yet archived at which event keys are refused."
+    )
+    cors_origins: str = Field("", description="Comma-separated origins whose pages may call the API.")
+    allowed_hosts: str = Field("", description="Comma-separated host names that the server answers to.")
     allow_no_keys: bool = Field(False, description="Listen beyond loopback without any API key.")
     store_timeout: float = Field(
         0.15, gt=0, description="Seconds that a read waits for Redis before the reply is `degraded`."
     )
-    max_in_flight: int = Field(128, ge=1, description="Requests that a worker holds before it answers 503.")
+    max_in_flight: int = Field(
+        128, ge=1, description="Requests that a worker works on at once; others wait a second."
+    )
     max_heavy: int = Field(32, ge=1, description="Large requests that a worker holds before it answers 503.")
+    client_timeout: float = Field(
+        30, gt=0, description="Seconds that a client has to send a request, or to take a reply."
+    )
     drain_seconds: int = Field(2, ge=0, description="How long a stopping worker still takes new requests.")
     access_log: bool = Field(True, description="Write a JSON line per request.")
 

@@ -45,7 +45,7 @@ def test_every_curl_example_succeeds(home):
 def test_the_settings_page_lists_every_setting():
     page = (ROOT / "docs" / "settings.md").read_text(encoding="utf-8")
     for name, field in Settings.model_fields.items():
-        hidden = field.default is None or name.endswith("d_keys") or name == "write_keys"
+        hidden = field.default is None or not str(field.default)
         default = "" if hidden else f"`{str(field.default).lower()}`"
         assert f"| `REELRANK_{name.upper()}` | {default} | {field.description} |" in page
 

@@ -4,9 +4,11 @@ import json
 import os
 import signal
 import socket
+import subprocess
 import time
 from contextlib import closing, suppress
 from http.client import HTTPConnection
+from itertools import islice
 
 import httpx
 import pytest
@@ -92,6 +94,38 @@ def refuses_connections(server):
         socket.create_connection(("127.0.0.1", server.port)).close()
         return False
     return True
+
+
+def test_workers_give_up_the_port_when_their_supervisor_is_killed(home):
+    with Server(home, workers=2) as server:
+        started(server, 2)
+        server.process.kill()
+        wait_until(lambda: refuses_connections(server))
+        wait_until(lambda: len(logged(server, "shutdown complete")) == 2)
+
+
+def test_a_stderr_that_nobody_reads_costs_lines_and_no_requests(home):
+    class Unread(Server):
+        log = ""
+
+        def launch(self, command, log, env):
+            self.process = subprocess.Popen(command, env=env, stderr=subprocess.PIPE, start_new_session=True)
+
+    with Unread(home) as server, server.process.stderr as pipe:
+        with socket.create_connection(("127.0.0.1", server.port), timeout=60) as connection:
+            for _ in range(120):
+                # Refused for its host name, which is the cheapest way to a line.
+                connection.sendall(b"GET /model HTTP/1.1\r\nHost: other\r\n\r\n" * 100)
+                replies = b""
+                while replies.count(b" 403 ") < 100:
+                    replies += connection.recv(2**20)
+        assert len(server.top()) == 10
+        (dropped,) = samples(server, "reelrank_log_lines_dropped_total")
+        assert 0 < dropped < 2000
+        kept = (line for line in map(json.loads, pipe) if line["message"] == "request")
+        assert {line["status"] for line in islice(kept, 12_001 - int(dropped))} == {403}
+        server.top()
+        assert next(kept)["route"] == "/rank"
 
 
 @pytest.mark.parametrize("workers", [1, 2])

@@ -1,18 +1,26 @@
-"""API keys, and who may call what."""
+"""Who may call what: API keys, and what keeps web pages away from a server that has none."""
 
 import hashlib
 import hmac
 import ipaddress
+import re
+import time
 from collections.abc import Mapping
+from contextlib import suppress
+from functools import lru_cache
 
 from pydantic import SecretStr
 from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
+from starlette.types import ASGIApp
 
-from reelrank.errors import ConfigError
+from reelrank.errors import ConfigError, UnavailableError
 from reelrank.settings import Settings
 
 _OPEN_PATHS = {"/", "/healthz", "/readyz", "/docs", "/openapi.json", "/favicon.ico"}
 _OPEN_FOLDER = "/static/"
+_WRITING_METHODS = ("PUT", "PATCH", "DELETE")
+_NAME = r"(?:[\w.-]+|\[[0-9a-f:.]+\])"
 
 
 def _fingerprint(key: bytes) -> bytes:
@@ -31,33 +39,126 @@ def _is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
+@lru_cache(64)
+def _rebindable_name(host: bytes) -> str | None:
+    """The Host header's name, if a stranger's DNS could point it at this machine."""
+    name = re.sub(r":\d*$", "", host.decode("latin-1").lower()).removesuffix(".")
+    with suppress(ValueError):
+        ipaddress.ip_address(name.strip("[]"))
+        return None
+    return None if name.rpartition(".")[2] == "localhost" else name
+
+
+def _listed(variable: str, text: str, pattern: str, example: str) -> list[str]:
+    entries = [entry.strip().lower().removesuffix("/") for entry in text.split(",") if entry.strip()]
+    for entry in entries:
+        if entry != "*" and not re.fullmatch(pattern, entry, re.ASCII):
+            raise ConfigError(f"{variable}: {entry!r} must have the form {example}, or be *")
+    return entries
+
+
+class EventAllowance:
+    """What event keys may add through one worker. Anyone can read such a key off a page."""
+
+    MAX_EVENTS, BYTES_PER_EVENT = 100, 1024
+    _BURST_SECONDS = 10
+
+    def __init__(self, settings: Settings) -> None:
+        self._rate, self._max_backlog = settings.event_key_rate, settings.event_key_backlog
+        self._burst = self._left = max(self._BURST_SECONDS * self._rate, self.MAX_EVENTS)
+        self._counted_at = time.monotonic()
+
+    def spend(self, events: int, size: int, backlog: int) -> None:
+        if events > self.MAX_EVENTS or size > max(events, 1) * self.BYTES_PER_EVENT:
+            limits = f"{self.MAX_EVENTS} events at a time, and {self.BYTES_PER_EVENT} bytes for each"
+            raise HTTPException(413, f"an event key may send {limits}")
+        if backlog >= self._max_backlog:
+            raise UnavailableError("event keys are refused until the store's log has been archived")
+        now = time.monotonic()
+        self._left = min(self._left + (now - self._counted_at) * self._rate, self._burst)
+        self._counted_at = now
+        if events > self._left:
+            wait = int((events - self._left) / self._rate) + 1
+            raise HTTPException(429, "event keys have sent too many events", {"Retry-After": str(wait)})
+        self._left -= events
+
+
 class Access:
     def __init__(self, settings: Settings) -> None:
-        self._keys = {"read": _fingerprints(settings.read_keys), "write": _fingerprints(settings.write_keys)}
+        self._keys = {
+            "read": _fingerprints(settings.read_keys),
+            "write": _fingerprints(settings.write_keys),
+            "event": _fingerprints(settings.event_keys),
+        }
+        if set(self._keys["event"]) & {*self._keys["read"], *self._keys["write"]}:
+            raise ConfigError(
+                "a key in REELRANK_EVENT_KEYS is public, so it cannot be a read or write key too"
+            )
         self._keyless = not any(self._keys.values())
         if self._keyless and not (settings.allow_no_keys or _is_loopback(settings.host)):
             raise ConfigError(
                 f"refusing to listen on {settings.host} without API keys. Set REELRANK_READ_KEYS and "
                 "REELRANK_WRITE_KEYS, or pass --allow-no-keys."
             )
+        origins = _listed(
+            "REELRANK_CORS_ORIGINS",
+            settings.cors_origins,
+            rf"\w[\w+.-]*://{_NAME}(:\d+)?",
+            "https://shop.example",
+        )
+        # Browsers leave the default port out.
+        self._origins = [re.sub(r"^(http://.*):80$|^(https://.*):443$", r"\1\2", one) for one in origins]
+        self._hosts = _listed("REELRANK_ALLOWED_HOSTS", settings.allowed_hosts, _NAME, "recs.example")
+        only_loopback = self._keyless and not settings.allow_no_keys
+        self._checks_host = "*" not in self._hosts and bool(self._hosts or only_loopback)
+        self._allowance = EventAllowance(settings)
 
-    def _grants(self, scope: str, offered: bytes) -> bool:
-        return sum(hmac.compare_digest(offered, key) for key in self._keys[scope]) > 0
+    def with_cors(self, app: ASGIApp) -> ASGIApp:
+        if not self._origins:
+            return app
+        return CORSMiddleware(
+            app,
+            allow_origins=self._origins,
+            allow_methods=("GET", "POST", *_WRITING_METHODS),
+            allow_headers=("Authorization", "X-API-Key", "X-Request-ID"),
+            expose_headers=("Retry-After", "X-Request-ID"),
+            max_age=7200,
+        )
 
-    def check(self, method: str, path: str, headers: Mapping[bytes, bytes]) -> None:
-        scope = "write" if method in ("PUT", "DELETE") or path == "/events" else "read"
-        if self._keyless:
-            # Otherwise any web page that the operator visits could post events to their loopback.
-            if scope == "write" and headers.get(b"sec-fetch-site") == b"cross-site":
-                raise HTTPException(403, "a page of another site cannot write without an API key")
-            return
-        if path in _OPEN_PATHS or path.startswith(_OPEN_FOLDER):
-            return
+    def _is_foreign_page(self, headers: Mapping[bytes, bytes]) -> bool:
+        origin, site = headers.get(b"origin"), headers.get(b"sec-fetch-site")
+        if origin is None:
+            return site == b"cross-site"
+        # A proxy may have changed the Host header, but not what the browser says of the page.
+        own = site == b"same-origin" or origin.partition(b"://")[2] == headers.get(b"host")
+        return not (own or "*" in self._origins or origin.decode("latin-1") in self._origins)
+
+    def _scopes(self, headers: Mapping[bytes, bytes]) -> list[str]:
         scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
         offered = _fingerprint(token if scheme.lower() == b"bearer" else headers.get(b"x-api-key", b""))
-        granted = [name for name in self._keys if self._grants(name, offered)]
+        return [
+            name for name, keys in self._keys.items() if sum(hmac.compare_digest(offered, k) for k in keys)
+        ]
+
+    def check(self, method: str, path: str, headers: Mapping[bytes, bytes]) -> EventAllowance | None:
+        """Raise unless the request may go on. One with an event key is bound by the result."""
+        if self._checks_host:
+            name = _rebindable_name(headers.get(b"host", b"localhost"))
+            if name is not None and name not in self._hosts:
+                raise HTTPException(403, "this host name is not listed in REELRANK_ALLOWED_HOSTS")
+        scope = "write" if method in _WRITING_METHODS or path == "/events" else "read"
+        if self._keyless:
+            if scope == "write" and self._is_foreign_page(headers):
+                raise HTTPException(403, "this page's origin is not listed in REELRANK_CORS_ORIGINS")
+            return None
+        if path in _OPEN_PATHS or path.startswith(_OPEN_FOLDER):
+            return None
+        granted = self._scopes(headers)
         if not granted:
             detail = "send a valid API key, as `Authorization: Bearer KEY` or `X-API-Key: KEY`"
             raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
-        if scope not in granted:
-            raise HTTPException(403, f"this API key lacks the {scope} scope")
+        if scope in granted:
+            return None
+        if "event" in granted and (method, path) == ("POST", "/events"):
+            return self._allowance
+        raise HTTPException(403, f"this API key lacks the {scope} scope")

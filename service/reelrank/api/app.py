@@ -3,8 +3,11 @@
 import asyncio
 import gc
 import logging
+import multiprocessing
 import os
+import signal
 import sys
+import threading
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import cache, partial
@@ -12,7 +15,11 @@ from importlib.metadata import version
 from typing import get_args
 
 from fastapi import FastAPI, Request, Response
+from starlette.types import ASGIApp
 
+from reelrank import logs
+from reelrank.api import metrics
+from reelrank.api.access import Access
 from reelrank.api.gateway import Gateway
 from reelrank.api.routes import console, items, operations, scoring, users
 from reelrank.api.routing import BodyRoute, Refusal, openapi_schema, problem_reply
@@ -27,8 +34,18 @@ async def _refuse(_: Request, error: Refusal) -> Response:
     return problem_reply(error)
 
 
-def create_app() -> Gateway:
+def _stop_with_parent() -> None:
+    """Workers whose supervisor was killed would hold the port for ever."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os.kill(os.getpid(), signal.SIGTERM)
+
+
+def create_app() -> ASGIApp:
     settings = read(Settings)
+    logging.captureWarnings(True)
+    logs.output().count_dropped = metrics.count_dropped_lines
+    threading.Thread(target=_stop_with_parent, name="orphan", daemon=True).start()
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, Worker]]:
@@ -63,4 +80,10 @@ def create_app() -> Gateway:
     console.mount_assets(app)
     # FastAPI would replace a schema that was only assigned to `openapi_schema`.
     app.openapi = cache(partial(openapi_schema, app))  # type: ignore[method-assign]
-    return Gateway(app, [route for route in scoring.router.routes if isinstance(route, BodyRoute)], settings)
+    direct = [
+        route
+        for route in (*scoring.router.routes, *users.router.routes)
+        if isinstance(route, BodyRoute) and route.methods == {"POST"} and not route.param_convertors
+    ]
+    access = Access(settings)
+    return access.with_cors(Gateway(app, direct, access, settings))

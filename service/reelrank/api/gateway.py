@@ -18,7 +18,7 @@ from reelrank import logs
 from reelrank.api import metrics
 from reelrank.api.access import Access
 from reelrank.api.replies import Problem, json_reply
-from reelrank.api.routing import BODY, REQUEST_ID, BodyRoute, problem_reply
+from reelrank.api.routing import ALLOWANCE, BODY, REQUEST_ID, BodyRoute, problem_reply
 from reelrank.errors import OverloadError, ReelrankError
 from reelrank.settings import Settings
 
@@ -27,18 +27,33 @@ log = logging.getLogger(__name__)
 # These answer under any load, or an orchestrator would kill a busy worker.
 _PROBES = ("/healthz", "/readyz", "/metrics")
 _TRACE_ID = re.compile(rb"[\w.-]{1,64}")
+# Refusing costs nearly as much as answering. A connection sends nothing more until it has its reply, so
+# this wait also slows down the clients that ignore Retry-After.
+_QUEUE_SECONDS = 1
+
+
+async def _body(headers: Mapping[bytes, bytes], receive: Receive, limit: int) -> bytes:
+    body, declared = bytearray(), int(headers.get(b"content-length", 0))
+    while max(len(body), declared) <= limit:
+        message = await receive()
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect
+        body += message.get("body", b"")
+        if len(body) <= limit and not message.get("more_body"):
+            return bytes(body)
+    raise HTTPException(413, f"the body is larger than {limit} bytes")
 
 
 class Gateway:
     """Plain ASGI around the app. The `direct` routes skip FastAPI's router and middleware."""
 
-    def __init__(self, app: FastAPI, direct: Sequence[BodyRoute], settings: Settings) -> None:
-        self._app = app
+    def __init__(self, app: FastAPI, direct: Sequence[BodyRoute], access: Access, settings: Settings) -> None:
+        self._app, self._access = app, access
         self._direct = {route.path: (route, route.get_route_handler()) for route in direct}
-        self._access = Access(settings)
         self._max_body = settings.max_body_bytes
-        self._access_log = logs.AccessLog() if settings.access_log else None
-        self._room = settings.max_in_flight
+        # `logging` would cost a tenth of a request.
+        self._access_log = logs.output() if settings.access_log else None
+        self._places = asyncio.Semaphore(settings.max_in_flight)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -63,6 +78,8 @@ class Gateway:
             return
         except Exception as error:
             response = self._failure(error, request_id)
+            if isinstance(error, OverloadError):
+                await asyncio.sleep(started + _QUEUE_SECONDS - time.perf_counter())
             if not status:
                 await response(scope, receive, reply)
         self._report(scope, headers, status, time.perf_counter() - started)
@@ -79,33 +96,40 @@ class Gateway:
         method, path = scope["method"], scope["path"]
         route, handler = self._direct.get(path, (None, None)) if method == "POST" else (None, None)
         scope["route"] = route
-        self._access.check(method, path, headers)
+        allowance = scope[ALLOWANCE] = self._access.check(method, path, headers)
+        limit = allowance.MAX_EVENTS * allowance.BYTES_PER_EVENT if allowance else self._max_body
         # Before taking a place, so that slow senders cannot use them all up.
-        scope[BODY] = await self._body(headers, receive)
-        if self._room <= 0 and path not in _PROBES:
-            raise OverloadError("this worker is overloaded")
-        self._room -= 1
-        try:
-            # Lets every request that has arrived be counted before any is worked on.
-            await asyncio.sleep(0)
-            if handler:
-                await (await handler(Request(scope)))(scope, receive, send)
-            else:
-                await self._app(scope, receive, send)
-        finally:
-            self._room += 1
+        scope[BODY] = await _body(headers, receive, min(limit, self._max_body))
+        if path in _PROBES:
+            await self._app(scope, receive, send)
+            return
+        await self._take_place()
+        working = True
 
-    async def _body(self, headers: Mapping[bytes, bytes], receive: Receive) -> bytes:
-        chunks, size, declared = [], 0, int(headers.get(b"content-length", 0))
-        while max(size, declared) <= self._max_body:
-            message = await receive()
-            if message["type"] == "http.disconnect":
-                raise ClientDisconnect
-            chunks.append(message.get("body", b""))
-            size += len(chunks[-1])
-            if size <= self._max_body and not message.get("more_body"):
-                return b"".join(chunks)
-        raise HTTPException(413, f"the body is larger than {self._max_body} bytes")
+        async def leave_and_send(message: Message) -> None:
+            # Nor can slow readers.
+            nonlocal working
+            if working:
+                working = False
+                self._places.release()
+            await send(message)
+
+        try:
+            respond = await handler(Request(scope)) if handler else self._app
+            await respond(scope, receive, leave_and_send)
+        finally:
+            if working:
+                self._places.release()
+
+    async def _take_place(self) -> None:
+        if not self._places.locked():
+            await self._places.acquire()
+            return
+        try:
+            async with asyncio.timeout(_QUEUE_SECONDS):
+                await self._places.acquire()
+        except TimeoutError:
+            raise OverloadError("this worker is overloaded") from None
 
     def _report(self, scope: Scope, headers: Mapping[bytes, bytes], status: int, seconds: float) -> None:
         # The route's pattern and not the path, which can hold a user's id.
@@ -114,6 +138,8 @@ class Gateway:
         if self._access_log and route not in _PROBES:
             trace = headers.get(b"x-request-id")
             self._access_log.add(
+                "info",
+                "request",
                 request_id=scope[REQUEST_ID],
                 caller_id=trace.decode() if trace and _TRACE_ID.fullmatch(trace) else None,
                 method=scope["method"],

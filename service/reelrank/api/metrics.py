@@ -49,6 +49,7 @@ _probability = Histogram(
 )
 _redated = Counter("reelrank_future_events", "Events dated ahead of the clock.", registry=_own)
 _events = Counter("reelrank_events", "Events acknowledged.", ["result"], registry=_own)
+_dropped = Counter("reelrank_log_lines_dropped", "Lines that stderr did not take.", registry=_own)
 
 
 @cache
@@ -85,6 +86,10 @@ def count_events(accepted: int, duplicates: int, redated: int) -> None:
     _redated.inc(redated)
     _counter(_events, "accepted").inc(accepted)
     _counter(_events, "duplicate").inc(duplicates)
+
+
+def count_dropped_lines(count: int) -> None:
+    _dropped.inc(count)
 
 
 class _State(Collector):

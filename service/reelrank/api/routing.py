@@ -19,16 +19,17 @@ Handler = Callable[[Request], Coroutine[None, None, Response]]
 Responses = dict[int | str, dict[str, object]]
 Refusal = ReelrankError | HTTPException | RequestValidationError
 # Keys that the gateway adds to a request's scope.
-BODY, REQUEST_ID = "reelrank.body", "reelrank.request_id"
+BODY, REQUEST_ID, ALLOWANCE = "reelrank.body", "reelrank.request_id", "reelrank.allowance"
 
 _REFERENCE = "#/components/schemas/{name}"
 _described: set[type] = set()
 _PROBLEMS = {
     401: "No valid API key",
-    403: "The key lacks the scope",
+    403: "The key lacks the scope, or the origin or host name is not allowed",
     404: "Not found",
     413: "The body is too large",
     422: "Malformed request",
+    429: "Event keys have sent too many events; see Retry-After",
     503: "Overloaded, or the store is down; see Retry-After",
 }
 

@@ -95,7 +95,7 @@ def test_requests_at_the_limits_are_served(server):
 
 def test_a_declared_large_body_is_refused_unread(server):
     with socket.create_connection(("127.0.0.1", server.port), timeout=30) as connection:
-        connection.sendall(b"POST /rank HTTP/1.1\r\nHost: x\r\nContent-Length: 4194305\r\n\r\n")
+        connection.sendall(b"POST /rank HTTP/1.1\r\nHost: localhost\r\nContent-Length: 4194305\r\n\r\n")
         assert connection.recv(100).startswith(b"HTTP/1.1 413")
 
 

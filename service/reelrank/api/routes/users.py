@@ -7,7 +7,7 @@ from fastapi import Path, Request, Response
 from reelrank.api import metrics
 from reelrank.api.replies import ErasedReply, EventsReply, ProfileReply, UserReply, flat_reply, json_reply
 from reelrank.api.requests import EventsRequest, UserBody
-from reelrank.api.routing import gives, new_router, worker_of
+from reelrank.api.routing import ALLOWANCE, BODY, gives, new_router, worker_of
 from reelrank.api.values import path_id
 
 router = new_router("users")
@@ -17,7 +17,10 @@ UserId = Annotated[str, Path(examples=["new-user"])]
 @router.post("/events", responses=gives(EventsReply))
 async def record_events(request: Request, body: EventsRequest) -> Response:
     """Log events and update histories. One bad event refuses the whole batch."""
-    accepted, redated = await worker_of(request).writer.record(body.events)
+    worker = worker_of(request)
+    if allowance := request.scope[ALLOWANCE]:
+        allowance.spend(len(body.events), len(request.scope[BODY]), worker.sync.status.backlog)
+    accepted, redated = await worker.writer.record(body.events)
     metrics.count_events(accepted, len(body.events) - accepted, redated)
     return json_reply(EventsReply(accepted, len(body.events) - accepted))
 
