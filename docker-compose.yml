@@ -24,6 +24,9 @@ x-server: &server
     REELRANK_WORKERS: ${REELRANK_WORKERS:-1}
     REELRANK_READ_KEYS: ${REELRANK_READ_KEYS:-},${METRICS_KEY:-}
     REELRANK_WRITE_KEYS: ${REELRANK_WRITE_KEYS:-}
+    REELRANK_EVENT_KEYS: ${REELRANK_EVENT_KEYS:-}
+    REELRANK_CORS_ORIGINS: ${REELRANK_CORS_ORIGINS:-}
+    REELRANK_ALLOWED_HOSTS: ${REELRANK_ALLOWED_HOSTS:-}
     # Safe only while the ports are published on loopback. Keys, once set, are enforced all the same.
     REELRANK_ALLOW_NO_KEYS: "true"
   # Not read-only: the API records erasures in the registry.

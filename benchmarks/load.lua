@@ -1,16 +1,20 @@
 -- For wrk: post each line of a file in rotation, and end with one line of JSON.
+-- In a body, @unique@ becomes eight digits that differ from request to request.
 local prepared, sent = {}, 0
+local unique, first = false, os.time() % 1000 * 100000
 
 function init(arguments)
   wrk.method, wrk.headers["Content-Type"] = "POST", "application/json"
   for line in io.lines(arguments[1]) do
     table.insert(prepared, wrk.format(nil, nil, nil, line))
+    unique = unique or line:find("@unique@", 1, true)
   end
 end
 
 function request()
   sent = sent + 1
-  return prepared[1 + sent % #prepared]
+  local text = prepared[1 + sent % #prepared]
+  return unique and text:gsub("@unique@", string.format("%08d", first + sent)) or text
 end
 
 function done(summary, latency)

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -14,9 +15,9 @@ from prometheus_client.parser import text_string_to_metric_families
 from reelrank.bundle.tables import Tables
 from reelrank.registry import Registry
 from reelrank.settings import Settings
-from tests.harness import RedisServer, Server, wait_until
+from tests.harness import Process, RedisServer, Server, environment, free_port, wait_until
 
-SERVER_CORE, CLIENT_CORE = sorted(os.sched_getaffinity(0))[:2]
+SERVER_CORE, CLIENT_CORE = min(os.sched_getaffinity(0)), max(os.sched_getaffinity(0))
 
 
 class Result(NamedTuple):
@@ -37,8 +38,8 @@ def load(url: str, bodies: Sequence[dict[str, Any]], seconds: int, connections: 
         file.writelines(json.dumps(body) + "\n" for body in bodies)
         file.flush()
         script = Path(__file__).with_suffix(".lua")
-        command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "-s", str(script), url, "--", file.name]
-        done = subprocess.run(command, check=True, capture_output=True, text=True)
+        command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout", "10s", "-s", str(script)]
+        done = subprocess.run([*command, url, "--", file.name], check=True, capture_output=True, text=True)
     return Result(**json.loads(done.stdout.splitlines()[-1]))
 
 
@@ -53,6 +54,12 @@ def metric(server: Server, name: str, **labels: str) -> float:
     families = text_string_to_metric_families(server.http.get("/metrics").text)
     samples = (sample for family in families for sample in family.samples if sample.name == name)
     return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
+
+
+def cpu_seconds(process: Process) -> float:
+    """Unlike a rate, this changes little with what else the machine does."""
+    fields = Path(f"/proc/{process.process.pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 def process_status(server: Server, field: str) -> float:
@@ -77,6 +84,17 @@ def served(home: Path) -> Iterator[tuple[Server, RedisServer]]:
                 yield server, redis
                 if metric(server, "reelrank_degraded_total"):
                     raise SystemExit("some replies were degraded, so these figures mean nothing")
+
+
+@contextmanager
+def served_baseline(home: Path) -> Iterator[tuple[Process, str]]:
+    """benchmarks.baseline and its URL, placed as `served` places a worker."""
+    os.sched_setaffinity(0, {CLIENT_CORE})
+    with tempfile.TemporaryDirectory() as folder, RedisServer(folder) as redis, Process() as baseline:
+        command = [sys.executable, "-m", "benchmarks.baseline", home, redis.url, str(port := free_port())]
+        baseline.launch(["taskset", "-c", str(SERVER_CORE), *command], Path(folder, "log"), environment())
+        baseline.wait_ready(lambda: "running on" in baseline.log)
+        yield baseline, f"http://127.0.0.1:{port}"
 
 
 def known_ids(home: Path) -> tuple[list[str], list[str]]:

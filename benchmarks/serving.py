@@ -1,21 +1,42 @@
-"""Requests per second and latency, beside any peer that takes the same /rank requests.
+"""Requests per second, latency and CPU time, beside a peer.
 
-    python -m benchmarks.serving HOME [--peer URL] [--plot FILE.png]
+    python -m benchmarks.serving HOME [--peer URL | --checkout DIR] [--stress] [--plot FILE.png]
 
-Start the peer on the first core and its Redis on the second. Runs alternate, and the median is shown.
+The peer is benchmarks.baseline, or any server that takes the same /rank requests (start it on the first core
+and its Redis on the last), or reelrank from another checkout. Runs alternate, and the median is shown.
 """
 
 import argparse
+import os
 import random
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from statistics import median
+from typing import Any, NamedTuple
+from unittest import mock
 
-from benchmarks.load import Result, clean_load, known_ids, load, metric, served
-from tests.harness import Server
+from benchmarks.load import Result, clean_load, cpu_seconds, known_ids, load, served, served_baseline
+from tests.harness import Process, Server
 
 Bodies = list[dict[str, Any]]
+Ids = tuple[list[str], list[str]]
+
+
+class Contender(NamedTuple):
+    url: str
+    # None for a server that was started elsewhere.
+    process: Process | None
+
+
+class Case(NamedTuple):
+    name: str
+    path: str
+    bodies: Bodies
+    connections: int = 16
+    # What a peer that has only /rank gets in place of these.
+    stand_in: Bodies | None = None
 
 
 def rank_bodies(
@@ -28,55 +49,59 @@ def rank_bodies(
     return bodies
 
 
-def _median(results: list[Result]) -> Result:
-    return sorted(results, key=lambda result: result.rate)[len(results) // 2]
+def event_bodies(ids: Ids, version: str, rankings: int) -> Bodies:
+    """Ten impressions for each ranking, and a click for every other, all with both ids."""
+    rng, bodies = random.Random(0), []
+    for _ in range(200):
+        events = []
+        for ranking in range(rankings):
+            about = {"user_id": rng.choice(ids[0]), "request_id": f"{version}.@unique@{ranking}"}
+            shown = [{**about, "item_id": item, "type": "impression"} for item in rng.sample(ids[1], 10)]
+            events += shown + [{**shown[0], "type": "click"}] * (rng.random() < 0.5)
+        bodies.append({"events": [{**one, "event_id": f"@unique@-{at}"} for at, one in enumerate(events)]})
+    return bodies
+
+
+def cases(ids: Ids) -> Iterator[Case]:
+    for count in (100, 1000):
+        if count <= len(ids[1]):
+            yield Case(f"`/rank`, {count:,} candidates", "/rank", rank_bodies(*ids, count))
+    yield Case(f"`/rank`, whole catalogue ({len(ids[1]):,})", "/rank", rank_bodies(*ids, None))
+    singles = rank_bodies(*ids, 1)
+    pairs = [{"user_id": body["user_id"], "item_id": body["candidates"][0]} for body in singles]
+    yield Case("`/predict`", "/predict", pairs, stand_in=singles)
+    yield Case("`/rank`, 20 candidates, one connection", "/rank", rank_bodies(*ids, 20), connections=1)
 
 
 def _cells(result: Result) -> str:
     return f"{result.rate:,.0f} | {result.p50_ms:.1f} | {result.p99_ms:.1f}"
 
 
-def throughput(
-    server: Server, peer: str | None, ids: tuple[list[str], list[str]], seconds: int, rounds: int
-) -> None:
-    singles = rank_bodies(*ids, 1)
-    cases = [
-        (f"/rank, {n:,} candidates", "/rank", rank_bodies(*ids, n)) for n in (100, 1000) if n <= len(ids[1])
-    ]
-    cases.append((f"/rank, whole catalogue ({len(ids[1]):,})", "/rank", rank_bodies(*ids, None)))
-    cases.append(
-        ("/predict", "/predict", [{"user_id": b["user_id"], "item_id": b["candidates"][0]} for b in singles])
-    )
-    print(
-        "| Request | Requests/s | p50 ms | p99 ms | Scoring µs | Peer requests/s | p50 ms | p99 ms | Ratio |"
-    )
-    for name, path, bodies in cases:
-        clean_load(server.url + path, bodies, 1)
-        before = _scoring(server, path)
-        ours, theirs = [], []
-        for _ in range(rounds):
-            ours.append(clean_load(server.url + path, bodies, seconds))
-            if peer:
-                theirs.append(clean_load(f"{peer}/rank", bodies if path == "/rank" else singles, seconds))
-        spent, count = (
-            after - earlier for after, earlier in zip(_scoring(server, path), before, strict=True)
+def _measure(contender: Contender, case: Case, seconds: int) -> tuple[Result, float]:
+    """The result, and the server's CPU microseconds per request."""
+    url, process = contender
+    before = cpu_seconds(process) if process else 0
+    result = clean_load(url + case.path, case.bodies, seconds, case.connections)
+    return result, 1e6 * (cpu_seconds(process) - before) / result.requests if process else float("nan")
+
+
+def compare(runs: Sequence[tuple[Contender, Case]], seconds: int, rounds: int) -> None:
+    for contender, case in runs:
+        _measure(contender, case, 1)
+    measured = [[_measure(*run, seconds) for run in runs] for _ in range(rounds)]
+    (ours, our_cpu), (theirs, their_cpu) = (
+        (
+            sorted((result for result, _ in own), key=lambda one: one.rate)[rounds // 2],
+            median(cpu for _, cpu in own),
         )
-        versus = (
-            f"{_cells(_median(theirs))} | {_median(ours).rate / _median(theirs).rate:.1f}x"
-            if peer
-            else "| | |"
-        )
-        print(f"| {name} | {_cells(_median(ours))} | {1e6 * spent / count:.0f} | {versus} |", flush=True)
+        for own in zip(*measured, strict=True)
+    )
+    both = f"{_cells(ours)} | {our_cpu:,.0f} | {_cells(theirs)} | {their_cpu:,.0f}"
+    ratios = f"{ours.rate / theirs.rate:.2f}x | {their_cpu / our_cpu:.2f}x"
+    print(f"| {runs[0][1].name} | {both} | {ratios} |", flush=True)
 
 
-def _scoring(server: Server, path: str) -> list[float]:
-    return [
-        metric(server, f"reelrank_stage_seconds_{part}", route=path, stage="score")
-        for part in ("sum", "count")
-    ]
-
-
-def isolation(server: Server, ids: tuple[list[str], list[str]], seconds: int) -> None:
+def isolation(server: Server, ids: Ids, seconds: int) -> None:
     """Small requests alone and beside an unbroken run of the largest ones; then overload."""
     users, items = ids
     small, url = rank_bodies(users, items, min(100, len(items))), f"{server.url}/rank"
@@ -91,11 +116,13 @@ def isolation(server: Server, ids: tuple[list[str], list[str]], seconds: int) ->
             f"| The same, beside 10,000-candidate requests | {_cells(clean_load(url, small, seconds, 1))} |"
         )
         print(f"| Those large requests | {_cells(background.result())} |")
-    flood = load(url, small, seconds, 1000)
-    print(f"| 1,000 connections: {flood.refused / flood.requests:.0%} get a 503 | {_cells(flood)} |")
+    usual, flood = clean_load(url, small, seconds), load(url, small, seconds, 1000)
+    print(f"| Small requests, 16 connections | {_cells(usual)} |")
+    shares = f"{flood.rate / usual.rate:.0%} of that rate, and {flood.refused / flood.requests:.0%} refused"
+    print(f"| 1,000 connections: {shares} | {_cells(flood)} |")
 
 
-def plot(urls: dict[str, str], ids: tuple[list[str], list[str]], path: Path) -> None:
+def plot(urls: dict[str, str], ids: Ids, path: Path) -> None:
     from matplotlib.figure import Figure
     from matplotlib.ticker import FuncFormatter
 
@@ -121,20 +148,52 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("home", type=Path)
     parser.add_argument("--peer")
+    parser.add_argument("--checkout", type=Path, help="also compares /events")
+    parser.add_argument("--checkout-home", type=Path, help="if the checkout cannot read HOME")
+    parser.add_argument("--only", default="", help="the rows whose name holds this")
+    parser.add_argument("--stress", action="store_true", help="add large requests and overload")
     parser.add_argument("--plot", type=Path)
-    parser.add_argument("--seconds", type=int, default=5)
+    parser.add_argument("--seconds", type=int, default=3)
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
-    ids = known_ids(arguments.home)
-    with served(arguments.home.absolute()) as (server, _):
-        throughput(server, arguments.peer, ids, arguments.seconds, arguments.rounds)
-        isolation(server, ids, arguments.seconds)
+    home, checkout = arguments.home.absolute(), arguments.checkout
+    ids = known_ids(home)
+    with ExitStack() as stack:
+        server, _ = stack.enter_context(served(home))
+        ours, peer = Contender(server.url, server), Contender(arguments.peer, None)
+        if checkout:
+            with mock.patch.dict(os.environ, PYTHONPATH=str(checkout.absolute() / "service")):
+                other, _ = stack.enter_context(served((arguments.checkout_home or home).absolute()))
+            peer = Contender(other.url, other)
+        elif not arguments.peer:
+            baseline, url = stack.enter_context(served_baseline(home))
+            peer = Contender(url, baseline)
+
+        rows = [
+            [
+                (ours, case),
+                (
+                    peer,
+                    case if checkout else case._replace(path="/rank", bodies=case.stand_in or case.bodies),
+                ),
+            ]
+            for case in cases(ids)
+        ]
+        for rankings in (1, 10) if checkout else ():
+            name = f"`/events`, batches of about {10 * rankings}"
+            bodies = [
+                event_bodies(ids, one.get("/model")["model_version"], rankings) for one in (server, other)
+            ]
+            rows.append([(ours, Case(name, "/events", bodies[0])), (peer, Case(name, "/events", bodies[1]))])
+        figures = "p50 ms | p99 ms | CPU µs"
+        print(f"| Request | Requests/s | {figures} | Peer requests/s | {figures} | Ratio | By CPU |")
+        for runs in rows:
+            if arguments.only in runs[0][1].name:
+                compare(runs, arguments.seconds, arguments.rounds)
+        if arguments.stress:
+            isolation(server, ids, arguments.seconds)
         if arguments.plot:
-            plot(
-                {"reelrank": server.url} | ({"peer": arguments.peer} if arguments.peer else {}),
-                ids,
-                arguments.plot,
-            )
+            plot({"reelrank": server.url, "peer": peer.url}, ids, arguments.plot)
 
 
 if __name__ == "__main__":
