@@ -22,6 +22,8 @@ from reelrank.bundle.manifest import new_version
 from reelrank.registry import Registry
 
 SCRIPTS = Path(sys.executable).parent
+# Another environment's, when serving is tested on a Python that has no PyTorch.
+TRAINING_SCRIPTS = Path(os.environ.get("TRAINING_SCRIPTS", SCRIPTS))
 
 
 def _unclaimed_ports():
@@ -55,7 +57,7 @@ def environment(**settings):
 
 def run(script, *arguments, check=True, **settings):
     """Run `reelrank` or `reelrank-train` to its end."""
-    command = [SCRIPTS / script, *map(str, arguments)]
+    command = [(TRAINING_SCRIPTS if script == "reelrank-train" else SCRIPTS) / script, *map(str, arguments)]
     done = subprocess.run(command, env=environment(**settings), capture_output=True, text=True, timeout=600)
     assert not check or done.returncode == 0, done.stdout + done.stderr
     return done
