@@ -30,9 +30,8 @@ class Output:
 
     def add(self, level: str, message: str, **fields: object) -> None:
         if len(self._lines) < _MAX_WAITING_LINES:
-            self._lines.append(
-                _encode({"time": round(time.time(), 3), "level": level, "message": message, **fields})
-            )
+            now = int(time.time() * 1000) / 1000
+            self._lines.append(_encode({"time": now, "level": level, "message": message, **fields}))
         else:
             self.count_dropped(1)
 

@@ -57,6 +57,13 @@ def _listed(variable: str, text: str, pattern: str, example: str) -> list[str]:
     return entries
 
 
+def scope_of(method: str, path: str) -> str | None:
+    """The scope that a request needs of its key, if it needs one."""
+    if method in _WRITING_METHODS or path == "/events":
+        return "write"
+    return None if path in _OPEN_PATHS or path.startswith(_OPEN_FOLDER) else "read"
+
+
 class EventAllowance:
     """What event keys may add through one worker. Anyone can read such a key off a page."""
 
@@ -146,12 +153,12 @@ class Access:
             name = _rebindable_name(headers.get(b"host", b"localhost"))
             if name is not None and name not in self._hosts:
                 raise HTTPException(403, "this host name is not listed in REELRANK_ALLOWED_HOSTS")
-        scope = "write" if method in _WRITING_METHODS or path == "/events" else "read"
+        scope = scope_of(method, path)
         if self._keyless:
             if scope == "write" and self._is_foreign_page(headers):
                 raise HTTPException(403, "this page's origin is not listed in REELRANK_CORS_ORIGINS")
             return None
-        if path in _OPEN_PATHS or path.startswith(_OPEN_FOLDER):
+        if not scope:
             return None
         granted = self._scopes(headers)
         if not granted:

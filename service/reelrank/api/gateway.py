@@ -5,7 +5,7 @@ import logging
 import random
 import re
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Mapping, Sequence
 from urllib.parse import quote
 
 from fastapi import FastAPI, Request
@@ -44,6 +44,39 @@ async def _body(headers: Mapping[bytes, bytes], receive: Receive, limit: int) ->
     raise HTTPException(413, f"the body is larger than {limit} bytes")
 
 
+class _Exchange:
+    """One request's id, its place among those being worked on, and its reply."""
+
+    def __init__(self, send: Send) -> None:
+        self.request_id, self.status = random.randbytes(10).hex(), 0
+        self._send = send
+        self._place: asyncio.Semaphore | None = None
+
+    async def enter(self, places: asyncio.Semaphore) -> None:
+        if not places.locked():
+            await places.acquire()
+        else:
+            try:
+                async with asyncio.timeout(_QUEUE_SECONDS):
+                    await places.acquire()
+            except TimeoutError:
+                raise OverloadError("this worker is overloaded") from None
+        self._place = places
+
+    def leave(self) -> None:
+        if self._place:
+            self._place.release()
+            self._place = None
+
+    def send(self, message: Message) -> Awaitable[None]:
+        if message["type"] == "http.response.start":
+            # A slow reader must not keep its place.
+            self.leave()
+            self.status = message["status"]
+            message["headers"] = [*message["headers"], (b"x-request-id", self.request_id.encode())]
+        return self._send(message)
+
+
 class Gateway:
     """Plain ASGI around the app. The `direct` routes skip FastAPI's router and middleware."""
 
@@ -59,30 +92,22 @@ class Gateway:
         if scope["type"] != "http":
             await self._app(scope, receive, send)
             return
-        started, status = time.perf_counter(), 0
-        headers = dict(scope["headers"])
-        request_id = scope[REQUEST_ID] = f"{random.getrandbits(80):020x}"
+        started, headers = time.perf_counter(), dict(scope["headers"])
+        exchange = _Exchange(send)
+        scope[REQUEST_ID] = exchange.request_id
         if "%" in (path := scope["raw_path"].decode("latin-1")) or not path.isascii():
             scope["path"] = quote(scope["raw_path"], safe="/%")
-
-        async def reply(message: Message) -> None:
-            nonlocal status
-            if message["type"] == "http.response.start":
-                status = message["status"]
-                message["headers"] = [*message["headers"], (b"x-request-id", request_id.encode())]
-            await send(message)
-
         try:
-            await self._serve(scope, headers, receive, reply)
+            await self._serve(scope, headers, receive, exchange)
         except ClientDisconnect:
             return
         except Exception as error:
-            response = self._failure(error, request_id)
+            response = self._failure(error, exchange.request_id)
             if isinstance(error, OverloadError):
                 await asyncio.sleep(started + _QUEUE_SECONDS - time.perf_counter())
-            if not status:
-                await response(scope, receive, reply)
-        self._report(scope, headers, status, time.perf_counter() - started)
+            if not exchange.status:
+                await response(scope, receive, exchange.send)
+        self._report(scope, headers, exchange.status, time.perf_counter() - started)
 
     def _failure(self, error: Exception, request_id: str) -> Response:
         if isinstance(error, ReelrankError | HTTPException):
@@ -91,7 +116,7 @@ class Gateway:
         return json_reply(Problem(f"internal error; the log has it under request id {request_id}"), 500)
 
     async def _serve(
-        self, scope: Scope, headers: Mapping[bytes, bytes], receive: Receive, send: Send
+        self, scope: Scope, headers: Mapping[bytes, bytes], receive: Receive, exchange: _Exchange
     ) -> None:
         method, path = scope["method"], scope["path"]
         route, handler = self._direct.get(path, (None, None)) if method == "POST" else (None, None)
@@ -100,36 +125,13 @@ class Gateway:
         limit = allowance.MAX_EVENTS * allowance.BYTES_PER_EVENT if allowance else self._max_body
         # Before taking a place, so that slow senders cannot use them all up.
         scope[BODY] = await _body(headers, receive, min(limit, self._max_body))
-        if path in _PROBES:
-            await self._app(scope, receive, send)
-            return
-        await self._take_place()
-        working = True
-
-        async def leave_and_send(message: Message) -> None:
-            # Nor can slow readers.
-            nonlocal working
-            if working:
-                working = False
-                self._places.release()
-            await send(message)
-
+        if path not in _PROBES:
+            await exchange.enter(self._places)
         try:
             respond = await handler(Request(scope)) if handler else self._app
-            await respond(scope, receive, leave_and_send)
+            await respond(scope, receive, exchange.send)
         finally:
-            if working:
-                self._places.release()
-
-    async def _take_place(self) -> None:
-        if not self._places.locked():
-            await self._places.acquire()
-            return
-        try:
-            async with asyncio.timeout(_QUEUE_SECONDS):
-                await self._places.acquire()
-        except TimeoutError:
-            raise OverloadError("this worker is overloaded") from None
+            exchange.leave()
 
     def _report(self, scope: Scope, headers: Mapping[bytes, bytes], status: int, seconds: float) -> None:
         # The route's pattern and not the path, which can hold a user's id.
@@ -145,5 +147,5 @@ class Gateway:
                 method=scope["method"],
                 route=route,
                 status=status,
-                ms=round(seconds * 1000, 2),
+                ms=int(seconds * 100_000) / 100,
             )

@@ -73,7 +73,10 @@ def count_answer(
     """`unknown` has one list of field names per ranking or prediction."""
     _histogram(_stages, route, "store").observe(answer.stages[0])
     _histogram(_stages, route, "score").observe(answer.stages[1])
-    _counter(_degraded, route).inc(answer.degraded)
+    # The series must exist at 0, or a rate would miss the first rise.
+    degraded = _counter(_degraded, route)
+    if answer.degraded:
+        degraded.inc()
     _counter(_scored, answer.version).inc(len(unknown))
     for probability in probabilities:
         _histogram(_probability, route).observe(probability)
