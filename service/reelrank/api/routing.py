@@ -12,6 +12,7 @@ from pydantic import BaseModel, ValidationError
 from starlette.exceptions import HTTPException
 
 from reelrank.api.replies import Problem, json_reply
+from reelrank.api.values import LONG_WAY, SHORTCUT
 from reelrank.errors import InputError, NotFoundError, ReelrankError, UnavailableError
 from reelrank.serving.worker import Worker
 
@@ -48,9 +49,10 @@ def _inner_model(annotation: object) -> type[BaseModel] | None:
 def _invalid_body(error: ValidationError, model: type[BaseModel]) -> InputError:
     """Names the cause, and does not repeat the input."""
     problems = error.errors(include_url=False, include_input=False, include_context=False)
+    problems = [one for one in problems if SHORTCUT not in one["loc"]] or problems
     # A misspelt field also makes the right one "missing"; the misspelling is the cause.
     first = next((one for one in problems if one["type"] == "extra_forbidden"), problems[0])
-    path, message = first["loc"], first["msg"]
+    path, message = [part for part in first["loc"] if part != LONG_WAY], first["msg"]
     if first["type"] == "extra_forbidden":
         for part in path[:-1]:
             if isinstance(part, str):

@@ -3,7 +3,7 @@
 from typing import Annotated
 from urllib.parse import unquote
 
-from pydantic import Field, GetPydanticSchema
+from pydantic import Field, GetCoreSchemaHandler, GetPydanticSchema
 from pydantic_core import CoreSchema
 from pydantic_core import core_schema as cs
 
@@ -41,6 +41,7 @@ def _short(number: int) -> str:
 
 
 _text = cs.str_schema(max_length=LIMITS.max_id_length, strict=True)
+_id_text = cs.str_schema(min_length=1, max_length=LIMITS.max_id_length, strict=True)
 _number = cs.float_schema(allow_inf_nan=False, strict=True)
 _scalars = (_text, cs.bool_schema(strict=True), cs.int_schema(strict=True, ge=-(2**64), le=2**64), _number)
 _list = cs.list_schema(cs.union_schema(list(_scalars)), max_length=MAX_LIST_VALUES, fail_fast=True)
@@ -53,11 +54,23 @@ Id = Annotated[
     str,
     _one_of(
         f"must be a string of 1 to {LIMITS.max_id_length} characters, or an integer",
-        cs.str_schema(min_length=1, max_length=LIMITS.max_id_length, strict=True),
+        _id_text,
         cs.no_info_after_validator_function(_short, cs.int_schema(strict=True)),
     ),
 ]
-Ids = Annotated[list[Id], Field(max_length=LIMITS.max_batch, fail_fast=True)]
+# The labels of a union's choices, of which only the second's errors count.
+SHORTCUT, LONG_WAY = "<shortcut>", "<long way>"
+
+
+def _strings_first(source: object, handler: GetCoreSchemaHandler) -> CoreSchema:
+    """Trying a union on each of a thousand ids costs a tenth of their ranking."""
+    strings = cs.list_schema(_id_text, max_length=LIMITS.max_batch, fail_fast=True)
+    return cs.union_schema([(strings, SHORTCUT), (handler(source), LONG_WAY)], mode="left_to_right")
+
+
+Ids = Annotated[
+    list[Id], Field(max_length=LIMITS.max_batch, fail_fast=True), GetPydanticSchema(_strings_first)
+]
 Timestamp = Annotated[
     float,
     _one_of(
