@@ -4,12 +4,13 @@ import asyncio
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 from urllib.parse import parse_qsl, urlencode, urlsplit, urlunsplit
 
-from redis.asyncio import Redis, RedisCluster, Sentinel, SentinelConnectionPool
+import hiredis
+from redis.asyncio import ConnectionPool, Redis, RedisCluster, Sentinel, SentinelConnectionPool
 from redis.asyncio.cluster import ClusterNode
-from redis.asyncio.connection import parse_url
+from redis.asyncio.connection import AbstractConnection, parse_url
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 from redis.exceptions import MovedError, ReadOnlyError, RedisClusterException, RedisError
@@ -92,6 +93,57 @@ def _failure(error: Exception) -> StoreError:
     return StoreError(f"Redis failed: {type(error).__name__}: {error}{hint}")
 
 
+class _KeptConnection:
+    """One of the pool's connections, kept out for requests' reads.
+
+    Going through the pool and a pipeline costs three times as much, which a lone request pays in full.
+    """
+
+    def __init__(self, pool: ConnectionPool) -> None:
+        self._pool = pool
+        self._idle: AbstractConnection | None = None
+
+    async def _keep(self, connection: AbstractConnection) -> None:
+        if self._idle is None and connection.is_connected:
+            self._idle = connection
+        else:
+            await self._pool.release(connection)
+
+    async def renew(self) -> None:
+        """Only by way of the pool does a connection learn of a failover."""
+        with suppress(RedisError, OSError):
+            fresh = await self._pool.get_connection()  # type: ignore[no-untyped-call]
+            old, self._idle = self._idle, fresh
+            if old:
+                await self._pool.release(old)
+
+    async def read(self, command: Command, step: float) -> list[object] | None:
+        """The command's reply, which must be an array, or None if the pool had better be asked."""
+        connection, self._idle = self._idle, None
+        if connection is None:
+            return None
+        reply = None
+        try:
+            # A small command never waits to be sent, and a limit on that would cost a task.
+            limit, connection.socket_timeout = connection.socket_timeout, None
+            try:
+                packed = hiredis.pack_command(command)  # type: ignore[arg-type]
+                await connection.send_packed_command(packed, check_health=False)
+            finally:
+                connection.socket_timeout = limit
+            for _ in range(_DEADLINE_STEPS):
+                if (reply := await connection.read_response(timeout=step)) is not None:
+                    return cast(list[object], reply)
+            raise TimeoutError
+        except RedisError:
+            return None
+        finally:
+            # A late reply would pass for the next command's.
+            if reply is None:
+                await connection.disconnect(nowait=True)
+            await self._keep(connection)
+
+
 class Link:
     def __init__(self, url: str, read_timeout: float) -> None:
         try:
@@ -108,6 +160,7 @@ class Link:
         pool = getattr(self._client, "connection_pool", None)
         self._sentinel_pool = pool if isinstance(pool, SentinelConnectionPool) else None
         self.clustered = isinstance(self._client, RedisCluster)
+        self._kept = _KeptConnection(pool) if isinstance(pool, ConnectionPool) else None
         self._read_timeout = read_timeout
         self._slots = asyncio.Semaphore(_CONNECTIONS)
         self._tasks: set[asyncio.Task[object]] = set()
@@ -173,25 +226,34 @@ class Link:
             self._failure = str(error)
             raise
         self._failure = None
+        if self._kept:
+            await self._kept.renew()
         return replies
 
     async def read(self, commands: Sequence[Command]) -> list[Any]:
         """Send within the read timeout. Missing it makes Redis count as down."""
         self._check()
+        # In steps, so that a pause of this process uses up one step and is not blamed on Redis.
+        step = self._read_timeout / _DEADLINE_STEPS
+        try:
+            reply = await self._kept.read(commands[0], step) if self._kept and len(commands) == 1 else None
+            return await self._read_pooled(commands, step) if reply is None else [reply]
+        except TimeoutError:
+            self._failure = f"Redis did not answer within {self._read_timeout * 1000:.0f} ms"
+        except StoreError as error:
+            self._failure = str(error)
+        raise StoreError(self._failure)
+
+    async def _read_pooled(self, commands: Sequence[Command], step: float) -> list[Any]:
         # At the deadline the task is left to end by itself: cancelling it would drop a good connection.
         task = asyncio.create_task(self._pipeline(commands))
         self._tasks.add(task)
         task.add_done_callback(self._forget)
-        try:
-            # In steps, so that a pause of this process uses up one step and is not blamed on Redis.
-            for _ in range(_DEADLINE_STEPS):
-                await asyncio.wait([task], timeout=self._read_timeout / _DEADLINE_STEPS)
-                if task.done():
-                    return task.result()
-            raise StoreError(f"Redis did not answer within {self._read_timeout * 1000:.0f} ms")
-        except StoreError as error:
-            self._failure = str(error)
-            raise
+        for _ in range(_DEADLINE_STEPS):
+            await asyncio.wait([task], timeout=step)
+            if task.done():
+                return task.result()
+        raise TimeoutError
 
     def _forget(self, task: asyncio.Task[object]) -> None:
         self._tasks.discard(task)

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 import pytest
 
 from reelrank.api.requests import PredictRequest, RankRequest
-from reelrank.errors import OverloadError
+from reelrank.errors import OverloadError, StoreError
 from reelrank.serving import reader as reading
 from reelrank.serving.worker import running
 from reelrank.settings import Settings
@@ -27,14 +27,14 @@ def anyio_backend():
 @pytest.fixture
 def round_trips(monkeypatch):
     """The pipelines sent to the real Redis for requests."""
-    sent, send = [], Link._pipeline
+    sent, send = [], Link.read
 
     async def watched(self, commands):
         if commands[0][0] == "HMGET" or commands[0][1] == READ_USERS:
             sent.append(commands)
         return await send(self, commands)
 
-    monkeypatch.setattr(Link, "_pipeline", watched)
+    monkeypatch.setattr(Link, "read", watched)
     return sent
 
 
@@ -54,6 +54,24 @@ async def test_a_warm_request_is_one_round_trip_which_concurrent_ones_share(home
         assert len(round_trips) == 2
         await asyncio.gather(*(ranking(worker, **asked) for _ in range(16)))
         assert len(round_trips) == 3
+
+
+async def test_the_kept_connection_outlasts_a_cut_and_passes_on_no_late_reply(redis_server):
+    redis_server.command("MSET", "first", 1, "second", 2)
+    link = Link(redis_server.url, read_timeout=1)
+    await link.probe([("PING",)])
+    redis_server.command("CLIENT", "KILL", "TYPE", "normal")
+    assert await link.read([("MGET", "first")]) == [[b"1"]]
+
+    await link.probe([("PING",)])
+    redis_server.signal(signal.SIGSTOP)
+    with pytest.raises(StoreError, match="within 1000 ms"):
+        await link.read([("MGET", "first")])
+    redis_server.signal(signal.SIGCONT)
+    for _ in range(3):
+        await link.probe([("PING",)])
+        assert await link.read([("MGET", "second")]) == [[b"2"]]
+    await link.close()
 
 
 async def test_users_and_vocabulary_come_from_redis(home, redis_server, monkeypatch):
