@@ -33,11 +33,14 @@ COLUMNS = {
     "order_id": "string",
     "position": "int64",
     "variant": "string",
+    "patch": "string",
+    "attributes": "string",
+    "patched": "string",
 }
 SCHEMA = pa.schema(COLUMNS.items())
 _MARK, _FORMATS = b"reelrank.format", (b"1", b"2")
 # JSON text, since their keys depend on the model's schema.
-_NESTED = ("context", "features")
+_NESTED = ("context", "features", "patch", "attributes")
 # Columns with few distinct values. For the others, trying a dictionary costs more than it saves.
 _REPEATING = ["kind", "type", "item_id", "rating", "context", "position", "variant"]
 _BATCH_ENTRIES = 1000
@@ -70,7 +73,7 @@ def to_table(entries: Sequence[LogEntry]) -> pa.Table:
         return _event_table(events)
     rows = msgspec.to_builtins([entry for entry in entries if type(entry) is not Event])
     for row in rows:
-        row.update({column: _encode_json(row[column]) for column in _NESTED if column in row})
+        row.update({column: _encode_json(row[column]) for column in _NESTED if row.get(column) is not None})
     return pa.concat_tables([_event_table(events), pa.Table.from_pylist(rows, SCHEMA)])
 
 

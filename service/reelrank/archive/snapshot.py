@@ -52,9 +52,9 @@ def _joined(series: Series, tables: list[pa.Table]) -> pa.Table:
     table = pa.concat_tables(tables)
     if series == "events" or not len(table):
         return table
-    users, items = coded(table["user_id"])[0], coded(table["item_id"])[0]
-    order = np.lexsort((-table["received_at"].to_numpy(), users, items))
-    latest = (np.diff(users[order], prepend=-1) != 0) | (np.diff(items[order], prepend=-1) != 0)
+    keys = np.array([coded(table[name])[0] for name in ("user_id", "item_id", "patched")])
+    order = np.lexsort((-table["received_at"].to_numpy(), *keys))
+    latest = np.diff(keys[:, order], prepend=-1).any(axis=0)
     return table.take(order[latest])
 
 

@@ -2,17 +2,30 @@
 
 from msgspec import Struct, field
 
-from reelrank.features.schema import Values
+from reelrank.features.schema import Schema, Side, Value, Values
+
+# Named values that take the place of others. None clears one.
+Patch = dict[str, Value | None]
+
+
+def patched(schema: Schema, side: Side, features: Values, patch: Patch) -> Values:
+    named = {name.casefold() for name in patch}
+    kept = {name: value for name, value in features.items() if name.casefold() not in named}
+    return kept | schema.salvage(side, patch)
 
 
 class ItemState(Struct, tag_field="kind", tag="item", gc=False):
-    """An item's whole state after a change. Without a title, only `withdrawn` differs from the bundle's."""
+    """An item's whole state after a change. Without a title, it starts from the bundle's features."""
 
     received_at: float
     item_id: str
     title: str | None = None
     features: Values = field(default_factory=dict)
     withdrawn: bool = False
+    # Laid over the features and the "title". With one, even an empty one, every version lists the item.
+    patch: Patch | None = None
+    # Laid over those of the items file.
+    attributes: Patch | None = None
 
 
 class RecentEvent(Struct, array_like=True, gc=False):

@@ -14,6 +14,7 @@ from reelrank.bundle.tables import UserRecord, decode_user
 from reelrank.engine.engine import Engine
 from reelrank.engine.query import Earlier
 from reelrank.errors import StoreError
+from reelrank.features.changes import patched
 from reelrank.store.base import Reading, Store
 from reelrank.store.records import RECENT_ENTRIES, LiveUser, cut, decode_live, digest
 
@@ -82,11 +83,14 @@ def combine(engine: Engine, trained: bytes | None, changes: LiveUser | None) -> 
         return record
     if changes.erased_at >= engine.manifest.as_of:
         record = None
-    if record is None and changes.features is None and not changes.history:
+    if record is None and changes.features is None and not changes.history and not changes.patches:
         return None
     record = record or UserRecord()
     if changes.features is not None:
         record.features = engine.schema.salvage("user", changes.features)
+    if changes.patches:
+        patch = {name: value for name, (_, value) in changes.patches.items()}
+        record.features = patched(engine.schema, "user", record.features, patch)
     record.history = record.history.merged(changes.history)
     return record
 

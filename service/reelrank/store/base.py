@@ -5,7 +5,7 @@ import math
 import secrets
 import time
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import NamedTuple
 
@@ -99,6 +99,11 @@ class Logged(NamedTuple):
     places: Sequence[Place]
 
 
+def with_bases(states: Sequence[ItemState], bases: Sequence[float]) -> Iterator[tuple[ItemState, float]]:
+    """A state without one replaces any that is older."""
+    return zip(states, bases or [state.received_at for state in states], strict=True)
+
+
 class Store(ABC):
     """Users are keyed by `digest(user_id)`. Every method raises StoreError if the store fails."""
 
@@ -146,8 +151,11 @@ class Store(ABC):
             await self.restore(scrub.later_frames)
 
     @abstractmethod
-    async def put_items(self, states: Sequence[ItemState]) -> None:
-        """Store and log each state that is newer than the stored one."""
+    async def put_items(self, states: Sequence[ItemState], bases: Sequence[float] = ()) -> list[str]:
+        """Store and log each state that is newer than the stored one. Return the ids of the others.
+
+        `bases` are the times of the states that these were made from. An outdated one is a refusal too.
+        """
 
     @abstractmethod
     async def changed_items(self, after: int, limit: int) -> tuple[list[ItemState], int]:

@@ -16,7 +16,7 @@ from reelrank.bundle.tables import Tables
 from reelrank.errors import StoreError
 from reelrank.features.changes import ItemState, RecentEvent
 from reelrank.store import base
-from reelrank.store.base import OTHER, Cursor, Logged, Owner, Place, Reading, Status, Store, Write
+from reelrank.store.base import OTHER, Cursor, Logged, Owner, Place, Reading, Status, Store, Write, with_bases
 from reelrank.store.batches import Batch, Scrub, batches, feed_batches, pack
 from reelrank.store.records import STORE_FORMAT, Erasures, LiveUser, decode_item, decode_live, digest
 
@@ -235,17 +235,21 @@ class EmbeddedStore(Store):
     async def clear_journal(self) -> None:
         await self._in_thread(lambda: self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall())
 
-    async def put_items(self, states: Sequence[ItemState]) -> None:
-        def work() -> None:
-            logged = []
-            for state in states:
+    async def put_items(self, states: Sequence[ItemState], bases: Sequence[float] = ()) -> list[str]:
+        def work() -> list[str]:
+            logged, refused = [], []
+            for state, basis in with_bases(states, bases):
                 key, packed = (state.item_id, state.received_at), pack(state)
-                if not self._value("SELECT 1 FROM items WHERE item_id = ? AND received_at >= ?", *key):
+                stored = self._value("SELECT received_at FROM items WHERE item_id = ?", state.item_id) or 0
+                if stored < state.received_at and stored <= basis:
                     self._writer.execute("REPLACE INTO items VALUES (NULL, ?, ?, ?)", (*key, packed))
                     logged.append(("0", packed))
+                else:
+                    refused.append(state.item_id)
             self._push("batches", batches(logged))
+            return refused
 
-        await self._transact(work)
+        return await self._transact(work)
 
     async def changed_items(self, after: int, limit: int) -> tuple[list[ItemState], int]:
         rows = self._select(

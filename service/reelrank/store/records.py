@@ -12,7 +12,7 @@ from reelrank.bundle.tables import decode_user
 from reelrank.events import action_of, enters_history
 from reelrank.features.changes import ItemState
 from reelrank.features.history import History
-from reelrank.features.schema import Values
+from reelrank.features.schema import Value, Values
 
 STORE_FORMAT = 2
 # A request reads at least this many of a user's newest entries. Older ones are set aside.
@@ -62,10 +62,12 @@ class Event(Struct, tag_field="kind", tag="event", omit_defaults=True, gc=False)
     variant: str | None = None
 
 
-class Profile(Struct, tag_field="kind", tag="profile", gc=False):
+class Profile(Struct, tag_field="kind", tag="profile", omit_defaults=True, gc=False):
     received_at: float
     user_id: str
     features: Values
+    # The one feature that this sets or clears. Left out, it replaces them all.
+    patched: str | None = None
 
 
 LogEntry = Event | Profile | ItemState
@@ -81,10 +83,14 @@ class LiveUser(Struct, array_like=True, gc=False):
     erased_at: float = 0
     # When older entries were last set aside, or 0 if this is the whole history.
     split_at: float = 0
+    # By feature, the time and the value of its latest patch since `features_at`.
+    patches: dict[str, tuple[float, Value | None]] | None = None
 
     @classmethod
     def of(cls, entry: Event | Profile) -> "LiveUser | None":
         """What an entry adds to its user. An impression adds nothing."""
+        if isinstance(entry, Profile) and entry.patched:
+            return cls(patches={entry.patched: (entry.received_at, entry.features.get(entry.patched))})
         if isinstance(entry, Profile):
             return cls(features=entry.features, features_at=entry.received_at)
         if not enters_history(entry.type):
@@ -96,6 +102,8 @@ class LiveUser(Struct, array_like=True, gc=False):
         """The same in any order and however often a part comes, so a refill can race with writes."""
         parts = list(parts)
         newest = max(parts, key=lambda part: part.features_at)
+        patches = [named for part in parts if part.patches for named in part.patches.items()]
+        patches.sort(key=lambda named: (named[1][0], repr(named)))
         long = [part.history for part in parts if len(part.history) > _SHORT_HISTORY]
         short = (part.history for part in parts if len(part.history) <= _SHORT_HISTORY)
         histories = [*long, History.of(entry for history in short for entry in history.entries())]
@@ -105,6 +113,7 @@ class LiveUser(Struct, array_like=True, gc=False):
             newest.features_at,
             max(part.erased_at for part in parts),
             max(part.split_at for part in parts),
+            {name: patch for name, patch in patches if patch[0] > newest.features_at} or None,
         )
 
     def split(self) -> tuple[bytes, bytes]:

@@ -285,19 +285,23 @@ PUT_ITEMS = (
     f"#!lua{_BATCHES}"
     + """
 local users, log, states, times, revisions = unpack(KEYS)
-local now, logged = redis.call('TIME'), {}
+local now, logged, refused = redis.call('TIME'), {}, {}
 local latest = tonumber(redis.call('ZRANGE', revisions, -1, -1, 'WITHSCORES')[2] or 0)
 local revision = math.max(latest, now[1] * 1e6 + now[2])
-for i = 2, #ARGV, 3 do
-  local item, time, state = unpack(ARGV, i, i + 2)
-  if tonumber(time) > tonumber(redis.call('HGET', times, item) or 0) then
+for i = 2, #ARGV, 4 do
+  local item, time, basis, state = unpack(ARGV, i, i + 3)
+  local stored = tonumber(redis.call('HGET', times, item) or 0)
+  if stored < tonumber(time) and stored <= tonumber(basis) then
     revision, logged[#logged + 1] = revision + 1, state
     redis.call('HSET', states, item, state)
     redis.call('HSET', times, item, time)
     redis.call('ZADD', revisions, string.format('%.0f', revision), item)
+  else
+    refused[#refused + 1] = item
   end
 end
 if #logged > 0 then push(log, users, 'log-size', ARGV[1], #logged, table.concat(logged)) end
+return refused
 """
 )
 

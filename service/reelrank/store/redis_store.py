@@ -18,7 +18,7 @@ from reelrank.errors import StoreError
 from reelrank.features.changes import ItemState, RecentEvent
 from reelrank.store import base
 from reelrank.store import redis_scripts as scripts
-from reelrank.store.base import OTHER, Cursor, Logged, Owner, Place, Reading, Status, Store, Write
+from reelrank.store.base import OTHER, Cursor, Logged, Owner, Place, Reading, Status, Store, Write, with_bases
 from reelrank.store.batches import CHUNK, SHARDS, Batch, Scrub, chunks, feed_batches, pack
 from reelrank.store.records import (
     Erasures,
@@ -219,13 +219,16 @@ class RedisStore(Store):
             if all(await self._link.send(changes)):
                 done, step = done + len(page), min(2000, 16 + 4000 * len(page) // entries)
 
-    async def put_items(self, states: Sequence[ItemState]) -> None:
+    async def put_items(self, states: Sequence[ItemState], bases: Sequence[float] = ()) -> list[str]:
         keys = self._keys("0", "users", LOG, "items", "item-times", "item-revisions")
-        for chunk in chunks(states):
+        refused: list[str] = []
+        for chunk in chunks(with_bases(states, bases)):
             arguments: list[Argument] = []
-            for state in chunk:
-                arguments += state.item_id, state.received_at, pack(state)
-            await self._link.send([call(scripts.PUT_ITEMS, keys, _tag(), *arguments)])
+            for state, basis in chunk:
+                arguments += state.item_id, state.received_at, basis, pack(state)
+            (item_ids,) = await self._link.send([call(scripts.PUT_ITEMS, keys, _tag(), *arguments)])
+            refused += map(bytes.decode, item_ids)
+        return refused
 
     async def changed_items(self, after: int, limit: int) -> tuple[list[ItemState], int]:
         command = call(scripts.CHANGED_ITEMS, self._keys("0", "items", "item-revisions"), after, limit)

@@ -147,6 +147,15 @@ async def test_item_changes_come_in_pages_and_the_newest_wins(store):
     assert await store.changed_items(revision, 10) == ([], revision)
 
 
+async def test_a_state_made_from_an_outdated_one_is_refused(store):
+    now = 1_700_000_000.123456
+    assert await store.put_items([ItemState(now, "é", attributes={"a": True})], [0]) == []
+    late = [ItemState(now + 2, "é", patch={"year": None}), ItemState(now + 2, "other", patch={})]
+    assert await store.put_items(late, [0, 0]) == ["é"]
+    assert await store.put_items(late[:1], [now]) == []
+    assert (await store.changed_items(0, 10))[0] == late[::-1]
+
+
 async def test_trimming_removes_only_what_was_read(store):
     await store.append([write(f"u{n}", "a") for n in range(40)])
     read = await store.oldest_logged(1000)
