@@ -1,12 +1,14 @@
 """The types of event, and what each means for the history and for training.
 
-| Type       | In the history          | In training                                   |
-| ---------- | ----------------------- | --------------------------------------------- |
-| impression | nothing                 | a non-click, unless another event answers it  |
-| click      | an entry without rating | a click                                       |
-| rating     | an entry with it        | a rating, and a click from the threshold up   |
+| Type       | In the history          | In training                                                  |
+| ---------- | ----------------------- | ------------------------------------------------------------ |
+| impression | nothing                 | a non-click, unless another event answers it                 |
+| click      | an entry without rating | a like                                                       |
+| rating     | an entry with it        | a like from the threshold up; it replaces an earlier rating  |
+| any other  | an entry with its name  | a like or a dislike, by its weight in the version's schema   |
 """
 
+import math
 from typing import Final, Literal
 
 from reelrank.errors import InputError
@@ -17,6 +19,7 @@ EventType = Literal["impression", "click", "rating"]
 IMPRESSION: Final = "impression"
 CLICK: Final = "click"
 RATING: Final = "rating"
+BUILT_IN = (IMPRESSION, CLICK, RATING)
 # The liking of a rating at the click threshold.
 LEAST_LIKE = 0.7
 
@@ -27,21 +30,51 @@ def enters_history(event_type: str) -> bool:
 
 def action_of(event_type: str, rating: float | None) -> Action:
     """An event's third column in a history."""
-    return rating if event_type == RATING else None
+    return rating if event_type in BUILT_IN else event_type
 
 
-def check_event(schema: Schema, event_type: str, rating: float | None) -> None:
+def type_and_rating(action: Action) -> tuple[str, float | None]:
+    """The inverse of `action_of`."""
+    if action is None or isinstance(action, str):
+        return action or CLICK, None
+    return RATING, action
+
+
+def type_names(schema: Schema) -> dict[str, str]:
+    """The valid types by their folded names. Case does not matter, as with a feature's name."""
+    return {name.casefold(): name for name in (*BUILT_IN, *schema.event_weights)}
+
+
+def check_event(schema: Schema, event_type: str, rating: float | None) -> str:
+    """The type as the schema spells it."""
+    if event_type not in BUILT_IN and event_type not in schema.event_weights:
+        valid = type_names(schema)
+        if event_type.casefold() not in valid:
+            raise InputError(
+                "type",
+                f"no such type; valid types: {', '.join(valid.values())}. To add one, give it a weight "
+                "under [events] in the config, or log it in the data's type column, and fit again",
+            )
+        event_type = valid[event_type.casefold()]
     if (event_type == RATING) != (rating is not None):
         raise InputError("rating", 'must be given when `type` is "rating", and only then')
     schema.checked_rating(rating)
+    return event_type
 
 
 def liking(schema: Schema, action: Action) -> float:
-    """From -1 to 1. A click is 1, and so is the top of the scale; below the threshold it falls from 0."""
-    if action is None:
-        return 1.0
+    """From -1 to 1. It is 0 for a type or a scale that only another version has.
+
+    A click is 1, unless it has a weight. So is the top of the scale; below the threshold it falls from 0.
+    """
+    if action is None or isinstance(action, str):
+        weight = schema.event_weights.get(action or CLICK)
+        if not weight:
+            return float(action is None and weight is None)
+        # Weights span orders of magnitude, and a visitor who has only viewed must still be heard.
+        strongest = max(*schema.event_weights.values(), abs(weight))
+        return math.copysign(math.sqrt(abs(weight) / strongest), weight)
     if schema.rating_range is None or schema.click_threshold is None:
-        # The rating was given under a version that had a scale.
         return 0.0
     (low, high), threshold = schema.rating_range, schema.click_threshold
     if action < threshold:
@@ -50,5 +83,27 @@ def liking(schema: Schema, action: Action) -> float:
 
 
 def is_click(schema: Schema, event_type: str, rating: float | None) -> bool:
-    """Whether the event counts for the item, in a version's click rate and as a training label."""
+    """Whether the event counts for the item in a version's click rate."""
     return enters_history(event_type) and liking(schema, action_of(event_type, rating)) > 0
+
+
+def stand_in_ratings(schema: Schema, click_rating: float) -> dict[str | None, float]:
+    """What the models read for an entry without a rating. Without a scale, that is its liking."""
+    neutral, lowest = schema.click_threshold or 0.0, schema.rating_range[0] if schema.rating_range else -1.0
+    likings = {action: liking(schema, action) for action in (None, *schema.event_weights)}
+    return {
+        action: neutral + liked * (click_rating - neutral if liked > 0 else neutral - lowest)
+        for action, liked in likings.items()
+    }
+
+
+def probability_meaning(schema: Schema) -> str:
+    """What `probability` is the chance of. Retraining keeps it."""
+    if schema.feedback == "rating":
+        return f"a rating of {schema.click_threshold:g} or more, if the user rates the item"
+    if schema.feedback == "positive":
+        return "the user choosing this item and not a random one"
+    if schema.target is None:
+        return "a click, if the user is shown the item"
+    reached = "is shown the item" if IMPRESSION in schema.event_weights else "has any event with the item"
+    return f'an event of type "{schema.target}", if the user {reached}'

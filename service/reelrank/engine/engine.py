@@ -16,6 +16,7 @@ from reelrank.engine.index import Index
 from reelrank.engine.items import item_shares, item_values
 from reelrank.engine.query import Instance, Overrides, Queries, Query, QueryContext, query_context
 from reelrank.engine.signals.click import probabilities
+from reelrank.events import stand_in_ratings
 from reelrank.features.encoder import Encoded, Vocabulary, encode, tokens
 from reelrank.features.history import FIRST_ITEM, UNKNOWN_ITEM, History
 from reelrank.features.schema import Value
@@ -39,6 +40,7 @@ class Engine:
         self.version = self.manifest.version
         self.schema = self.manifest.schema
         self.layout = self.manifest.layout
+        self._stand_ins = stand_in_ratings(self.schema, self.layout.click_rating)
         self.model = Model(directory, provider, threads)
         self.tables = Tables(directory)
         self.catalogue = Catalogue(directory, self.manifest, self.tables, self.model)
@@ -88,7 +90,7 @@ class Engine:
         return Query(
             encode(layout.query, context.values, vocabulary),
             *context.history.window(
-                layout.history_length, catalogue.positions, catalogue.size, layout.click_rating
+                layout.history_length, catalogue.positions, catalogue.size, self._stand_ins
             ),
         )
 

@@ -1,25 +1,38 @@
-"""What a user clicked or rated, and the window of it that a model reads.
+"""What a user did, and the window of it that a model reads.
 
-Impressions are never history. Entries are ordered by (time, item id, rating) and form a set, so
-merging is commutative and idempotent: late, repeated and replayed events give the same history.
+Impressions are never history. Entries are ordered by (time, item id, action) and form a set, which keeps
+only the last rating of each item. So merging is commutative and idempotent: late, repeated and replayed
+events give the same history.
 """
 
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping
-from itertools import repeat
+from itertools import compress, repeat
+from math import inf
 
 from msgspec import Struct, field
 
-# What the user did: a rating, or None for a click. `reelrank.events` says what it means.
-Action = float | None
+# A rating, the name of a type of event, or None for a click. `reelrank.events` says what it means.
+Action = float | str | None
 Entry = tuple[float, str, Action]
 
 # Item numbers, as the graphs take them: a trained item is its catalogue position plus FIRST_ITEM.
 NO_ITEM, UNKNOWN_ITEM, FIRST_ITEM = 0, 1, 2
 
 
+def _order(entry: Entry) -> tuple[float, str, float, str]:
+    time, item_id, action = entry
+    if action is None or isinstance(action, str):
+        return time, item_id, -inf, action or ""
+    return time, item_id, action, ""
+
+
+def _is_rating(action: Action) -> bool:
+    return action is not None and not isinstance(action, str)
+
+
 class History(Struct, array_like=True, gc=False):
-    """Columns, oldest first. Times are Unix seconds; a click has no rating."""
+    """Columns, oldest first. Times are Unix seconds."""
 
     times: list[float] = field(default_factory=list)
     items: list[str] = field(default_factory=list)
@@ -27,8 +40,10 @@ class History(Struct, array_like=True, gc=False):
 
     @classmethod
     def of(cls, entries: Iterable[Entry]) -> "History":
-        ordered = sorted(set(entries), key=lambda entry: (entry[0], entry[1], entry[2] is not None, entry[2]))
-        return cls(*map(list, zip(*ordered, strict=True)))
+        ordered = sorted(set(entries), key=_order)
+        last_ratings = {entry[1]: entry for entry in ordered if _is_rating(entry[2])}
+        kept = (entry for entry in ordered if not _is_rating(entry[2]) or last_ratings[entry[1]] is entry)
+        return cls(*map(list, zip(*kept, strict=True)))
 
     def __len__(self) -> int:
         return len(self.items)
@@ -46,18 +61,30 @@ class History(Struct, array_like=True, gc=False):
             return self or other
         head = self.before(other.times[0])
         tail = other if len(head) == len(self) else History.of(self.entries(len(head)) + other.entries())
+        rated = set(compress(tail.items, map(_is_rating, tail.ratings)))
+        if rated and not rated.isdisjoint(head.items):
+            kept = [e for e in head.entries() if e[1] not in rated or not _is_rating(e[2])]
+            head = History(*map(list, zip(*kept, strict=True)))
         return History(head.times + tail.times, head.items + tail.items, head.ratings + tail.ratings)
 
     def window(
-        self, length: int, positions: Mapping[str, int], trained_items: int, click_rating: float
+        self,
+        length: int,
+        positions: Mapping[str, int],
+        trained_items: int,
+        stand_ins: Mapping[str | None, float],
     ) -> tuple[list[int], list[float]]:
         """Item numbers and ratings of the newest `length` entries, newest first, padded with NO_ITEM and 0.
 
-        Trained items come first in the catalogue; any other is the unknown item. A click is `click_rating`.
+        Trained items come first in the catalogue; any other is the unknown item.
+        `stand_ins` has the numbers for the other actions, and a type that it lacks is read as a click.
         """
         newest = slice(None, -length - 1, -1)
         found = map(positions.get, self.items[newest], repeat(trained_items))
         numbers = [at + FIRST_ITEM if at < trained_items else UNKNOWN_ITEM for at in found]
-        ratings = [click_rating if rating is None else rating for rating in self.ratings[newest]]
+        ratings = [
+            action if isinstance(action, (float, int)) else stand_ins.get(action, stand_ins[None])
+            for action in self.ratings[newest]
+        ]
         spare = length - len(numbers)
         return numbers + [NO_ITEM] * spare, ratings + [0.0] * spare

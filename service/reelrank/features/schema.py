@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from reelrank.errors import InputError
 from reelrank.features.kinds import KINDS
@@ -63,6 +63,9 @@ class Schema(Struct, frozen=True):
     timed: bool
     click_threshold: float | None = None
     rating_range: tuple[float, float] | None = None
+    # The weight of each named type of event, and the type that `probability` is the chance of.
+    event_weights: dict[str, float] = field(default_factory=dict)
+    target: str | None = None
 
     def on(self, side: Side) -> list[Feature]:
         return [feature for feature in self.features if feature.side == side]

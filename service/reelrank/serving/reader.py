@@ -16,6 +16,7 @@ from reelrank.engine.engine import Engine, Prediction
 from reelrank.engine.explain import Explanation
 from reelrank.engine.ranking import RankedItem, Ranking, RankOptions, similar
 from reelrank.errors import NotFoundError, OverloadError, StoreError
+from reelrank.events import type_and_rating
 from reelrank.features.schema import Values
 from reelrank.serving.batching import Batcher
 from reelrank.serving.deployment import Versions
@@ -171,8 +172,8 @@ class Reader:
             engine.catalogue.titles[at] for at in engine.catalogue.locate(record.history.items).tolist()
         ]
         history = [
-            PastEvent(item_id, title, "click" if rating is None else "rating", rating, time)
-            for (time, item_id, rating), title in zip(record.history.entries(), titles, strict=True)
+            PastEvent(item_id, title, *type_and_rating(action), time)
+            for (time, item_id, action), title in zip(record.history.entries(), titles, strict=True)
         ]
         return User(user_id, record.features, history)
 

@@ -74,7 +74,7 @@ def _context(engine: Engine, request: UserRequest, found: Found) -> QueryContext
     past, items = known.history, [entry.item_id for entry in request.history]
     after = past.times[-1] if past else 0
     times = [after + 1 + step for step in range(len(items))]
-    history = History(past.times + times, past.items + items, past.ratings + ratings)
+    history = past.merged(History.of(zip(times, items, ratings, strict=True)))
     return known._replace(history=history, seen=known.seen + items)
 
 

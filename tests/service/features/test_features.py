@@ -8,7 +8,9 @@ from reelrank.features.history import History
 from reelrank.features.schema import Feature, Schema
 
 entries = st.lists(
-    st.tuples(st.integers(0, 5).map(float), st.sampled_from("abc"), st.sampled_from([None, 1.0, 5.0]))
+    st.tuples(
+        st.integers(0, 5).map(float), st.sampled_from("abc"), st.sampled_from([None, 1.0, 5.0, "a", "b"])
+    )
 )
 
 
@@ -16,6 +18,13 @@ entries = st.lists(
 def test_merging_histories_is_a_union_in_any_order(first, second):
     one, other = History.of(first), History.of(second)
     assert one.merged(other) == other.merged(one) == History.of(first + second)
+    assert one.merged(other).merged(other) == one.merged(other)
+
+
+def test_a_later_rating_replaces_the_earlier_and_other_events_stay():
+    others = [(2, "a", None), (3, "a", None), (4, "a", "purchase"), (5, "a", "purchase")]
+    merged = History.of([(1, "a", 5.0), *others]).merged(History.of([(6, "a", 1.0)]))
+    assert merged.entries() == [*others, (6, "a", 1.0)]
 
 
 def test_a_row_sees_nothing_of_its_own_instant():
@@ -25,8 +34,8 @@ def test_a_row_sees_nothing_of_its_own_instant():
 def test_the_window_is_newest_first_and_padded():
     history = History([1, 2, 3], ["unlisted", "untrained", "trained"], [1.0, None, 3.0])
     positions = {"trained": 7, "untrained": 8}
-    assert history.window(2, positions, 8, click_rating=4) == ([9, 1], [3, 4])
-    assert history.window(4, positions, 8, click_rating=4) == ([9, 1, 1, 0], [3, 4, 1, 0])
+    assert history.window(2, positions, 8, {None: 4}) == ([9, 1], [3, 4])
+    assert history.window(4, positions, 8, {None: 4}) == ([9, 1, 1, 0], [3, 4, 1, 0])
 
 
 @pytest.mark.parametrize(

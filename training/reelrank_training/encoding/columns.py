@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from reelrank.features.encoder import Field
 from reelrank.features.kinds import FIELD_KINDS
 from reelrank.features.schema import Feature, Side
-from reelrank_training.arrays import Floats, Ints
+from reelrank_training.arrays import Flags, Floats, Ints
 
 
 class Slots(NamedTuple):
@@ -61,8 +61,10 @@ class LayoutBuilder:
         slots.rows[:trained, 0] += np.arange(1, trained + 1)
         return slots
 
-    def time(self, times: Floats) -> Slots:
-        return self.feature(Feature("time", "context", "time"), pa.table({"context.time": times}), len(times))
+    def time(self, times: Floats, fitted: Flags) -> Slots:
+        """The knots follow the `fitted` times alone."""
+        table, count = pa.table({"context.time": np.append(times[fitted], times)}), int(fitted.sum())
+        return self.feature(Feature("time", "context", "time"), table, count).take(slice(count, None))
 
     def feature(self, feature: Feature, table: pa.Table, trained: int) -> Slots:
         """Encode the whole table with the values of its first `trained` rows."""

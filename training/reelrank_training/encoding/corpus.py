@@ -5,12 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from reelrank.events import IMPRESSION, stand_in_ratings
 from reelrank.features.encoder import Layout
 from reelrank.features.schema import Schema
-from reelrank_training.arrays import Ints
+from reelrank_training.arrays import Flags, Floats, Ints
 from reelrank_training.data.dataset import Dataset
+from reelrank_training.data.feedback import Types, labelled_rows, shown_rows
 from reelrank_training.encoding.columns import LayoutBuilder, Slots, positions_in
-from reelrank_training.encoding.log import Histories, Log, mostly_tied
+from reelrank_training.encoding.log import PLACES, Histories, Log, mostly_tied
+
+LAST_KNOT_USERS = 20
 
 
 @dataclass(frozen=True)
@@ -46,41 +50,82 @@ class Corpus:
         return np.bincount(self.log.item[rows[self.log.clicked[rows]]], minlength=len(self.items))
 
 
+def _replaced_ratings(pair: Ints, rating: Floats, time: Floats) -> Flags:
+    """All but the last rating of each (user, item)."""
+    rated = np.flatnonzero(~np.isnan(rating))
+    rated = rated[np.lexsort((rating[rated], time[rated], pair[rated]))]
+    replaced = np.zeros(len(pair), bool)
+    replaced[rated[:-1]] = pair[rated[:-1]] == pair[rated[1:]]
+    return replaced
+
+
+def _stand_in_times(table: pa.Table, pair: Ints, labelled: Flags, seed: int) -> Floats:
+    """A random order. A pair's own rows keep the file's, but a label comes before what gives it away."""
+    time = np.random.default_rng(seed).permutation(len(table)) + 1.0
+    logged = np.full(len(table), np.nan)
+    if "timestamp" in table.column_names:
+        # Logged events keep their times, as in the live history, and follow the untimed rows.
+        time, logged = -time, np.asarray(table["timestamp"])
+    if "type" in table.column_names or table["rating"].null_count < len(table):
+        untimed = np.isnan(logged)
+        time[np.lexsort((~labelled, untimed, pair))] = time[np.lexsort((time, untimed, pair))]
+    return np.where(np.isnan(logged), time, logged)
+
+
 def _ordered_log(dataset: Dataset, seed: int) -> tuple[Log, Ints, Ints, Ints]:
     """The log, and the orders in which to take the interactions, the users and the items."""
-    table = dataset.interactions
+    table, schema = dataset.interactions, dataset.schema
     user = positions_in(table["user_id"], dataset.users["user_id"].combine_chunks())
     item = positions_in(table["item_id"], dataset.items["item_id"].combine_chunks())
-    rating, clicked = np.asarray(table["rating"]), np.asarray(table["clicked"])
-    if dataset.schema.timed:
-        time = np.asarray(table["timestamp"])
-    else:
-        time = np.random.default_rng(seed).permutation(len(table)) + 1.0
-        if "timestamp" in table.column_names:
-            # Logged events keep their times, as in the live history, and follow the untimed rows.
-            logged = np.asarray(table["timestamp"])
-            time = np.where(np.isnan(logged), -time, logged)
+    pair = user.astype(np.int64) * len(dataset.items) + item
+    rating, types, labelled = (
+        np.asarray(table["rating"]),
+        Types.of(table, schema),
+        labelled_rows(table, schema),
+    )
+    time = np.asarray(table["timestamp"]) if schema.timed else _stand_in_times(table, pair, labelled, seed)
 
     user_order = np.argsort(np.bincount(user, minlength=len(dataset.users)) == 0, kind="stable")
     shown = np.bincount(item, minlength=len(dataset.items))
-    chosen = np.bincount(item[clicked | ~np.isnan(rating)], minlength=len(dataset.items))
+    chosen = np.bincount(item[~types.are(IMPRESSION)], minlength=len(dataset.items))
     item_order = np.lexsort((-shown, -chosen))
-    # The item table is sorted by id, so `item` sorts as `History` does.
-    labels = (clicked, np.nan_to_num(rating, nan=-np.inf))
-    order = np.lexsort((*labels, item, time, user))
+    # The item table is sorted by id, and so are the types, so these keys sort as `History` does.
+    is_named = np.array([action is not None for action in types.actions()])[types.codes]
+    actions = (types.codes, is_named, np.nan_to_num(rating, nan=-np.inf))
+    order = np.lexsort((*actions, item, time, user))
     # Otherwise no row would have a past, and validation would get only the highest item ids.
     if shuffled_ties := mostly_tied(user[order], time[order]):
-        pair = np.unique(user.astype(np.int64) * len(dataset.items) + item, return_inverse=True)[1]
-        order = np.lexsort((*labels, np.random.default_rng(seed).permutation(len(table))[pair], time, user))
+        draws = np.random.default_rng(seed).permutation(len(table))[np.unique(pair, return_inverse=True)[1]]
+        order = np.lexsort((*actions, draws, time, user))
+    order = order[~_replaced_ratings(pair, rating, time)[order]]
+    position = table["position"].fill_null(0) if "position" in table.column_names else np.zeros(len(table))
     log = Log(
         user=np.argsort(user_order).astype(np.int32)[user[order]],
         item=np.argsort(item_order).astype(np.int32)[item[order]],
         time=time[order],
         rating=rating[order],
-        clicked=clicked[order],
+        clicked=np.asarray(table["clicked"])[order],
+        types=types._replace(codes=types.codes[order]),
+        liking=types.likings(schema, rating)[order],
+        labelled=labelled[order],
+        shown=shown_rows(table, schema)[order],
+        place=np.searchsorted(PLACES, np.asarray(position), side="right").astype(np.int8)[order],
         shuffled_ties=shuffled_ties,
     )
     return log, order, user_order, item_order
+
+
+def _time_feature(log: Log) -> Floats:
+    """The times as the time field reads them, or NaN.
+
+    Requests take the field's last knot, so it must be where many users' labels are, and not one user's.
+    """
+    latest = np.full(log.user[-1] + 1, -np.inf)
+    np.maximum.at(latest, log.user[log.labelled], log.time[log.labelled])
+    latest = np.sort(latest[np.isfinite(latest)])
+    first, last = log.time[log.labelled].min(), latest[-1 - min(LAST_KNOT_USERS, len(latest) // 10)]
+    # Serving, too, takes a time that far past the last knot as unknown.
+    return np.where(log.time <= 2 * last - first, log.time.clip(max=last), np.nan)
 
 
 def _click_rating(log: Log) -> float:
@@ -99,11 +144,11 @@ def encode_dataset(dataset: Dataset, history_length: int, seed: int) -> Corpus:
     builder = LayoutBuilder()
     user_slots = [builder.feature(feature, users, trained_users) for feature in schema.on("user")]
     context_slots = [
-        builder.feature(feature, dataset.interactions, len(log)).take(order)
+        builder.feature(feature, dataset.interactions, len(dataset.interactions)).take(order)
         for feature in schema.on("context")
     ]
     if schema.timed:
-        context_slots.append(builder.time(log.time))
+        context_slots.append(builder.time(_time_feature(log), log.labelled))
     user_slots.insert(0, builder.ids("user", trained_users, len(users)))
     *query_features, user_id = builder.fields
     item_slots = [builder.ids("item", trained_items, len(items))]
@@ -119,7 +164,7 @@ def encode_dataset(dataset: Dataset, history_length: int, seed: int) -> Corpus:
         items=items,
         log=log,
         source_rows=order,
-        histories=Histories(log, layout.click_rating),
+        histories=Histories(log, stand_in_ratings(schema, layout.click_rating)),
         user_slots=Slots.joined(user_slots, len(users)),
         item_slots=Slots.joined(item_slots, len(items)),
         context_slots=Slots.joined(context_slots, len(log)),

@@ -1,18 +1,27 @@
 """The interactions in history order, and each row's view of its user's past."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from reelrank.events import IMPRESSION
 from reelrank.features.history import FIRST_ITEM
 from reelrank_training.arrays import Flags, Floats, Ints
+from reelrank_training.data.feedback import Types
+
+# The first position of each band. Far down a list, neighbours are looked at alike.
+PLACES = (*range(1, 11), 13, 17, 25, 41, 81)
+PRIOR_CLICKS = 5
+# A low rating still says that the user chose the item.
+LOW_RATING_GAIN = 0.4
 
 
 @dataclass(frozen=True)
 class Log:
-    """Sorted by (user, time, item id, rating). `item` is a catalogue position; no rating is NaN.
+    """Sorted by user, then as a `History`. `item` is a catalogue position; no rating is NaN.
 
     With `shuffled_ties`, a user's items of one time are in a random order, which stands in for time.
     """
@@ -22,10 +31,27 @@ class Log:
     time: Floats
     rating: Floats
     clicked: Flags
+    types: Types
+    # See `reelrank.events.liking`. An impression's is 0.
+    liking: Floats
+    # See `labelled_rows` and `shown_rows`. A row that is neither still counts as history.
+    labelled: Flags
+    shown: Flags
+    # The band of the position at which the item was shown, or 0.
+    place: Ints
     shuffled_ties: bool = False
 
     def __len__(self) -> int:
         return len(self.user)
+
+    def lift_by_place(self) -> Floats:
+        """How many times the average click rate each place has. Place 0 has 1."""
+        liked, placed = self.liking > 0, self.place > 0
+        rate = (liked[placed].sum() + 1) / (placed.sum() + 2)
+        lift = (np.bincount(self.place, liked) + PRIOR_CLICKS) / (
+            np.bincount(self.place) * rate + PRIOR_CLICKS
+        )
+        return np.append(1, lift[1:])
 
 
 class Window(NamedTuple):
@@ -60,14 +86,20 @@ class Histories:
     A past is named by a user and an end: the entries from that user's first up to, not including, the end.
     """
 
-    def __init__(self, log: Log, click_rating: float) -> None:
+    def __init__(self, log: Log, stand_ins: Mapping[str | None, float]) -> None:
         rated = ~np.isnan(log.rating)
-        is_new = _run_starts(log.user, log.time, log.item, np.where(rated, log.rating, -np.inf))
-        # An unclicked impression sorts before an otherwise equal click and must not hide it.
-        is_entry = (rated | log.clicked) & (is_new | _run_starts(log.clicked.view(np.int8)))
+        is_new = _run_starts(
+            log.user, log.time, log.item, np.where(rated, log.rating, -np.inf), log.types.codes
+        )
+        is_entry = is_new & ~log.types.are(IMPRESSION)
         self.log_rows = np.flatnonzero(is_entry)
         self.items = log.item[is_entry]
-        self.ratings = np.where(rated, log.rating, click_rating)[is_entry].astype(np.float32)
+        by_type = np.array([stand_ins.get(action, stand_ins[None]) for action in log.types.actions()])
+        self.ratings = np.where(rated, log.rating, by_type[log.types.codes])[is_entry].astype(np.float32)
+        # What each entry is worth as something to retrieve. Part of a place's lift is the worth of what
+        # was put there, so only its root is taken out.
+        gains = np.where(rated, np.where(log.clicked, 1, LOW_RATING_GAIN), log.liking.clip(0))
+        self.gains = (gains / np.sqrt(log.lift_by_place())[log.place])[is_entry].astype(np.float32)
         self.bounds = np.searchsorted(log.user[is_entry], np.arange(log.user[-1] + 2))
         self.entries_before = np.append(0, np.cumsum(is_entry)).astype(np.int32)
         instant = (log.time, log.item) if log.shuffled_ties else (log.time,)

@@ -43,6 +43,7 @@ def user_records(corpus: Corpus, split: Split) -> Iterator[tuple[str, UserRecord
     """
     histories, log, total = corpus.histories, corpus.log, len(corpus.users)
     item_ids = np.array(corpus.items["item_id"].to_pylist(), object)
+    by_type = np.array(log.types.actions(), object)
     indices = np.where(np.bincount(log.user[split.train], minlength=total), np.arange(total), -1)
     starts, ends = (np.pad(at, (0, total - len(at))) for at in (histories.bounds[:-1], split.history_ends))
     needed = np.unique(log.user[split.validation]) if len(split.validation) else np.arange(total)
@@ -51,7 +52,9 @@ def user_records(corpus: Corpus, split: Split) -> Iterator[tuple[str, UserRecord
         edges = np.append(0, lengths.cumsum())
         rows = histories.log_rows[np.arange(edges[-1]) + (starts[chunk] - edges[:-1]).repeat(lengths)]
         times, items = log.time[rows].tolist(), item_ids[log.item[rows]].tolist()
-        ratings = np.where(np.isnan(log.rating[rows]), np.array(None), log.rating[rows]).tolist()
+        actions = np.where(
+            np.isnan(log.rating[rows]), by_type[log.types.codes[rows]], log.rating[rows]
+        ).tolist()
         features = feature_values(users, corpus.schema.on("user"))
         for user_id, index, values, (a, b) in zip(
             users["user_id"].to_pylist(),
@@ -60,7 +63,7 @@ def user_records(corpus: Corpus, split: Split) -> Iterator[tuple[str, UserRecord
             pairwise(edges.tolist()),
             strict=True,
         ):
-            history = History(times[a:b], items[a:b], ratings[a:b])
+            history = History(times[a:b], items[a:b], actions[a:b])
             if log.shuffled_ties:
                 history = History.of(history.entries())
             yield user_id, UserRecord(index, values, history)

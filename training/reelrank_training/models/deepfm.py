@@ -20,6 +20,7 @@ from reelrank_training.models.bags import Renumbering, bags, pool, squared, tens
 from reelrank_training.models.embeddings import Covariates, GaussianTable, knot_covariates
 from reelrank_training.models.history_fields import HistoryEncoder, standard_fields
 from reelrank_training.models.ordinal import OrdinalLoss
+from reelrank_training.models.responses import PositionBias, ResponseHead
 from reelrank_training.recipe import Count, ModelKind
 
 PREDICTION_BATCH = 4096
@@ -32,9 +33,9 @@ class DeepFMOptions:
     layers: Annotated[tuple[Count, ...], Meta(min_length=1)] = (64, 32)
 
 
-def half_norms(rows: Tensor) -> Tensor:
-    """|v|^2 / 2, as a column, for rows that hold v and then w."""
-    return rows.square() @ rows.new_tensor([[0.5]] * (int(rows.shape[-1]) - 1) + [[0.0]])
+def half_dots(left: Tensor, right: Tensor) -> Tensor:
+    """<v, v'> / 2, as a column, for rows that hold v and then w."""
+    return (left * right) @ left.new_tensor([[0.5]] * (int(left.shape[-1]) - 1) + [[0.0]])
 
 
 class FMSums(NamedTuple):
@@ -50,12 +51,12 @@ class FMSums(NamedTuple):
     @classmethod
     def of(cls, x: Tensor | csr_array, table: Tensor, fields: int) -> "FMSums":
         """`x` has a line per example and field, and weighs the rows of `table`."""
-        sums = pool(x, table), pool(squared(x), half_norms(table))
+        sums = pool(x, table), pool(squared(x), half_dots(table, table))
         return cls(*(part if part.ndim == 3 else part.view(-1, fields, part.shape[1]) for part in sums))
 
     def terms(self) -> Tensor:
         """The pooled embedding, the linear term, and the sum over the bag's pairs."""
-        return torch.cat([self.pooled, half_norms(self.pooled) - self.self_pairs], -1)
+        return torch.cat([self.pooled, half_dots(self.pooled, self.pooled) - self.self_pairs], -1)
 
     def output(self) -> Tensor:
         """Of all the fields as one bag."""
@@ -64,7 +65,7 @@ class FMSums(NamedTuple):
     def shifted(self, noise: Tensor) -> "FMSums":
         """The pairs inside each field stay as they are."""
         pooled = self.pooled + noise
-        return FMSums(pooled, self.self_pairs + half_norms(pooled) - half_norms(self.pooled))
+        return FMSums(pooled, self.self_pairs + half_dots(pooled + self.pooled, noise))
 
 
 def _label(field: Field) -> str:
@@ -89,7 +90,7 @@ class DeepFM(nn.Module):
         stored = sorted(layout.query + layout.item, key=lambda field: field.first_row)
         sizes = [field.size for field in stored]
         self.item_rows = slice(layout.item[0].first_row, sum(sizes))
-        rated = corpus.schema.feedback == "rating"
+        rated = corpus.schema.feedback == "rating" or len(corpus.schema.event_weights) > 1
         derived = [] if ids_only else standard_fields(layout.history_length, rated)
         self.history = HistoryEncoder(derived, corpus)
         self.query_names = (*map(_label, self.query_fields), *self.history.names)
@@ -102,9 +103,13 @@ class DeepFM(nn.Module):
             sizes + self.history.sizes, self.factors, self.covariates_by_row(covariates), prior_deviation
         )
         self.renumber = Renumbering(len(self.table.mean))
-        click_rate = 0.5 if corpus.schema.feedback == "positive" else corpus.log.clicked.mean()
+        log = corpus.log
+        click_rate = 0.5 if corpus.schema.feedback == "positive" else log.clicked[log.labelled].mean()
         self.bias = nn.Parameter(torch.tensor(float(click_rate)).logit(1e-4))
-        self.loss = OrdinalLoss(corpus.log.rating, corpus.schema.click_threshold)
+        self.loss = OrdinalLoss(log.rating, corpus.schema.click_threshold)
+        self.responses = ResponseHead(log, len(self.widths) * (self.factors + 1)) if log.shown.any() else None
+        has_positions = log.place.any() and (self.responses or corpus.schema.feedback == "click")
+        self.positions = PositionBias(log) if has_positions else None
         shape = [len(self.widths) * self.factors, *options.layers, 1] if options.kind == "deepfm" else []
         self.layers = nn.ModuleList(nn.Linear(inputs, outputs) for inputs, outputs in pairwise(shape))
 

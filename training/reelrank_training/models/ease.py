@@ -13,7 +13,7 @@ from reelrank.features.history import FIRST_ITEM
 from reelrank_training.arrays import Floats, Ints
 from reelrank_training.encoding.corpus import Corpus
 from reelrank_training.encoding.split import Split
-from reelrank_training.models.two_tower import DISLIKE_WEIGHT, HORIZON, HistoryWeights
+from reelrank_training.models.two_tower import HORIZON, HistoryWeights
 from reelrank_training.recipe import Count
 
 # The solve is cubic, so it covers a fixed number of the most popular items, whatever the catalogue.
@@ -57,8 +57,8 @@ class Ease(nn.Module):
         following = ends[:, None] + np.arange(HORIZON)
         exists = following < split.history_ends[users][:, None]
         following = following * exists
-        liked = np.where(corpus.log.clicked[histories.log_rows[following]], 1, DISLIKE_WEIGHT)
-        future = _by_item(histories.items[following], exists * liked * user_weights * FUTURE_WEIGHT, size)
+        gains = histories.gains[following]
+        future = _by_item(histories.items[following], exists * gains * user_weights * FUTURE_WEIGHT, size)
 
         gram = torch.from_numpy((past.T @ past).toarray())
         cross = torch.from_numpy((past.T @ future).toarray()).add_(gram)

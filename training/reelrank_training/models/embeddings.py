@@ -39,6 +39,8 @@ class Covariates(NamedTuple):
     @classmethod
     def of(cls, corpus: Corpus, rows: Ints, basis: Floats | None = None) -> "Covariates":
         """With the `basis` of fewer rows, the columns keep the meaning that they had there."""
+        # What another model chose to show says nothing of where a user or an item lies.
+        rows = rows[corpus.log.labelled[rows] | (corpus.log.liking[rows] != 0)]
         shape = (corpus.trained_users, corpus.trained_items)
         met = csr_array(
             (np.ones(len(rows), np.float32), (corpus.log.user[rows], corpus.log.item[rows])), shape

@@ -53,7 +53,7 @@ def presence(history: Tensor) -> Tensor:
 
 
 class HistoryEncoder(nn.Module):
-    """All the fields' slots by three matrix products."""
+    """All the fields' slots by a few matrix products."""
 
     def __init__(self, fields: list[HistoryField], corpus: Corpus) -> None:
         super().__init__()
@@ -65,17 +65,22 @@ class HistoryEncoder(nn.Module):
         self.item_rows = [int(at) + FIRST_ITEM for at, f in zip(starts, fields, strict=True) if f.per_item]
         places = np.array([place for width in self.widths for place in range(width)], int)
         stride = np.repeat([field.per_item for field in fields], self.widths).astype(int)
-        self.stride = nn.Buffer(torch.tensor(stride))
+        offset = np.repeat(starts, self.widths) + places * (1 - stride)
+        self.stride = nn.Buffer(torch.tensor(stride, dtype=torch.int32))
+        self.offset = nn.Buffer(torch.tensor(offset, dtype=torch.int32))
         self.entry = nn.Buffer(torch.tensor(places * stride))
-        self.offset = nn.Buffer(torch.tensor(np.repeat(starts, self.widths) + places * (1 - stride)))
-        self.power = nn.Buffer(torch.tensor(np.repeat([-f.power for f in fields], self.widths)).float())
 
         def stacked(parts: list[Floats]) -> Tensor:
             return torch.tensor(np.vstack([np.empty((0, corpus.layout.history_length)), *parts]).T).float()
 
         ratings = corpus.histories.ratings
         mean, deviation = (float(ratings.mean()), float(ratings.std()) or 1.0) if len(ratings) else (0.0, 1.0)
-        self.norm = nn.Buffer(stacked([field.norm for field in fields]))
+        # Most slots share their divisor, and a power is slow, so each distinct one is taken once.
+        powers = torch.tensor(np.repeat([-field.power for field in fields], self.widths)).float()
+        divisors = torch.vstack([stacked([field.norm for field in fields]), powers])
+        divisors, of_slot = map(torch.tensor, np.unique(divisors.numpy(), axis=1, return_inverse=True))
+        self.norm, self.power = nn.Buffer(divisors[:-1]), nn.Buffer(divisors[-1])
+        self.to_slots = nn.Buffer(torch.eye(len(self.power))[:, of_slot])
         self.by_rating = nn.Buffer(stacked([field.liking / deviation for field in fields]))
         self.by_presence = nn.Buffer(stacked([field.presence for field in fields]) - mean * self.by_rating)
 
@@ -84,4 +89,4 @@ class HistoryEncoder(nn.Module):
         present = presence(history)
         weights = torch.addmm(present @ self.by_presence, ratings, self.by_rating)
         rows = history.index_select(1, self.entry) * self.stride + (self.offset + first_row)
-        return rows, weights * (1 + present @ self.norm) ** self.power
+        return rows, weights * ((1 + present @ self.norm) ** self.power @ self.to_slots)

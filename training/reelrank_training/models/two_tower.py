@@ -16,9 +16,8 @@ from reelrank_training.models.history_fields import presence
 from reelrank_training.recipe import Count
 
 INITIAL_DEVIATION = 0.05
-# Retrieval aims at this many coming entries, of which a disliked one counts less.
+# Retrieval aims at this many coming entries.
 HORIZON = 12
-DISLIKE_WEIGHT = 0.4
 LEAST_HISTORY_WEIGHT = 0.3
 FADING_ENTRIES, FADING_POWER = 2, 0.7
 # A few entries of history should outweigh a profile.
@@ -38,12 +37,14 @@ class HistoryWeights(nn.Module):
         lowest, liked = (corpus.schema.rating_range or (0.0,))[0], corpus.layout.click_rating
         self.slope = (1 - LEAST_HISTORY_WEIGHT) / (liked - lowest) if liked > lowest else 0.0
         self.intercept = 1 - self.slope * liked
+        # A low rating still says that the user chose the item. A named dislike does not.
+        self.least = LEAST_HISTORY_WEIGHT if corpus.schema.rating_range else 0.0
         ages = torch.arange(corpus.layout.history_length)
         self.fading = nn.Buffer((1 + ages / FADING_ENTRIES) ** -FADING_POWER)
 
     def forward(self, history: Tensor, ratings: Tensor) -> Tensor:
         """The squares add up to just under 1, so that a short history speaks as clearly as a long one."""
-        strength = (ratings * self.slope + self.intercept).clamp(LEAST_HISTORY_WEIGHT, 1.0)
+        strength = (ratings * self.slope + self.intercept).clamp(self.least, 1.0)
         weights = strength * self.fading * presence(history)
         return weights / (1 + weights.square().sum(1, keepdim=True)).sqrt()
 

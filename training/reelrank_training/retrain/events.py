@@ -1,7 +1,7 @@
 """Turn logged events into training rows.
 
-A click or a rating is a row at its own time, which is where the live history has it. An impression is a
-negative row, unless a click or a rating answers it.
+An impression is a row unless another event answers it. Any other event is a row at its own time, which is
+where the live history has it. `reelrank.events` says what each type means.
 """
 
 from collections.abc import Sequence
@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reelrank.errors import InputError
+from reelrank.events import IMPRESSION, is_click, type_names
 from reelrank.features.schema import Schema
 from reelrank_training.arrays import Flags, Floats
 from reelrank_training.data.sql import BATCH_ROWS, connect
@@ -23,34 +24,40 @@ from reelrank_training.retrain.settings import Settings
 # Windows, not a join, which would be quadratic where one user sees one item very often.
 _MATCH = """
 WITH once AS (
-    SELECT received_at, event_id, user_id, item_id, timestamp, rating, context, request_id,
-        type = 'impression' AS shown, request_id IS NULL AS bare
+    SELECT received_at, event_id, user_id, item_id, type, timestamp, rating, context, request_id,
+        value, order_id, position,
+        type = $impression AS shown, request_id IS NULL AS bare
     FROM events
     QUALIFY row_number() OVER (PARTITION BY event_id, user_id, item_id, type ORDER BY received_at) = 1
 ), paired AS (
     SELECT *,
         NOT bare AND bool_or(NOT shown) OVER request AS answered_by_id,
+        NOT bare AND bool_or(shown) OVER request AS shown_by_id,
         CASE WHEN bare THEN min(timestamp) FILTER (NOT shown) OVER later
             ELSE min(timestamp) FILTER (NOT shown AND bare) OVER later END AS answered_at,
+        CASE WHEN NOT bare THEN min(position) FILTER (shown) OVER request END AS request_position,
         CASE WHEN NOT bare THEN max(context) FILTER (shown) OVER request END AS request_context,
-        CASE WHEN bare THEN max((timestamp, context)) FILTER (shown) OVER earlier
-            ELSE max((timestamp, context)) FILTER (shown AND bare) OVER earlier END AS last_shown
+        CASE WHEN bare THEN max((timestamp, context, position)) FILTER (shown) OVER earlier
+            ELSE max((timestamp, context, position)) FILTER (shown AND bare) OVER earlier END AS last_shown
     FROM once
     WINDOW request AS (PARTITION BY user_id, item_id, request_id),
         later AS (PARTITION BY user_id, item_id ORDER BY timestamp DESC),
         earlier AS (PARTITION BY user_id, item_id ORDER BY timestamp)
 )
-SELECT received_at, user_id, item_id, timestamp, rating, shown,
+SELECT received_at, user_id, item_id, type, timestamp, rating, value, order_id, shown,
     coalesce(timestamp - last_shown[1] <= $window, false) AS just_shown,
     just_shown OR NOT bare AS prompted,
+    shown OR just_shown OR shown_by_id AS had_impression,
+    coalesce(position, request_position, CASE WHEN just_shown THEN last_shown[3] END) AS position,
     -- Were only the non-clicks to have a context, its absence would give the label away.
     CASE WHEN shown THEN context ELSE json_merge_patch(
         coalesce(request_context, CASE WHEN just_shown THEN last_shown[2] END, '{}'), coalesce(context, '{}')
     )::VARCHAR END AS context
 FROM paired
 WHERE NOT (shown AND (answered_by_id OR coalesce(answered_at - timestamp <= $window, false)))
-ORDER BY received_at, event_id, user_id, item_id, shown, rating
+ORDER BY received_at, event_id, user_id, item_id, shown, type, rating
 """
+_COPIED = ("user_id", "item_id", "type", "timestamp", "rating", "value", "order_id", "position")
 
 
 class EventRows(NamedTuple):
@@ -74,7 +81,7 @@ def event_rows(
         notes.append(f"ignored {counted(int(inside.sum()), 'event')} received in {period}")
     with connect() as connection:
         connection.register("events", events)
-        matched = connection.sql(_MATCH, params={"window": settings.click_window})
+        matched = connection.sql(_MATCH, params={"window": settings.click_window, "impression": IMPRESSION})
         rows = matched.to_arrow_reader(BATCH_ROWS).read_all()
 
     waiting = np.asarray(rows["shown"]) & (np.asarray(rows["received_at"]) > now - settings.impression_wait)
@@ -86,14 +93,20 @@ def event_rows(
     unfit = np.isin(np.asarray(rows["rating"]), _unfit_ratings(rows["rating"], schema))
     if count := int(unfit.sum()):
         notes.append(f"left out {counted(count, 'rating')}, which this model's scale does not have")
-    rows = rows.filter(~(waiting | unfit))
+    foreign = ~np.asarray(pc.is_in(rows["type"], pa.array(type_names(schema).values())))
+    if count := int(foreign.sum()):
+        notes.append(f"left out {counted(count, 'event')} of a type that this model does not have")
+    rows = rows.filter(~(waiting | unfit | foreign))
 
     ratings = np.asarray(rows["rating"])
-    clicked = np.where(
-        np.isnan(ratings), ~np.asarray(rows["shown"]), ratings >= (schema.click_threshold or 0)
-    )
-    columns = {name: rows[name] for name in ("user_id", "item_id", "timestamp", "rating")}
-    columns |= {"clicked": pa.array(clicked, pa.bool_())} | stored_features(
+    likes = [name for name in type_names(schema).values() if is_click(schema, name, None)]
+    is_like = np.asarray(pc.is_in(rows["type"], pa.array(likes, pa.string())))
+    clicked = np.where(np.isnan(ratings), is_like, ratings >= (schema.click_threshold or 0))
+    # Clicks from a client that reports no impressions would teach that everything is clicked.
+    labelled = schema.feedback != "click" or pc.any(rows["shown"]).as_py() is True
+    columns = {name: rows[name] for name in _COPIED}
+    columns |= {"clicked": pa.array(clicked, pa.bool_()), "shown": rows["had_impression"]}
+    columns |= {"labelled": pa.repeat(labelled, len(rows))} | stored_features(
         rows["context"], schema, "context"
     )
     return EventRows(pa.table(columns), np.asarray(rows["received_at"]), np.asarray(rows["prompted"]), notes)

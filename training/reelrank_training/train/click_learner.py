@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from reelrank_training.arrays import Flags, Floats, Ints
 from reelrank_training.encoding.corpus import Corpus
 from reelrank_training.encoding.examples import Examples, drop_entries, drop_values, examples, stale_examples
 from reelrank_training.encoding.split import Split
-from reelrank_training.models.bags import bags, sparse_product, squared
+from reelrank_training.models.bags import bags, sparse_product, squared, tensors
 from reelrank_training.models.deepfm import DeepFM, FMSums
 from reelrank_training.models.embeddings import Covariates
 from reelrank_training.models.ensemble import ModelOptions
@@ -25,6 +26,9 @@ UNKNOWN_TIME_SHARE = 0.5
 ANONYMOUS_SHARE = 0.01
 STALE_SHARE = 0.5
 MOST_MISSED = 0.25
+CAP_QUANTILE, LEAST_CAP = 0.99, 500
+# Impressions can outnumber the labels many times, so a sample as large as the labels is used, or this many.
+LEAST_SHOWN_ROWS = 20_000
 
 
 class Labelled(NamedTuple):
@@ -44,13 +48,20 @@ def labelled(corpus: Corpus, rows: Ints, rng: np.random.Generator) -> Labelled:
     log = corpus.log
     if corpus.schema.feedback != "positive":
         return Labelled(rows, log.item[rows], log.rating[rows], log.clicked[rows])
-    clicks = rows[log.clicked[rows]]
+    clicks = rows[log.labelled[rows]]
     return Labelled(
         np.append(rows, clicks),
         np.append(log.item[rows], rng.integers(corpus.trained_items, size=len(clicks))),
         np.full(len(rows) + len(clicks), np.nan),
         np.append(log.clicked[rows], np.zeros(len(clicks), bool)),
     )
+
+
+def capped_weights(users: Ints, used: Flags, least_cap: float) -> Floats:
+    """A weight for each used row, so that no user outweighs the one at the 99th percentile."""
+    counts = np.bincount(users, used)
+    cap = np.quantile(counts[counts > 0], CAP_QUANTILE, method="lower") if used.any() else 0
+    return np.asarray(np.minimum(1, max(cap, least_cap) / np.maximum(counts, 1))[users] * used, np.float32)
 
 
 def unknown_shares(ids: Ints) -> Floats:
@@ -100,15 +111,26 @@ class ClickLearner:
         group: ProcessGroup,
     ) -> None:
         self.corpus, self.split, self.rng, self.group = corpus, split, rng, group
+        log = corpus.log
+        sampled = rng.random(len(log)) * log.shown.sum() < max(log.labelled.sum(), LEAST_SHOWN_ROWS)
+        # Per row, for the label and for the response.
+        self._weights = [
+            capped_weights(log.user, used, LEAST_CAP) for used in (log.labelled, log.shown & sampled)
+        ]
+        self._epoch_rows = len(self.examples(split.train))
         covariates = Covariates.of(corpus, split.train)
         self._basis = covariates.basis
-        self.model = DeepFM(corpus, options, covariates, prior_deviation(len(split.train), options)).to(
+        self.model = DeepFM(corpus, options, covariates, prior_deviation(self._epoch_rows, options)).to(
             group.device
         )
-        self.held_out = labelled(corpus, split.validation, rng)
+        rows = split.validation
+        chances = capped_weights(log.user[rows], log.labelled[rows], max(LEAST_CAP * len(rows) / len(log), 1))
+        judged = rows[rng.random(len(rows)) < chances]
+        # With no label held out, one that is trained on leaves the calibration as it is.
+        self.held_out = labelled(corpus, judged if len(judged) else np.flatnonzero(log.labelled)[-1:], rng)
         table = self.model.table.own
         self._optimizer = Optimizer(
-            options.optimizer, table, self.model.parameters(), dense_decay(len(split.train))
+            options.optimizer, table, self.model.parameters(), dense_decay(self._epoch_rows)
         )
         self._dropout = FeatureDropout(corpus, rng)
         self._noise = torch.Generator(group.device).manual_seed(int(rng.integers(2**31)) + group.rank)
@@ -120,9 +142,25 @@ class ClickLearner:
         self.fresh_examples = examples(corpus, rows, items, corpus.histories.fresh_end[rows])
         self.stale_examples = stale_examples(corpus, rows, items, split.history_ends)
 
+    def examples(self, rows: Ints) -> Ints:
+        """Those of the given log rows that teach the click model anything."""
+        return rows[self._weights[0][rows] + self._weights[1][rows] > 0]
+
+    def _losses(self, sums: FMSums, labels: Labelled) -> Tensor:
+        model, rows = self.model, labels.rows
+        # A sampled non-click has a row, but was not shown.
+        is_logged = labels.items == self.corpus.log.item[rows]
+        weights = tensors([self._weights[0][rows], self._weights[1][rows] * is_logged], self.group.device)
+        raw, offsets = model(sums), model.positions(rows) if model.positions else 0.0
+        if model.responses is None:
+            losses: Tensor = weights[0] * model.loss(raw + offsets, labels.ratings, labels.clicked)
+            return losses
+        losses = weights[0] * model.loss(raw, labels.ratings, labels.clicked)
+        return torch.addcmul(losses, weights[1], model.responses(raw, sums.pooled, offsets, rows))
+
     def widen(self, split: Split) -> None:
         """Go on with more training rows."""
-        self.split = split
+        self.split, self._epoch_rows = split, len(self.examples(split.train))
         self.model.table.covariates = self.model.covariates_by_row(
             Covariates.of(self.corpus, split.train, self._basis)
         )
@@ -145,8 +183,7 @@ class ClickLearner:
         )
         noise *= torch.randn(noise.shape, generator=self._noise, device=noise.device)
         noise.requires_grad_()
-        raw = model(sums.shifted(noise))
-        losses = model.loss(raw, labels.ratings[part], labels.clicked[part])
+        losses = self._losses(sums.shifted(noise), labels.take(part))
         gradient = self._optimizer.gradients(losses.sum() / len(batch), means, self.group)
         table.pass_to_loadings(rows, gradient)
 
@@ -154,7 +191,7 @@ class ClickLearner:
         information = sparse_product(squares.T, (noise.grad.flatten(0, 1) * len(batch)).square_())
         self._information.index_copy_(0, rows, information.add_(self._information.index_select(0, rows)))
         # A row owes its prior for all the time since it was last touched.
-        self._clock += len(batch) / len(self.split.train)
+        self._clock += len(self.examples(batch)) / self._epoch_rows
         owed = (self._clock - self._touched_at[rows]).float()[:, None] / len(batch)
         self._touched_at[rows] = self._clock
         offsets, stiffness = table.prior_spring(rows)
@@ -164,6 +201,8 @@ class ClickLearner:
 
     def end_round(self) -> None:
         table, elapsed = self.model.table, self._clock - self._round_began
+        if not elapsed:
+            return
         self.group.all_reduce([self._information])
         memory = min(self._clock, max(elapsed, INFORMATION_EPOCHS))
         table.information.lerp_(self._information / elapsed, min(1.0, elapsed / memory))

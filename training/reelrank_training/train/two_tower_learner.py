@@ -14,7 +14,7 @@ from reelrank_training.encoding.examples import drop_entries, drop_values
 from reelrank_training.encoding.split import Split
 from reelrank_training.models.bags import Renumbering, tensors
 from reelrank_training.models.ensemble import ModelOptions
-from reelrank_training.models.two_tower import DISLIKE_WEIGHT, HORIZON, TwoTower
+from reelrank_training.models.two_tower import HORIZON, TwoTower
 from reelrank_training.train.click_learner import unknown_shares
 from reelrank_training.train.optimizer import Optimizer
 from reelrank_training.train.plan import TWO_TOWER_RATES
@@ -105,7 +105,7 @@ class TwoTowerLearner:
             queries.weights[:] *= (rng.random(queries.weights.shape, np.float32) > ENTRY_DROPOUT) / (
                 1 - ENTRY_DROPOUT
             )
-        weights = np.where(corpus.log.clicked[histories.log_rows[entries]], 1, DISLIKE_WEIGHT)
+        weights = histories.gains[entries]
         if noisy:
             # Every user's ranking matters alike, so a long history must not drown the short ones.
             weights /= np.sqrt(histories.bounds[users + 1] - histories.bounds[users])[:, None]
