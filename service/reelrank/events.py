@@ -9,6 +9,8 @@
 """
 
 import math
+from collections.abc import Callable
+from functools import lru_cache, partial
 from typing import Final, Literal
 
 from reelrank.errors import InputError
@@ -107,3 +109,8 @@ def probability_meaning(schema: Schema) -> str:
         return "a click, if the user is shown the item"
     reached = "is shown the item" if IMPRESSION in schema.event_weights else "has any event with the item"
     return f'an event of type "{schema.target}", if the user {reached}'
+
+
+def likings(schema: Schema) -> Callable[[Action], float]:
+    """`liking` under one schema, at the cost of a lookup."""
+    return lru_cache(1024)(partial(liking, schema))

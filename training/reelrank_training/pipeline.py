@@ -3,11 +3,13 @@
 import tempfile
 import time
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import msgspec
 import numpy as np
 from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from reelrank.bundle import files
 from reelrank.bundle.manifest import Blend, Manifest, new_version
@@ -17,6 +19,7 @@ from reelrank_training.data.dataset import Dataset
 from reelrank_training.encoding.corpus import Corpus, encode_dataset
 from reelrank_training.encoding.records import item_records, user_records
 from reelrank_training.export import BATCH_SIZES, check_parity, write_graphs
+from reelrank_training.models.content import content_arrays
 from reelrank_training.models.ensemble import ModelOptions
 from reelrank_training.recipe import Recipe
 from reelrank_training.report.page import write_report
@@ -26,6 +29,7 @@ from reelrank_training.train.click_learner import FeatureDropout, labelled
 from reelrank_training.train.fit import Fitted, fit_models
 from reelrank_training.train.loop import OnRound
 from reelrank_training.train.process_group import ProcessGroup, choose_device
+from reelrank_training.train.statistics import long_run_likes, repeat_share, signal_arrays
 from reelrank_training.train.validation import Validation, validate
 
 
@@ -39,11 +43,22 @@ class _Exporter:
     recipe: Recipe
     as_of: float
 
-    def write(self, directory: Path, fitted: Fitted, blend: Blend) -> tuple[Manifest, float]:
+    @cached_property
+    def _repeat_share(self) -> float:
+        return repeat_share(self.corpus)
+
+    @cached_property
+    def _content(self) -> dict[str, NDArray[np.generic]]:
+        return content_arrays(self.corpus)
+
+    def write(self, directory: Path, fitted: Fitted, blend: Blend | None) -> tuple[Manifest, float]:
         """A bundle that knows the training rows of `fitted`, and its largest difference from PyTorch."""
         corpus, rng = self.corpus, np.random.default_rng(self.recipe.seed)
         sample = labelled(corpus, rng.integers(len(corpus.log), size=max(BATCH_SIZES)), rng)
         requests = FeatureDropout(corpus, rng)(sample)
+        rows = fitted.split.train
+        arrays = fitted.models.ease.arrays() | self._content
+        arrays |= signal_arrays(corpus, rows, self._repeat_share, self.recipe.seed)
         manifest = Manifest(
             version=new_version(),
             as_of=self.as_of,
@@ -52,13 +67,15 @@ class _Exporter:
             layout=corpus.layout,
             graphs=write_graphs(directory, fitted.models, requests),
             calibration=fitted.calibration,
-            blend=blend,
+            blend=blend or prior_blend(arrays),
+            log_end=float(corpus.log.time[rows].max()),
+            repeat_share=self._repeat_share,
             counts={"rows": len(corpus.log), "users": len(corpus.users), "items": len(corpus.items)},
             recipe=msgspec.json.decode(msgspec.json.encode(self.recipe)),
         )
         difference = check_parity(directory, fitted.models, requests)
-        items, users = item_records(corpus, fitted.split), user_records(corpus, fitted.split)
-        assemble(directory, manifest, corpus.vocabulary, items, users, fitted.models.ease.arrays())
+        items, users = item_records(corpus, long_run_likes(corpus, rows)), user_records(corpus, fitted.split)
+        assemble(directory, manifest, corpus.vocabulary, items, users, arrays)
         return manifest, difference
 
 
@@ -80,7 +97,7 @@ def build_bundle(
     def validated(trial: Fitted) -> Validation:
         on_round("validation", 0, 1)
         with files.writing(directory), tempfile.TemporaryDirectory(dir=directory) as folder:
-            exporter.write(Path(folder), trial, prior_blend())
+            exporter.write(Path(folder), trial, None)
             found = validate(Path(folder), dataset, corpus, trial.split, recipe.seed)
         on_round("validation", 1, 1)
         return found
@@ -90,7 +107,7 @@ def build_bundle(
     on_round("export", 0, 1)
     with files.writing(directory):
         manifest, difference = exporter.write(directory, fitted, validation.blend)
-        manifest = replace(manifest, metrics=validation.outcomes.metrics())
+        manifest = replace(manifest, metrics=validation.outcomes.metrics(), replay=validation.replay)
         files.write_manifest(directory, manifest)
         summary = TrainingSummary(
             data=_data_summary(corpus, validation.rows, dataset.notes),

@@ -1,6 +1,6 @@
 """Request bodies. Misspelt fields and values of the wrong type are refused, never ignored."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -14,9 +14,10 @@ from reelrank.api.values import (
     FeatureValue,
     Id,
     Ids,
+    Seeds,
     Timestamp,
 )
-from reelrank.engine.ranking import RankOptions
+from reelrank.engine.options import OrderBy, RankOptions
 from reelrank.engine.rules.filter import Range
 from reelrank.events import EventType
 
@@ -63,13 +64,21 @@ class RankRequest(Visit):
     k: int = Field(10, ge=1, le=LIMITS.max_k)
     candidates: Ids | None = Field(None, description="Left out, the whole catalogue is ranked.")
     exclude: Ids | None = None
-    exclude_seen: bool | None = Field(None, description="By default, true unless `candidates` are given.")
+    exclude_seen: bool | None = Field(
+        None, description="By default, true unless `candidates` or `only_seen` are given."
+    )
+    only_seen: bool = Field(False, description="Only what the user has had before: buy it again.")
+    similar_to: Seeds | None = Field(None, description="Items like these, which are left out.")
+    goes_with: Seeds | None = Field(None, description="Items that complete this basket, which is left out.")
     filter: Annotated[dict[str, Condition], Field(max_length=MAX_FEATURES)] | None = Field(
         None, description="By item feature: a value, a list of which any will do, or `min` and `max`."
     )
-    order_by: Literal["score", "probability"] = "score"
+    order_by: OrderBy = Field("score", description="`trending` is the same for everyone.")
     diversity: float = Field(0, ge=0, le=1, description="How much score to trade for variety.")
-    explain: bool = Field(False, description="Name the history item that pulled each result up most.")
+    explore: float = Field(
+        0, ge=0, le=1, description="The share of places for items that have had few chances."
+    )
+    explain: bool = Field(False, description="Say what lifted each result most.")
 
     def options(self) -> RankOptions:
         conditions = {
@@ -81,9 +90,13 @@ class RankRequest(Visit):
             candidates=self.candidates,
             exclude=self.exclude or (),
             exclude_seen=self.exclude_seen,
+            only_seen=self.only_seen,
+            similar_to=self.similar_to or (),
+            goes_with=self.goes_with or (),
             filter=conditions,
             order_by=self.order_by,
             diversity=self.diversity,
+            explore=self.explore,
             explain=self.explain,
         )
 

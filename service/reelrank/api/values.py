@@ -71,6 +71,7 @@ def _strings_first(source: object, handler: GetCoreSchemaHandler) -> CoreSchema:
 Ids = Annotated[
     list[Id], Field(max_length=LIMITS.max_batch, fail_fast=True), GetPydanticSchema(_strings_first)
 ]
+Seeds = Annotated[list[Id], Field(max_length=MAX_SESSION_EVENTS, fail_fast=True)]
 Timestamp = Annotated[
     float,
     _one_of(

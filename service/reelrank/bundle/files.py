@@ -19,6 +19,12 @@ QUERY_GRAPH, ITEM_GRAPH, PAIR_GRAPH = "query.onnx", "item.onnx", "pair.onnx"
 ITEM_VECTORS, ITEM_HIDDEN = "item_vectors.npy", "item_hidden.npy"
 ITEM_LIKES, ITEM_NUMBERS = "item_likes.npy", "item_numbers.npy"
 NEIGHBOURS, NEIGHBOUR_WEIGHTS = "neighbours.npy", "neighbour_weights.npy"
+# Each of these is there if the blend has the signal that reads it.
+CO_LIKES, CO_LIKE_WEIGHTS = "co_likes.npy", "co_like_weights.npy"
+BASKETS, BASKET_WEIGHTS = "baskets.npy", "basket_weights.npy"
+ITEM_COUNTS, REPEAT_RATES = "item_counts.npy", "repeat_rates.npy"
+CONTENT_PROJECTION, CONTENT_PARTS = "content_projection.npy", "content_parts.npy"
+CONTENT_VECTORS = "content_vectors.npy"
 # Only where the catalogue is too large to score whole.
 INDEX, INDEX_WHITENING = "index.faiss", "index_whitening.npy"
 # Optional: a JSON list of the ids withdrawn when the version was fitted.

@@ -78,6 +78,12 @@ class Manifest(Struct, frozen=True, kw_only=True):
     blend: Blend
     # "rows", "users" and "items".
     counts: dict[str, int]
+    # The latest time in the log, if it has times.
+    log_end: float | None = None
+    # The share of the likes whose item was already in the user's history. None if it was not measured.
+    repeat_share: float | None = None
+    # The validation replay's figures by contender ("model", "trending", ...), then by name.
+    replay: dict[str, dict[str, float]] = field(default_factory=dict)
     # Validation figures by contender ("model", "most_liked", ...), then by name ("auc", ...).
     metrics: dict[str, dict[str, float]] = field(default_factory=dict)
     # What the training job needs to fit this version again. Serving never reads it.

@@ -42,7 +42,7 @@ class ItemRecord(Struct, gc=False):
     item_id: str
     title: str
     features: Values
-    likes: int = 0
+    likes: float = 0
 
 
 decode_user = msgpack.Decoder(UserRecord).decode

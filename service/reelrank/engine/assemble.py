@@ -15,6 +15,7 @@ from reelrank.engine.engine import Engine
 from reelrank.engine.graphs import CPU, Graph, ItemTables
 from reelrank.engine.items import encode_items, item_shares, numeric_table, unknown_features
 from reelrank.engine.query import query_context
+from reelrank.engine.signals.content import content_vectors
 from reelrank.errors import BundleError
 
 _CHUNK = 8192
@@ -39,11 +40,14 @@ def assemble(
     features = [*(item.features for item in items), {}]
     parts: list[ItemTables] = []
     unknown: list[list[str]] = []
+    contents: list[NDArray[np.float32]] = []
+    titles = [*(item.title for item in items), ""]
     for start in range(0, len(features), _CHUNK):
         chunk = enumerate(features[start : start + _CHUNK], start)
         encoded = encode_items(manifest.layout.item, chunk, vocabulary)
         parts.append(item_shares(graph, encoded))
         unknown += map(unknown_features, encoded)
+        contents.append(content_vectors(manifest.layout, fitted, encoded, titles[start : start + _CHUNK]))
     tables = ItemTables(
         np.vstack([part.vectors for part in parts]), np.vstack([part.hidden for part in parts])
     )
@@ -54,6 +58,7 @@ def assemble(
         files.ITEM_VECTORS: tables.vectors,
         files.ITEM_HIDDEN: tables.hidden,
         files.ITEM_LIKES: np.array([*(item.likes for item in items), 0], np.float32),
+        files.CONTENT_VECTORS: np.vstack(contents),
         files.ITEM_NUMBERS: numeric_table(manifest.schema, features),
     }
     with files.writing(directory):

@@ -89,9 +89,11 @@ class Scorer:
         spans = (pair for pair in signals.spans.items() if pair[0] in used)
         parts = [signal.scores(queries, self.weights[:, span]) for signal, span in spans]
         votes = [part for part in parts if isinstance(part, Votes)]
-        self.votes = Votes.joined(votes) if votes else None
         self._parts: list[Scores] = [part for part in parts if not isinstance(part, Votes)]
-        self._parts += [self.votes] if self.votes else []
+        self._parts += [Votes.joined(votes)] if votes else []
+
+    def nominees(self, row: int) -> list[Positions]:
+        return [part.nominees(row) for part in self._parts]
 
     def _bound(self, rows: Positions, positions: Positions) -> Floats:
         """The score without the click model's term, which can only lower it."""

@@ -1,43 +1,24 @@
 """Which items a ranking chooses from."""
 
-from collections.abc import Mapping, Sequence
-from itertools import compress
-from typing import Literal, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-from msgspec import Struct, field
 
 from reelrank.engine.blend import Scorer
 from reelrank.engine.catalogue import Mask
 from reelrank.engine.engine import Engine
 from reelrank.engine.graphs import Positions
 from reelrank.engine.index import EXHAUSTIVE_ITEMS, Index
-from reelrank.engine.query import QueryContext
+from reelrank.engine.options import RankOptions
+from reelrank.engine.query import Earlier, QueryContext
 from reelrank.engine.rules.filter import matching
 
 _SHORTLIST, _SIMILAR_SHORTLIST = 50, 1000
 _MOST_OVERFETCHED = 500
-
-
-class RankOptions(Struct, gc=False):
-    k: int = 10
-    candidates: Sequence[str] | None = None
-    exclude: Sequence[str] = ()
-    # None means: only when no candidates are given.
-    exclude_seen: bool | None = None
-    filter: Mapping[str, object] = field(default_factory=dict)
-    order_by: Literal["score", "probability"] = "score"
-    diversity: float = 0
-    explain: bool = False
-    # A key of the blend's `by_purpose`, for another question than "what next?".
-    purpose: str | None = None
-    # Take no short cut: the yardstick for the index's recall.
-    exhaustive: bool = False
-
-    @property
-    def depth(self) -> int:
-        """How many of the best items the cut to k looks at."""
-        return max(100, 3 * self.k) if self.diversity else self.k
+_NOTHING = Earlier(np.empty(0, np.int64), frozenset())
+# The trends' leaders hold a trending list of this length, counting what is left out of it.
+_LONGEST_LED = 64
 
 
 class Candidates(NamedTuple):
@@ -47,34 +28,48 @@ class Candidates(NamedTuple):
 
 
 def candidates_of(
-    engine: Engine, scorer: Scorer, row: int, context: QueryContext, options: RankOptions
+    engine: Engine,
+    scorer: Scorer,
+    row: int,
+    context: QueryContext,
+    options: RankOptions,
+    within: Mask | None = None,
 ) -> Candidates:
-    exclude_seen = options.candidates is None if options.exclude_seen is None else options.exclude_seen
-    excluded = [*options.exclude, *context.seen] if exclude_seen else options.exclude
-    earlier = context.earlier if exclude_seen else None
-    if options.candidates is None:
-        barred = engine.catalogue.locate(excluded)
-        barred = np.append(barred, earlier.positions) if earlier else barred
-        return Candidates(None, _from_catalogue(engine, scorer, row, options, barred))
-    if earlier:
-        older = np.isin(engine.catalogue.locate(options.candidates), earlier.positions)
-        unlisted = earlier.unlisted.intersection(options.candidates)
-        excluded = [*excluded, *compress(options.candidates, older), *unlisted]
-    return _from_candidates(engine, options, options.candidates, excluded)
+    """`within` narrows the catalogue further than the options do."""
+    catalogue, excluded = engine.catalogue, [*options.exclude, *options.seeds]
+    earlier = context.earlier or _NOTHING
+    if options.excludes_seen:
+        excluded += context.seen
+    # One reading of the size, since items may be added meanwhile.
+    size = catalogue.size if within is None else len(within)
+    if options.filter:
+        passing = matching(catalogue, engine.schema, options.filter, size)
+        within = passing if within is None else within & passing
+    if options.only_seen:
+        had = np.zeros(catalogue.size, bool)
+        had[np.append(catalogue.known_positions(context.seen), earlier.positions)] = True
+        within = had[:size] if within is None else within & had[:size]
+    earlier = earlier if options.excludes_seen else _NOTHING
+    if options.candidates is not None:
+        return _from_candidates(engine, options.candidates, excluded, earlier, within)
+    barred = np.concatenate([catalogue.locate(excluded), earlier.positions, [catalogue.stranger]])
+    return Candidates(None, _from_catalogue(engine, scorer, row, options, barred, within))
 
 
 def _from_candidates(
-    engine: Engine, options: RankOptions, ids: Sequence[str], excluded: Sequence[str]
+    engine: Engine, ids: Sequence[str], excluded: Sequence[str], earlier: Earlier, within: Mask | None
 ) -> Candidates:
     catalogue = engine.catalogue
     kept_ids = set(ids)
-    kept_ids.difference_update(excluded, kept_ids & catalogue.withdrawn_unlisted)
+    kept_ids.difference_update(excluded, kept_ids & catalogue.withdrawn_unlisted, kept_ids & earlier.unlisted)
     if len(kept_ids) < len(ids):
         ids = [item_id for item_id in dict.fromkeys(ids) if item_id in kept_ids]
     positions = catalogue.locate(ids)
     dropped = catalogue.withdrawn.take(positions)
-    if options.filter:
-        dropped |= ~matching(catalogue, engine.schema, options.filter, catalogue.size)[positions]
+    if within is not None:
+        dropped |= ~_passes(within, positions)
+    if len(earlier.positions):
+        dropped |= np.isin(positions, earlier.positions)
     if not np.count_nonzero(dropped):
         return Candidates(ids, positions)
     kept = np.flatnonzero(~dropped)
@@ -82,26 +77,34 @@ def _from_candidates(
 
 
 def _from_catalogue(
-    engine: Engine, scorer: Scorer, row: int, options: RankOptions, excluded: Positions
+    engine: Engine, scorer: Scorer, row: int, options: RankOptions, barred: Positions, within: Mask | None
 ) -> Positions:
     catalogue, index = engine.catalogue, None if options.exhaustive else engine.index
-    barred, size = np.append(excluded, catalogue.stranger), catalogue.size
+    if options.order_by == "trending" and (within is not None or len(barred) + options.depth > _LONGEST_LED):
+        index = None
     search = _Search(engine, index, scorer, row, options) if index else None
-    if search and not options.filter and len(barred) < _MOST_OVERFETCHED:
+    if search and within is None and len(barred) < _MOST_OVERFETCHED:
         # No mask, since making one costs as much as the catalogue is large.
         found = search.nearest(len(barred))
         if 4 * np.count_nonzero(catalogue.withdrawn.take(found)) < search.wanted:
             positions = search.shortlist(found, barred)
             return positions.compress(~catalogue.withdrawn.take(positions))
 
-    allowed = ~catalogue.withdrawn[:size]
-    if options.filter:
-        allowed &= matching(catalogue, engine.schema, options.filter, size)
-    allowed[barred] = False
+    allowed = (
+        ~catalogue.withdrawn[: catalogue.size]
+        if within is None
+        else within & ~catalogue.withdrawn[: len(within)]
+    )
+    allowed[barred[barred < len(allowed)]] = False
     if search is None or np.count_nonzero(allowed) <= EXHAUSTIVE_ITEMS:
         return allowed.nonzero()[0]
     positions = search.shortlist(search.nearest(0, allowed), barred)
-    return positions[allowed[positions]]
+    return positions[_passes(allowed, positions)]
+
+
+def _passes(mask: Mask, positions: Positions) -> Mask:
+    """An item that was added after the mask was made does not."""
+    return mask.take(positions, mode="clip") & (positions < len(mask))
 
 
 class _Search:
@@ -116,10 +119,9 @@ class _Search:
         named = dict(zip(signals.terms, weights.tolist(), strict=True))
         is_rough = named["click"] > 4 * named.get("two_tower", 0)
         self.wanted = (8 if is_rough else 1) * _SHORTLIST + 3 * options.depth
-        if options.purpose:
+        if options.seeds:
             self.wanted = _SIMILAR_SHORTLIST + options.depth
-        # What the index has not seen, and what the history points at.
-        self._others = [engine.catalogue.changed, *([scorer.votes.positions[row]] if scorer.votes else [])]
+        self._others = [engine.catalogue.changed, *scorer.nominees(row)]
 
     def nearest(self, extra: int, allowed: Mask | None = None) -> Positions:
         return self._index.search(self._probe, self._by_click, self.wanted + extra, allowed)

@@ -1,7 +1,7 @@
 """A version's items, with the changes made since it was fitted."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import islice, repeat
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from reelrank.bundle import files
 from reelrank.bundle.manifest import Manifest
 from reelrank.bundle.tables import Tables, fold
+from reelrank.engine.counts import Counts
 from reelrank.engine.graphs import CUDA, DeviceItemTables, Floats, ItemTables, Model, Positions
 from reelrank.engine.items import (
     encode_items,
@@ -22,7 +23,7 @@ from reelrank.engine.items import (
     unknown_features,
 )
 from reelrank.features.changes import ItemState
-from reelrank.features.encoder import tokens
+from reelrank.features.encoder import Encoded, tokens
 from reelrank.features.schema import Values
 
 Mask = NDArray[np.bool_]
@@ -36,8 +37,20 @@ class Item(NamedTuple):
     features: Values
 
 
-def _grown(array: NDArray[_Cell], rows: int) -> NDArray[_Cell]:
-    larger = np.zeros((rows, *array.shape[1:]), array.dtype)
+class Described(NamedTuple):
+    """Items that are new or changed, in a catalogue that is about to have this `size`."""
+
+    positions: Positions
+    encoded: list[Encoded]
+    titles: list[str]
+    size: int
+
+
+def grown(array: NDArray[_Cell], size: int) -> NDArray[_Cell]:
+    """The array itself if it has `size` rows, and else a copy with room to spare."""
+    if size <= len(array):
+        return array
+    larger = np.zeros((size + max(256, size // 8), *array.shape[1:]), array.dtype)
     larger[: len(array)] = array
     return larger
 
@@ -61,6 +74,10 @@ class Catalogue:
             files.read_array(directory, files.ITEM_VECTORS), files.read_array(directory, files.ITEM_HIDDEN)
         )
         self.popularity: Floats = np.log1p(files.read_array(directory, files.ITEM_LIKES))
+        self.most_popular = self.popularity.max()
+        self.counts = Counts(directory, manifest, self.size, self.positions.get)
+        # Signals that keep something per item. They are told of a change before any reader is.
+        self.followers: list[Callable[[Described], None]] = []
         self.withdrawn: Mask = np.zeros(self.size, bool)
         self.withdrawn[self.known_positions(files.read_withdrawn(directory))] = True
         # Withdrawn ids that only other versions list. A caller can still name them as candidates.
@@ -166,6 +183,12 @@ class Catalogue:
         encoded = encode_items(fields, items.items(), self._tables.rows(needed))
         self._store(list(items), item_shares(self._model.item_graph, encoded), self.size + len(added))
         self._numbers[list(items)] = numeric_table(schema, list(items.values()))
+        titles = [state.title or "" for state in states]
+        for follow in self.followers:
+            follow(Described(np.array(list(items)), encoded, titles, self.size + len(added)))
+        if added:
+            times = np.array([state.received_at for state in states if state.item_id in added])
+            self.counts.add_items(np.array(list(added.values())), added, times)
         self.ids += added
         self.titles += [None] * len(added)
         for (position, features), state, one in zip(items.items(), states, encoded, strict=True):
@@ -182,11 +205,8 @@ class Catalogue:
         self.positions |= added
 
     def _store(self, positions: list[int], shares: ItemTables, size: int) -> None:
-        vectors, hidden = self.shares.vectors, self.shares.hidden
-        if size > len(vectors):
-            rows = size + max(256, size // 8)
-            vectors, hidden = _grown(vectors, rows), _grown(hidden, rows)
-            self.popularity, self._numbers = _grown(self.popularity, rows), _grown(self._numbers, rows)
-            self.withdrawn = _grown(self.withdrawn, rows)
+        vectors, hidden = grown(self.shares.vectors, size), grown(self.shares.hidden, size)
+        self.popularity, self._numbers = grown(self.popularity, size), grown(self._numbers, size)
+        self.withdrawn = grown(self.withdrawn, size)
         vectors[positions], hidden[positions] = shares.vectors, shares.hidden
         self.shares = self._placed(vectors, hidden)

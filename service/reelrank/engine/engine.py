@@ -11,12 +11,14 @@ from reelrank.bundle import files
 from reelrank.bundle.tables import Tables, UserRecord
 from reelrank.engine.blend import Signals
 from reelrank.engine.catalogue import Catalogue
+from reelrank.engine.counts import FEW_CHANCES
 from reelrank.engine.graphs import Floats, Model, Positions, Provider, slots
 from reelrank.engine.index import Index
 from reelrank.engine.items import item_shares, item_values
 from reelrank.engine.query import Instance, Overrides, Queries, Query, QueryContext, query_context
 from reelrank.engine.signals.click import probabilities
-from reelrank.events import stand_in_ratings
+from reelrank.events import likings, stand_in_ratings
+from reelrank.features.changes import RecentEvent
 from reelrank.features.encoder import Encoded, Vocabulary, encode, tokens
 from reelrank.features.history import FIRST_ITEM, UNKNOWN_ITEM, History
 from reelrank.features.schema import Value
@@ -24,6 +26,8 @@ from reelrank.features.schema import Value
 # Rows per run of the graphs: it bounds their working memory, which onnxruntime never gives back.
 _CHUNK = 256
 _EXAMPLES = 50
+# The newest entries of a history that other items are likened to.
+_SEEDS = 16
 
 
 class Prediction(Struct, gc=False):
@@ -45,6 +49,7 @@ class Engine:
         self.tables = Tables(directory)
         self.catalogue = Catalogue(directory, self.manifest, self.tables, self.model)
         self.signals = Signals(directory, self.manifest, self.model, self.catalogue)
+        self._liking = likings(self.schema)
         self.index = Index(directory) if (directory / files.INDEX).exists() else None
 
     @cached_property
@@ -92,6 +97,7 @@ class Engine:
             *context.history.window(
                 layout.history_length, catalogue.positions, catalogue.size, self._stand_ins
             ),
+            context,
         )
 
     def feed(self, queries: Sequence[Query]) -> dict[str, Positions | Floats]:
@@ -104,9 +110,42 @@ class Engine:
         }
 
     def queries(self, queries: Sequence[Query]) -> Queries:
-        feed = self.feed(queries)
-        outputs = self.model.query_graph.run(["vector", "hidden", "pull"], feed)
-        return Queries(np.asarray(feed["window"], np.int64), *outputs)
+        feed, contexts = self.feed(queries), [query.context for query in queries]
+        window = np.asarray(feed["window"], np.int64)
+        vectors, hidden, history_weights = self.model.query_graph.run(["vector", "hidden", "pull"], feed)
+        times = np.array([context.time for context in contexts])
+        histories = np.fromiter((context.history for context in contexts), object, len(contexts))
+        return Queries(
+            window, vectors, hidden, history_weights, *self._seeds(contexts, window), times, histories
+        )
+
+    def _seeds(self, contexts: Sequence[QueryContext], window: Positions) -> tuple[Positions, Floats]:
+        """The weights' squares add up to just under 1, so that one entry speaks nearly as clearly as many."""
+        recent = min(_SEEDS, window.shape[1])
+        width = max(recent, *(len(context.seeds) for context in contexts))
+        seeds, weights = (
+            np.zeros((len(contexts), width), np.int64),
+            np.zeros((len(contexts), width), np.float32),
+        )
+        seeds[:, :recent] = window[:, :recent]
+        for row, context in enumerate(contexts):
+            if context.seeds:
+                known = self.catalogue.known_positions(context.seeds)
+                seeds[row, : len(known)], weights[row, : len(known)] = known + FIRST_ITEM, 1
+            elif actions := context.history.ratings[: -recent - 1 : -1]:
+                weights[row, : len(actions)] = list(map(self._liking, actions))
+        weights *= seeds >= FIRST_ITEM
+        weights /= np.sqrt(1 + np.square(weights).sum(axis=1, keepdims=True))
+        return seeds, weights
+
+    def observe(self, events: Iterable[RecentEvent]) -> None:
+        """Count live events. They may come twice, and in any order."""
+        if self.catalogue.counts.fitted:
+            self.catalogue.counts.observe(events)
+
+    def is_untried(self, item_id: str) -> bool:
+        counts, position = self.catalogue.counts, self.catalogue.positions.get(item_id)
+        return counts.fitted and position is not None and counts.chances.item(position) < FEW_CHANCES
 
     def encode_item(self, instance: Instance, vocabulary: Vocabulary | None = None) -> Encoded:
         values = self._item_values(instance)

@@ -1,5 +1,6 @@
 """Why: a prediction's logit as the click model's own terms, and what lifted a ranked item."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import combinations
 from typing import NamedTuple
@@ -12,12 +13,15 @@ from reelrank.engine.blend import Mix, Scorer
 from reelrank.engine.engine import Engine
 from reelrank.engine.graphs import ItemTables, Positions, slots
 from reelrank.engine.query import Instance, Query, QueryContext
+from reelrank.engine.signals.base import Cause
 from reelrank.engine.signals.click import probabilities
 from reelrank.features.encoder import Vocabulary
 from reelrank.features.history import History
 
 # Smaller differences are float32 rounding.
 _LEAST_LIFT = 1e-4
+# A cause is measured against this many of the most popular items, and is named if it lifts by this much.
+_REFERENCE_ITEMS, _LEAST_CAUSE = 200, 0.3
 
 
 class Contribution(Struct, gc=False):
@@ -40,6 +44,15 @@ class Reason(Struct, gc=False):
     title: str | None
     rating: float | None
     lift: float
+
+
+class Why(Struct, gc=False, omit_defaults=True):
+    """What lifts an item most above the popular ones, and which item did. `terms` add up to the score."""
+
+    cause: Cause
+    terms: dict[str, float]
+    item_id: str | None = None
+    title: str | None = None
 
 
 def logit_terms(
@@ -74,22 +87,28 @@ def explain(engine: Engine, instance: Instance, vocabulary: Vocabulary | None = 
     return Explanation(float(probabilities(np.array([logit]))[0]), logit, base, contributions, unknown)
 
 
-def reasons(
+def _reasons(
     engine: Engine, context: QueryContext, vocabulary: Vocabulary | None, mix: Mix, positions: Positions
 ) -> list[Reason | None]:
-    """Score again with each item of the history window left out. A withdrawn one is never named."""
+    """Score again with each seed, or each item of the window, left out. A withdrawn one is never named."""
     catalogue, length = engine.catalogue, engine.layout.history_length
     entries = context.history.entries()
+    named = dict.fromkeys(context.seeds) or {item_id: rating for _, item_id, rating in entries[-length:]}
     suspects = [
         (item_id, at, rating)
-        for item_id, rating in {item_id: rating for _, item_id, rating in entries[-length:]}.items()
+        for item_id, rating in named.items()
         if (at := catalogue.offered(item_id)) is not None
     ]
     if not suspects:
         return [None] * len(positions)
 
     def query_without(item_id: str | None) -> Query:
-        history = History.of([entry for entry in entries if entry[1] != item_id][-length:])
+        if context.seeds:
+            return engine.query(
+                context._replace(seeds=["" if one == item_id else one for one in context.seeds]), vocabulary
+            )
+        kept = [entry for entry in entries if entry[1] != item_id]
+        history = History(*map(list, zip(*kept[-length:], strict=True)))
         return engine.query(context._replace(history=history), vocabulary)
 
     queries = [query_without(None), *(query_without(item_id) for item_id, _, _ in suspects)]
@@ -100,4 +119,41 @@ def reasons(
     for strongest, lift in zip(lifts.argmax(axis=0).tolist(), lifts.max(axis=0).tolist(), strict=True):
         item_id, at, rating = suspects[strongest]
         found.append(Reason(item_id, catalogue.titles[at], rating, lift) if lift > _LEAST_LIFT else None)
+    return found
+
+
+def explanations(
+    engine: Engine,
+    context: QueryContext,
+    vocabulary: Vocabulary | None,
+    mix: Mix,
+    purpose: str | None,
+    positions: Positions,
+) -> list[tuple[Reason | None, Why]]:
+    signals, count = engine.signals, len(positions)
+    stranger = context._replace(history=History(), seeds=())
+    queries = engine.queries([engine.query(one, vocabulary) for one in (context, stranger)])
+    both = np.append(positions, np.arange(min(_REFERENCE_ITEMS, engine.catalogue.stranger)))
+    own, anyone = (signals.values(queries, row, both) * mix.weights for row in range(2))
+    personal: Cause = "similar" if purpose == "similar" else "basket" if purpose == "basket" else "history"
+    lifts: dict[Cause, NDArray[np.float64]] = defaultdict(lambda: np.zeros(len(both)))
+    columns = {"click": slice(1)}
+    for signal, span in signals.spans.items():
+        columns[next(iter(signal.terms)).partition(".")[0]] = span
+        if signal.cause == "history":
+            # What a model would give the item without any history is its popularity over again.
+            lifts[personal] += (own - anyone)[:, span].sum(axis=1)
+        elif signal.cause != "popularity":
+            lifts[signal.cause] += own[:, span].sum(axis=1)
+    above = {cause: lift[:count] - np.median(lift[count:]) for cause, lift in lifts.items()}
+    found = []
+    for at, because in enumerate(_reasons(engine, context, vocabulary, mix, positions)):
+        terms = {name: value for name, span in columns.items() if (value := float(own[at, span].sum()))}
+        causes = {cause: lift[at] for cause, lift in above.items() if cause != personal or because}
+        cause: Cause = max(causes, key=causes.__getitem__, default=personal)
+        if causes.get(cause, 0) < _LEAST_CAUSE:
+            cause = personal if context.seeds and because else "popularity"
+        source = because if cause == personal else None
+        why = Why(cause, terms, source.item_id if source else None, source.title if source else None)
+        found.append((because, why))
     return found

@@ -1,10 +1,11 @@
 """Everything about a request that is not an item, from what is known of the user to the graphs' output."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from reelrank.bundle.tables import UserRecord
 from reelrank.engine.graphs import Floats, Positions
@@ -29,6 +30,9 @@ class QueryContext(NamedTuple):
     # What the model may see: nothing from the request's own time or later.
     history: History
     seen: list[str]
+    time: float
+    # The items that results are to be like, or go with, in place of the history's newest.
+    seeds: Sequence[str] = ()
     earlier: Earlier | None = None
 
 
@@ -52,7 +56,8 @@ def query_context(
     values: list[Value | None] = [record.index if record else None]
     values += [now if f.kind == "time" else sides[f.side].get(f.name) for f in layout.query[1:]]
     history = record.history if record else History()
-    return QueryContext(values, history if timestamp is None else history.before(timestamp), history.items)
+    known = history if timestamp is None else history.before(timestamp)
+    return QueryContext(values, known, history.items, now)
 
 
 class Query(NamedTuple):
@@ -61,6 +66,7 @@ class Query(NamedTuple):
     encoded: Encoded
     history: list[int]
     ratings: list[float]
+    context: QueryContext
 
 
 class Queries(NamedTuple):
@@ -71,6 +77,12 @@ class Queries(NamedTuple):
     vectors: Floats
     hidden: Floats
     history_weights: Floats
+    # Item numbers: the request's seeds, or else the window's first. A disliked one weighs less than 0.
+    seeds: Positions
+    seed_weights: Floats
+    times: NDArray[np.float64]
+    # Of `History` objects.
+    histories: NDArray[np.object_]
 
     def repeated(self, row: int, times: int) -> "Queries":
         rows = np.full(times, row)

@@ -6,19 +6,26 @@ from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from reelrank.engine.blend import Mix, Scored, Scorer
-from reelrank.engine.candidates import Candidates, RankOptions, candidates_of
+from reelrank.engine.candidates import Candidates, candidates_of
+from reelrank.engine.counts import FEW_CHANCES
 from reelrank.engine.engine import Engine
-from reelrank.engine.explain import Reason, reasons
+from reelrank.engine.explain import Reason, Why, explanations
+from reelrank.engine.options import PURPOSES, RankOptions
 from reelrank.engine.query import QueryContext
 from reelrank.engine.rules.diversity import diversified
+from reelrank.engine.rules.exploration import CONTENDERS, drawn, explored_places
 from reelrank.engine.signals.click import probabilities
-from reelrank.errors import NotFoundError
+from reelrank.errors import InputError, NotFoundError
 from reelrank.features.encoder import Vocabulary
 from reelrank.features.history import History
 
 __all__ = ["RankOptions", "RankedItem", "Ranking", "rank", "rank_all", "similar"]
+
+
+_RETRAIN = "the serving version was fitted by a release that could not do this; retrain it, or fit again"
 
 
 class RankedItem(Struct, gc=False, omit_defaults=True):
@@ -26,7 +33,9 @@ class RankedItem(Struct, gc=False, omit_defaults=True):
     title: str | None
     score: float
     probability: float
+    explored: bool = False
     because: Reason | None = None
+    why: Why | None = None
 
 
 class Ranking(NamedTuple):
@@ -49,10 +58,14 @@ class _Shape(NamedTuple):
 
 
 def _mix(engine: Engine, context: QueryContext, options: RankOptions) -> Mix:
-    signals = engine.signals
-    return (
-        signals.by_purpose[options.purpose] if options.purpose else signals.for_history(len(context.history))
-    )
+    signals, purpose = engine.signals, options.purpose
+    if options.explore and not engine.catalogue.counts.fitted:
+        raise InputError("explore", _RETRAIN)
+    if purpose is None:
+        return signals.for_history(len(context.history))
+    if purpose not in signals.by_purpose:
+        raise InputError(PURPOSES[purpose], _RETRAIN)
+    return signals.by_purpose[purpose]
 
 
 def rank(
@@ -65,6 +78,7 @@ def rank_all(
     engine: Engine, jobs: Sequence[tuple[QueryContext, RankOptions]], vocabulary: Vocabulary | None = None
 ) -> list[Ranking]:
     """Each step runs for every job before the next begins, which keeps its code and tables in cache."""
+    jobs = [(job[0]._replace(seeds=job[1].seeds), job[1]) if job[1].seeds else job for job in jobs]
     queries = [engine.query(context, vocabulary) for context, _ in jobs]
     mixes = [_mix(engine, *job) for job in jobs]
     scorer = Scorer(engine.signals, engine.queries(queries), mixes)
@@ -79,13 +93,47 @@ def rank_all(
         for row, chances, *line in zip(rows, probabilities(found.logits).tolist(), *found, strict=True):
             context, options = jobs[row]
             items, unknown = _cut(engine, pools[row], Scored(*line), chances, options)
+            if options.explore:
+                items = _with_explored(engine, scorer, row, context, options, items)
+            if options.seeds and len(engine.catalogue.known_positions(options.seeds)) < len(options.seeds):
+                unknown.append("item_id")
             rankings[row] = Ranking(items, list(dict.fromkeys(rankings[row].unknown + unknown)))
             if options.explain:
                 positions = engine.catalogue.locate([item.item_id for item in items])
-                because = reasons(engine, context, vocabulary, mixes[row], positions)
-                for item, reason in zip(items, because, strict=True):
-                    item.because = reason
+                found_why = explanations(engine, context, vocabulary, mixes[row], options.purpose, positions)
+                for item, (because, why) in zip(items, found_why, strict=True):
+                    item.because, item.why = because, why
     return rankings
+
+
+def _with_explored(
+    engine: Engine,
+    scorer: Scorer,
+    row: int,
+    context: QueryContext,
+    options: RankOptions,
+    items: list[RankedItem],
+) -> list[RankedItem]:
+    places, catalogue = explored_places(len(items), options.explore), engine.catalogue
+    kept = items[: len(items) - len(places)]
+    wide = replace(
+        options, k=CONTENDERS, diversity=0, exclude=[*options.exclude, *(one.item_id for one in kept)]
+    )
+    pool = candidates_of(
+        engine, scorer, row, context, wide, catalogue.counts.chances[: catalogue.size] < FEW_CHANCES
+    )
+    if not places or not len(pool.positions):
+        return items
+    best = Scored(
+        *(part[0] for part in scorer.best(np.array([row]), [pool.positions], CONTENDERS, False, True))
+    )
+    untried = _cut(engine, pool, best, probabilities(best.logits).tolist(), wide).items
+    order = drawn(engine, pool.positions[best.indices], best.scores)
+    chosen = [replace(untried[at], explored=True) for at in order[: len(places)].tolist()]
+    rest = [item for item in items if all(item.item_id != one.item_id for one in chosen)]
+    for place, item in zip(places, chosen, strict=False):
+        rest.insert(place, item)
+    return rest[: len(items)]
 
 
 def _cut(
@@ -107,5 +155,6 @@ def _cut(
 def similar(engine: Engine, item_id: str, k: int) -> list[RankedItem]:
     if engine.catalogue.offered(item_id) is None:
         raise NotFoundError("no such item, or it is withdrawn")
-    fan = engine.stored_context(None)._replace(history=History([0.0], [item_id], [None]), seen=[item_id])
-    return rank(engine, fan, RankOptions(k, purpose="similar")).items
+    # A visitor who has just chosen it steers the search in a bundle that has no content vectors.
+    fan = engine.stored_context(None)._replace(history=History([0.0], [item_id], [None]))
+    return rank(engine, fan, RankOptions(k, similar_to=[item_id])).items

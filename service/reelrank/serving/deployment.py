@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import NamedTuple
 
 from reelrank.engine.engine import Engine
@@ -53,6 +53,8 @@ class Versions:
         # Why the registry's choice is not what serves.
         self.error: str | None = None
         self._retry_at = 0.0
+        # Brings a newly loaded version up to date, before it serves.
+        self.prepare: Callable[[Engine], Awaitable[None]] | None = None
 
     def _open(self, version: str, items: list[ItemState]) -> Engine:
         with self._registry.fetched(version) as directory:
@@ -100,6 +102,8 @@ class Versions:
                 return engine
         before = dict(self.items)
         engine = await asyncio.to_thread(self._open, version, list(before.values()))
+        if self.prepare:
+            await self.prepare(engine)
         engine.catalogue.apply([item for key, item in self.items.items() if item is not before.get(key)])
         return engine
 

@@ -121,14 +121,11 @@ class Reader:
 
     async def rank(self, request: UserRequest, options: RankOptions) -> Answer[Ranking]:
         engine = self._engine(request)
-        reads_catalogue = bool(options.filter) or (
-            options.order_by == "probability" and not options.candidates
-        )
         heavy = (
             options.explain
             or options.k > _LIGHT_K
             or len(options.candidates or ()) + len(options.exclude) > _LIGHT_CANDIDATES
-            or (reads_catalogue and engine.catalogue.size > _LIGHT_CATALOGUE)
+            or (options.reads_catalogue and engine.catalogue.size > _LIGHT_CATALOGUE)
         )
         if heavy:
             return (await self._together(RANK, [(engine, (request, options))], heavy))[0]

@@ -1,9 +1,10 @@
-"""A worker's background duties towards the store: watch it, refill it, and follow item changes."""
+"""A worker's duties towards the store: watch it, refill it, and follow item changes and recent events."""
 
 import asyncio
 import logging
 import time
 from contextlib import suppress
+from weakref import WeakKeyDictionary
 
 from reelrank.archive.contents import Contents
 from reelrank.archive.erasures import read_erasures
@@ -12,12 +13,12 @@ from reelrank.engine.engine import Engine
 from reelrank.errors import RegistryError, StoreError
 from reelrank.registry import Registry
 from reelrank.serving.deployment import Versions
-from reelrank.store.base import Lease, Owner, Status, Store
+from reelrank.store.base import Cursor, Lease, Owner, Status, Store
 from reelrank.store.records import Erasures
 
 log = logging.getLogger(__name__)
 
-_ITEM_PAGE = 250
+_ITEM_PAGE, _EVENT_PAGE = 250, 1000
 _LEASE_SECONDS = 4
 _REVIEW_SECONDS, _RETRY_SECONDS = 30, 1
 
@@ -37,6 +38,8 @@ class StoreSync:
         self.archive_error: str | None = None
         self._outage: str | None = None
         self._revision = 0
+        self._cursors: WeakKeyDictionary[Engine, Cursor] = WeakKeyDictionary()
+        versions.prepare = self._catch_up
         self._watching = asyncio.Lock()
         # The store may be an old copy of itself until each reason for doubt has been followed by a review.
         self._doubts, self._reviewed = 1, 0
@@ -93,6 +96,8 @@ class StoreSync:
             await self._store.put_items(list(self._versions.items.values()))
             self._revision, self._review_at = 0, 0
         await self.follow_items()
+        for engine in self._versions.deployment.engines:
+            await self._follow_events(engine)
         self.status, self.current = status, sound
 
     async def follow_items(self) -> None:
@@ -102,6 +107,22 @@ class StoreSync:
             if len(states) < _ITEM_PAGE:
                 return
             await asyncio.sleep(0)
+
+    async def _follow_events(self, engine: Engine) -> None:
+        """Each version reads the feed from its start, since it knows best which events it was fitted with."""
+        while engine.catalogue.counts.fitted:
+            events, self._cursors[engine] = await self._store.recent_events(
+                self._cursors.get(engine), _EVENT_PAGE
+            )
+            engine.observe(events)
+            if len(events) < _EVENT_PAGE // 16:
+                return
+            await asyncio.sleep(0)
+
+    async def _catch_up(self, engine: Engine) -> None:
+        """Before a version serves. If the store is down, `watch` does it later."""
+        with suppress(StoreError):
+            await self._follow_events(engine)
 
     async def _review(self) -> None:
         """Hold the store against the registry, which it is behind if it was started from an old copy."""

@@ -23,6 +23,8 @@ from reelrank.store.records import Event, Profile, digest
 _TICK = 1e-6
 # Clocks differ by less than this. An event from further ahead would stay the user's newest until its time.
 _AHEAD_SECONDS = 300
+# A batch of up to this many events changes this worker's next ranking.
+_COUNTED_AT_ONCE = 2000
 
 
 def request_id(version: str, unique: str) -> str:
@@ -89,7 +91,9 @@ class Writer:
         clicked = is_click(schema, event.type, event.rating)
         outcome = CLICK if clicked else IMPRESSION if event.type == "impression" else OTHER
         about = (version, outcome) if version in counted else None
-        return Write(event, report.event_id is not None, about, feeds=enters_history(event.type))
+        # Being shown is a chance, and only an item's first few are of interest.
+        feeds = enters_history(event.type) or self._versions.deployment.active.is_untried(event.item_id)
+        return Write(event, report.event_id is not None, about, feeds)
 
     async def record(self, reports: Sequence[ReportedEvent]) -> Recorded:
         """Check every event before storing any."""
@@ -108,7 +112,15 @@ class Writer:
             report.timestamp is not None and report.timestamp > write.entry.received_at + _AHEAD_SECONDS
             for report, write in zip(reports, writes, strict=True)
         )
-        return Recorded(await self._store.append(writes), redated)
+        accepted = await self._store.append(writes)
+        # The feed brings them a moment later, and tells which were no duplicates.
+        if accepted == len(writes) <= _COUNTED_AT_ONCE:
+            recent = [
+                one for write in writes if write.feeds and (one := write.recent(digest(write.entry.user_id)))
+            ]
+            for engine in self._versions.deployment.engines:
+                engine.observe(recent)
+        return Recorded(accepted, redated)
 
     async def put_user(self, user_id: str, raw: Mapping[str, object]) -> Values:
         features = _values(self._schema, "user", raw)

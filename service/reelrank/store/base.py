@@ -50,14 +50,16 @@ class Write(Struct, gc=False):
         assert isinstance(self.entry, Event)
         return digest(repr((self.entry.user_id, self.entry.request_id, self.entry.item_id)))
 
+    def recent(self, user: str) -> RecentEvent | None:
+        entry = self.entry
+        if not self.feeds or not isinstance(entry, Event):
+            return None
+        return RecentEvent(user, entry.item_id, entry.type, entry.rating, entry.timestamp, entry.received_at)
+
     def packed(self, user: str) -> tuple[bytes, bytes, bytes]:
         """What it adds to the log, to its user and to the feed. The last two may be empty."""
-        entry, change, recent = self.entry, LiveUser.of(self.entry), b""
-        if self.feeds and isinstance(entry, Event):
-            recent = pack(
-                RecentEvent(user, entry.item_id, entry.type, entry.rating, entry.timestamp, entry.received_at)
-            )
-        return pack(entry), change.frame() if change else b"", recent
+        change, recent = LiveUser.of(self.entry), self.recent(user)
+        return pack(self.entry), change.frame() if change else b"", pack(recent) if recent else b""
 
 
 class Reading(NamedTuple):

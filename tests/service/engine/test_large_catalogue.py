@@ -68,7 +68,7 @@ def test_new_and_changed_items_are_found_though_the_index_lacks_them(engine):
     assert set(top(engine, RankOptions(filter={"year": Range(2030)}))) == {"new", "7"}
     twin = ItemState(2, "twin", "Twin", features)
     engine.catalogue.apply([twin])
-    assert similar(engine, "new", 1)[0].item_id == "twin"
+    assert {item.item_id for item in similar(engine, "new", 2)} == {"twin", "7"}
 
 
 def test_a_change_that_the_version_already_holds_leaves_the_item_in_the_index(engine):

@@ -16,6 +16,9 @@ from reelrank_training.encoding.log import PLACES, Histories, Log, mostly_tied
 
 LAST_KNOT_USERS = 20
 
+# With fewer distinct times than this, they are those of imports and not of baskets.
+LEAST_TIMES = 5
+
 
 @dataclass(frozen=True)
 class Corpus:
@@ -32,6 +35,8 @@ class Corpus:
     log: Log
     # Each log row's place among the data set's interactions.
     source_rows: Ints
+    # Per log row, the first row of its basket.
+    baskets: Ints
     histories: Histories
     user_slots: Slots
     item_slots: Slots
@@ -44,10 +49,6 @@ class Corpus:
     @property
     def trained_items(self) -> int:
         return self.layout.item[0].size - 1
-
-    def likes(self, rows: Ints) -> Ints:
-        """Clicks per catalogue position among the given log rows."""
-        return np.bincount(self.log.item[rows[self.log.clicked[rows]]], minlength=len(self.items))
 
 
 def _replaced_ratings(pair: Ints, rating: Floats, time: Floats) -> Flags:
@@ -128,6 +129,21 @@ def _time_feature(log: Log) -> Floats:
     return np.where(log.time <= 2 * last - first, log.time.clip(max=last), np.nan)
 
 
+def _baskets(log: Log, table: pa.Table, order: Ints) -> Ints:
+    """One user's rows of one order, or else of one time, are a basket. An import of everything is none."""
+    times = np.unique(log.time, return_inverse=True)[1]
+    keys = times if times.max() >= LEAST_TIMES else np.arange(len(log))
+    if "order_id" in table.column_names:
+        orders = np.asarray(table["order_id"].combine_chunks().dictionary_encode().indices.fill_null(-1))[
+            order
+        ]
+        keys = np.where(orders >= 0, len(log) + orders, keys)
+    _, firsts, basket = np.unique(
+        log.user * (np.int64(keys.max()) + 1) + keys, return_index=True, return_inverse=True
+    )
+    return firsts[basket].astype(np.int32)
+
+
 def _click_rating(log: Log) -> float:
     """What a click without a rating stands for: the mean of the ratings that are clicks."""
     ratings = log.rating[log.clicked & ~np.isnan(log.rating)]
@@ -165,6 +181,7 @@ def encode_dataset(dataset: Dataset, history_length: int, seed: int) -> Corpus:
         log=log,
         source_rows=order,
         histories=Histories(log, stand_in_ratings(schema, layout.click_rating)),
+        baskets=_baskets(log, dataset.interactions, order),
         user_slots=Slots.joined(user_slots, len(users)),
         item_slots=Slots.joined(item_slots, len(items)),
         context_slots=Slots.joined(context_slots, len(log)),

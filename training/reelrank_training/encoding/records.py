@@ -9,6 +9,7 @@ import pyarrow as pa
 from reelrank.bundle.tables import ItemRecord, UserRecord
 from reelrank.features.history import History
 from reelrank.features.schema import Feature, Values
+from reelrank_training.arrays import Floats
 from reelrank_training.encoding.corpus import Corpus
 from reelrank_training.encoding.split import Split
 
@@ -30,10 +31,10 @@ def feature_values(table: pa.Table, features: list[Feature]) -> list[Values]:
     return rows
 
 
-def item_records(corpus: Corpus, split: Split) -> list[ItemRecord]:
+def item_records(corpus: Corpus, likes: Floats) -> list[ItemRecord]:
     ids, titles = corpus.items["item_id"].to_pylist(), corpus.items["title"].to_pylist()
     features = feature_values(corpus.items, corpus.schema.on("item"))
-    return list(map(ItemRecord, ids, titles, features, corpus.likes(split.train).tolist()))
+    return list(map(ItemRecord, ids, titles, features, likes.tolist()))
 
 
 def user_records(corpus: Corpus, split: Split) -> Iterator[tuple[str, UserRecord]]:

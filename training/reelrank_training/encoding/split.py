@@ -1,4 +1,4 @@
-"""Hold out each user's latest rows."""
+"""Hold out the end of the log, and never part of a basket."""
 
 from dataclasses import dataclass
 
@@ -8,6 +8,8 @@ from reelrank_training.arrays import Ints
 from reelrank_training.encoding.corpus import Corpus
 
 MAX_VALIDATION_ROWS = 100_000
+# The end of a log that has fewer baskets than this, or is most of the log, says too little.
+LEAST_BASKETS, MOST_SHARE = 20, 0.6
 
 
 @dataclass(frozen=True)
@@ -17,24 +19,49 @@ class Split:
     train: Ints
     validation: Ints
     history_ends: Ints
+    # Whether it is cut at one moment for all users.
+    by_time: bool = False
 
     @classmethod
-    def latest(cls, corpus: Corpus, share: float, rng: np.random.Generator) -> "Split":
+    def of(cls, corpus: Corpus, share: float, rng: np.random.Generator) -> "Split":
+        log = corpus.log
+        if corpus.schema.timed:
+            count = max(1, min(int(share * len(log)), MAX_VALIDATION_ROWS))
+            later = log.time >= np.partition(log.time, -count)[-count]
+            split = cls._holding(corpus, np.bincount(log.user, later).astype(np.int64), by_time=True)
+            liked = split.validation[log.clicked[split.validation]]
+            if len(np.unique(corpus.baskets[liked])) >= LEAST_BASKETS and len(
+                split.validation
+            ) < MOST_SHARE * len(log):
+                return split
+        return cls._latest(corpus, share, rng)
+
+    @classmethod
+    def _latest(cls, corpus: Corpus, share: float, rng: np.random.Generator) -> "Split":
+        """Each user's latest rows."""
         counts = np.bincount(corpus.log.user)
         # Rounding at random puts some users with a single row into validation, as cold users.
         held = (counts * share + rng.random(len(counts))).astype(np.int64)
         held[rng.random(len(counts)) * held.sum() > MAX_VALIDATION_ROWS] = 0
-        if held.sum() in (0, counts.sum()):
-            held[:] = 0
-            held[counts.argmax()] = 1
-        return cls._holding(corpus, held)
+        split = cls._holding(corpus, held)
+        if len(split.train) and len(split.validation):
+            return split
+        held[:] = 0
+        held[counts.argmax()] = 1
+        return cls._holding(corpus, held, whole_baskets=False)
 
     @classmethod
     def everything(cls, corpus: Corpus) -> "Split":
-        return cls._holding(corpus, np.zeros(corpus.trained_users, np.int64))
+        return cls._holding(corpus, np.zeros(corpus.trained_users, np.int64), whole_baskets=False)
 
     @classmethod
-    def _holding(cls, corpus: Corpus, held: Ints) -> "Split":
-        cuts = np.cumsum(np.bincount(corpus.log.user)) - held
-        is_held = np.arange(len(corpus.log)) >= cuts[corpus.log.user]
-        return cls(np.flatnonzero(~is_held), np.flatnonzero(is_held), corpus.histories.entries_before[cuts])
+    def _holding(
+        cls, corpus: Corpus, held: Ints, by_time: bool = False, whole_baskets: bool = True
+    ) -> "Split":
+        rows, cuts = np.arange(len(corpus.log)), np.cumsum(np.bincount(corpus.log.user)) - held
+        if whole_baskets:
+            # A cut is clean where no later row's basket began before it. It moves back to such a place.
+            is_clean = np.minimum.accumulate(corpus.baskets[::-1])[::-1] == rows
+            cuts = np.append(np.maximum.accumulate(rows * is_clean), len(rows))[cuts]
+        is_held = rows >= cuts[corpus.log.user]
+        return cls(rows[~is_held], rows[is_held], corpus.histories.entries_before[cuts], by_time)

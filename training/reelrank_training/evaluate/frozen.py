@@ -11,6 +11,7 @@ import pyarrow as pa
 from reelrank.engine.engine import Engine
 from reelrank.engine.query import Instance, QueryContext
 from reelrank.engine.ranking import RankOptions, rank
+from reelrank.engine.signals.repeats import FULL_OF_REPEATS
 from reelrank_training.arrays import Flags
 from reelrank_training.encoding.records import feature_values
 from reelrank_training.evaluate.metrics import TOP, Outcomes, RankOutcomes, RowOutcomes
@@ -62,7 +63,19 @@ def with_non_clicks(engine: Engine, interactions: pa.Table, rng: np.random.Gener
     return pa.concat_tables([interactions, pa.table(columns, clicks.schema)])
 
 
-def score(engine: Engine, interactions: pa.Table, max_users: int | None = None) -> Outcomes:
+def has_repeats(engine: Engine, interactions: pa.Table) -> bool:
+    """Whether users take items again, so that rankings should be measured with the seen ones."""
+    share = engine.manifest.repeat_share
+    if share is None:
+        asked = moments(engine, interactions, CHUNK)
+        again = sum(len(one.liked.intersection(one.context.seen)) for one in asked)
+        share = again / max(1, sum(len(one.liked) for one in asked))
+    return share >= FULL_OF_REPEATS
+
+
+def score(
+    engine: Engine, interactions: pa.Table, max_users: int | None = None, repeats: bool | None = None
+) -> Outcomes:
     """Rankings cover the whole catalogue. Two engines' outcomes line up."""
     predictions = [one for chunk in instances(engine, interactions) for one in engine.predict(chunk)]
     rows = RowOutcomes(
@@ -73,10 +86,11 @@ def score(engine: Engine, interactions: pa.Table, max_users: int | None = None) 
     )
     asked = moments(engine, interactions, max_users)
     by_likes = [engine.catalogue.ids[at] for at in _most_liked(engine)]
-    tops, popular = [], []
+    repeats = has_repeats(engine, interactions) if repeats is None else repeats
+    tops, popular, options = [], [], RankOptions(k=TOP, exclude_seen=not repeats)
     for moment in asked:
-        tops.append([item.item_id for item in rank(engine, moment.context, RankOptions(k=TOP)).items])
-        seen = set(moment.context.seen)
+        tops.append([item.item_id for item in rank(engine, moment.context, options).items])
+        seen = set() if repeats else set(moment.context.seen)
         popular.append(list(islice((item for item in by_likes if item not in seen), TOP)))
     liked, items = [moment.liked for moment in asked], interactions["item_id"].to_pylist()
     return Outcomes(

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding, pad
 
-from reelrank.features.history import FIRST_ITEM
+from reelrank.features.history import FIRST_ITEM, UNKNOWN_ITEM
+from reelrank_training.arrays import Ints
 from reelrank_training.encoding.columns import Slots
 from reelrank_training.encoding.corpus import Corpus
 from reelrank_training.encoding.examples import Examples
@@ -105,6 +106,14 @@ class TwoTower(nn.Module):
         queries = self.query_slots(examples.query, examples.window)
         query_vectors, item_vectors = self.forward(queries, self.item_slots(examples.item), self.table)
         return (query_vectors * item_vectors).sum(1)
+
+    def forget_items(self, items: Ints) -> None:
+        """Give these items the unknown one's rows, as they would have if they were added after the fit."""
+        positions = torch.from_numpy(items).to(self.table.device)
+        self.table[self.history_row + FIRST_ITEM + positions] = self.table[
+            self.history_row + UNKNOWN_ITEM
+        ].clone()
+        self.table[self.item_row + 1 + positions] = self.table[self.item_row].clone()
 
     def tables(self) -> tuple[Tensor, Tensor]:
         """The rows that `query` reads, and those that `item` reads."""

@@ -1,52 +1,125 @@
-"""Learn the weights of the score from what users went on to like."""
+"""Learn the weights of the score from what users went on to like.
 
-from collections.abc import Iterable
+It is a conditional logit: the weights under which a softmax of the scores best predicts the likes. That
+is convex, so far steadier than a search on NDCG. Only each moment's plausible items take part, since the
+order of the rest is never shown.
+"""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
-from reelrank.bundle.manifest import Blend
+from reelrank.bundle.manifest import Blend, Weights
 from reelrank.engine.engine import Engine
-from reelrank.engine.ranking import RankOptions, rank
-from reelrank.engine.signals import SIGNALS, click
+from reelrank.engine.options import RankOptions
+from reelrank.engine.ranking import rank
+from reelrank.engine.signals import BLENDED, click
+from reelrank.engine.signals.base import Term
+from reelrank.engine.signals.trending import Trending
 from reelrank_training.arrays import Floats
 from reelrank_training.evaluate.frozen import Moment
 
-SHORTLIST = 300
-SIMILAR = {"likeness": 1.0, "two_tower": 1e-6}
+SHORTLIST = 200
+# The fewest entries of history for each set of weights.
+BANDS = (0, 1, 5, 20)
+# How firmly a band's weights are held to the next band's, as a multiple of each term's own precision.
+SMOOTHNESS = 5.0
+MOST_BASKETS, MOST_SEEDS = 600, 5
+# Similarity has no outcome in a log to be learned from.
+SIMILAR = {"co_likes": 10.0, "content": 2.0, "popularity": 0.02}
+# So that a trending list follows the last days even where the log shows no trends.
+LEAST_TRENDING = {"trending.6h": 0.1, "trending.1d": 0.2, "trending.4d": 0.2}
 
 
-def prior_blend() -> Blend:
-    terms = [term for own in (click.TERMS, *(signal.terms for signal in SIGNALS)) for term in own.items()]
-    return Blend({0: {name: term.prior for name, term in terms}}, {"similar": SIMILAR})
+class Choice(NamedTuple):
+    """The terms' values for a moment's shortlist, [items, terms], and each item's share of the likes."""
+
+    values: Floats
+    wanted: Floats
+    band: int
 
 
-def learn_blend(engine: Engine, moments: Iterable[Moment]) -> Blend:
-    """The conditional logit: the weights under which a softmax of the scores best predicts the likes.
+def _terms(arrays: Collection[str]) -> dict[str, Term]:
+    own = (signal.terms for signal in BLENDED if set(signal.arrays) <= set(arrays))
+    return {name: term for terms in (click.TERMS, *own) for name, term in terms.items()}
 
-    It is convex, so far steadier than a search on NDCG. Only each moment's plausible items take part,
-    since the order of the rest is never shown.
-    """
-    terms, moments = engine.signals.terms, list(moments)
-    values = np.zeros((len(moments), SHORTLIST, len(terms)))
-    wanted, offered = np.zeros(values.shape[:2]), np.zeros(values.shape[:2], bool)
-    for at, (_, context, liked) in enumerate(moments):
-        if ids := [item.item_id for item in rank(engine, context, RankOptions(SHORTLIST)).items]:
-            queries = engine.queries([engine.query(context)])
-            values[at, : len(ids)] = engine.signals.values(queries, 0, engine.catalogue.locate(ids))
-            wanted[at, : len(ids)] = [(item_id in liked) / len(liked) for item_id in ids]
-            offered[at, : len(ids)] = True
+
+def _blend(by_history: dict[int, Weights], basket: Weights) -> Blend:
+    trends = {name: max(by_history[0][name], LEAST_TRENDING.get(name, 0)) for name in Trending.terms}
+    similar = {name: weight for name in by_history[0] if (weight := SIMILAR.get(name.partition(".")[0]))}
+    trending = trends | {"popularity": sum(trends.values())}
+    return Blend(by_history, {"similar": similar, "basket": basket, "trending": trending})
+
+
+def prior_blend(arrays: Collection[str]) -> Blend:
+    """Of the signals for which a fit has these arrays."""
+    weights = {name: term.prior for name, term in _terms(arrays).items()}
+    basket = (
+        weights | {"two_tower": 0.3, "neighbours": 0.0} | ({"baskets": 8.0} if "baskets" in weights else {})
+    )
+    return _blend(dict.fromkeys(BANDS, weights), basket)
+
+
+def choice(engine: Engine, moment: Moment, options: RankOptions, band: int) -> Choice:
+    context = moment.context._replace(seeds=options.seeds)
+    ids = [item.item_id for item in rank(engine, context, options).items]
+    values = np.zeros((0, len(engine.signals.terms)), np.float32)
+    if ids:
+        queries = engine.queries([engine.query(context)])
+        values = engine.signals.values(queries, 0, engine.catalogue.locate(ids))
+    return Choice(values, np.array([item_id in moment.liked for item_id in ids]) / len(moment.liked), band)
+
+
+def fit_weights(choices: Sequence[Choice], terms: Mapping[str, Term], bands: int) -> list[Weights]:
+    choices = [one for one in choices if one.wanted.any()]
+    values = np.zeros((len(choices), SHORTLIST, len(terms)), np.float32)
+    wanted, absent = np.zeros(values.shape[:2], np.float32), np.full(values.shape[:2], -1e4, np.float32)
+    for at, one in enumerate(choices):
+        count = len(one.wanted)
+        values[at, :count], wanted[at, :count], absent[at, :count] = (
+            one.values - one.values.mean(0),
+            one.wanted,
+            0,
+        )
+    in_band = np.eye(bands)[[one.band for one in choices]]
     prior, precision, lowest = np.array(list(terms.values())).T
+    # In units of its curvature, every weight converges as fast as any other.
+    units = (in_band.T @ (values.var(axis=1) * wanted.sum(1)[:, None]) + precision * (1 + SMOOTHNESS)) ** -0.5
 
-    def loss(weights: Floats) -> tuple[float, Floats]:
-        log_shares = log_softmax(np.where(offered, values @ weights, -1e4), axis=1)
+    def loss(scaled: Floats) -> tuple[float, Floats]:
+        weights = scaled.reshape(units.shape) * units
+        scores = (values @ (in_band @ weights).astype(np.float32)[..., None])[..., 0]
+        log_shares = log_softmax(scores + absent, axis=1)
         errors = np.exp(log_shares) * wanted.sum(1, keepdims=True) - wanted
-        penalty = precision * (weights - prior)
-        value = penalty @ (weights - prior) / 2 - np.sum(wanted * log_shares)
-        return value, np.tensordot(errors, values) + penalty
+        steps = np.diff(weights, axis=0)
+        penalty = np.square(weights - prior).sum(0) / bands + SMOOTHNESS * np.square(steps).sum(0)
+        slope = (weights - prior) / bands - SMOOTHNESS * np.diff(steps, axis=0, prepend=0, append=0)
+        gradient = in_band.T @ (errors[:, None] @ values)[:, 0] + precision * slope
+        return precision @ penalty / 2 - np.sum(wanted * log_shares, dtype=float), (gradient * units).ravel()
 
-    # Likeness is relative to the list that it is asked about, so it is only for similar items.
-    bounds = [(least, 0 if name == "likeness" else None) for name, least in zip(terms, lowest, strict=True)]
-    weights = minimize(loss, prior, jac=True, bounds=bounds).x.tolist()
-    return Blend({0: dict(zip(terms, weights, strict=True))}, engine.manifest.blend.by_purpose)
+    bounds = [(least, None) for least in (lowest / units).ravel()]
+    found = minimize(loss, (prior / units).ravel(), jac=True, bounds=bounds, tol=1e-7).x.reshape(units.shape)
+    return [dict(zip(terms, line.round(4).tolist(), strict=True)) for line in found * units]
+
+
+def learn_blend(engine: Engine, moments: Iterable[Moment], repeats: bool, rng: np.random.Generator) -> Blend:
+    """`engine` has the prior blend. Baskets are learned by hiding all but a few items of each."""
+    terms, prior = engine.signals.terms, engine.manifest.blend
+    choices: list[Choice] = []
+    baskets: list[Choice] = []
+    for moment in moments:
+        band = int(np.searchsorted(BANDS, len(moment.context.history), side="right")) - 1
+        choices.append(choice(engine, moment, RankOptions(SHORTLIST, exclude_seen=not repeats), band))
+        if "baskets" in terms and len(moment.liked) > 1 and len(baskets) < MOST_BASKETS:
+            count = rng.integers(1, min(MOST_SEEDS + 1, len(moment.liked)))
+            seeds = rng.permutation(sorted(moment.liked))[:count].tolist()
+            options = RankOptions(SHORTLIST, exclude_seen=not repeats, goes_with=seeds)
+            baskets.append(choice(engine, moment._replace(liked=moment.liked - set(seeds)), options, 0))
+    basket_terms = {
+        name: term._replace(prior=prior.by_purpose["basket"][name]) for name, term in terms.items()
+    }
+    by_history = dict(zip(BANDS, fit_weights(choices, terms, len(BANDS)), strict=True))
+    return _blend(by_history, fit_weights(baskets, basket_terms, 1)[0])

@@ -48,7 +48,10 @@ def fit_click_model(learner: ClickLearner, schedule: Schedule, epochs: float, op
     def cycle(weight: float) -> Floats:
         model.table.prior_weight.fill_(weight)
         return schedule.cycle(
-            learner, learner.split.train, epochs / len(weights), f", prior weight {weight:g}"
+            learner,
+            learner.examples(learner.split.train),
+            epochs / len(weights),
+            f", prior weight {weight:g}",
         )
 
     losses = cycle(weights[0])
@@ -73,11 +76,11 @@ def fit_models(
     """`validate` is given the models before they learn from the held-out rows."""
     rng = np.random.default_rng(seed)
     torch.manual_seed(seed)
-    split = Split.latest(corpus, options.validation_share, rng)
+    split = Split.of(corpus, options.validation_share, rng)
     click = ClickLearner(corpus, split, options, rng, group)
     tower = TwoTowerLearner(corpus, split, options, rng, group)
-    entries = tower.entries(split.train)
-    click_epochs, batch_size, rate = click_plan(len(split.train), options)
+    rows, entries = click.examples(split.train), tower.entries(split.train)
+    click_epochs, batch_size, rate = click_plan(len(rows), options)
     click_loop = Schedule("click model", batch_size, rate, rng, group, on_round)
     tower_epochs, batch_size, rate = two_tower_plan(len(entries), options)
     tower_loop = Schedule("retrieval model", batch_size, rate, rng, group, on_round)
@@ -85,18 +88,19 @@ def fit_models(
     fit_click_model(click, click_loop, click_epochs, options)
     if len(entries):
         tower_loop.cycle(tower, entries, tower_epochs)
+    tower.model.forget_items(np.setdiff1d(np.arange(corpus.trained_items), corpus.log.item[split.train]))
     models = Models(click.model, tower.model, Ease(corpus, options, split, rng))
     ordinal = click.model.loss if corpus.schema.feedback == "rating" else None
     calibration = calibrate(click.held_out_raw(), click.held_out.clicked, ordinal)
     curves = {"click": click_loop.curve, "retrieval": tower_loop.curve}
     validation = validate(Fitted(models, calibration, split, curves))
 
-    sample = labelled(corpus, rng.choice(split.train, ANCHOR_ROWS), rng)
+    sample = labelled(corpus, rng.choice(rows, ANCHOR_ROWS), rng)
     anchors = stale_examples(corpus, sample.rows, sample.items, split.history_ends)
     before = click.model.predict(anchors)
     tower.split = everything = Split.everything(corpus)
     click.widen(everything)
-    click_loop.last_cycle(click, split.train, split.validation, LAST_CYCLE_SHARE * click_epochs)
+    click_loop.last_cycle(click, rows, click.examples(split.validation), LAST_CYCLE_SHARE * click_epochs)
     tower_loop.last_cycle(tower, entries, tower.entries(split.validation), LAST_CYCLE_SHARE * tower_epochs)
     models = Models(click.model, tower.model, Ease(corpus, options, everything, rng))
     calibration = carried_over(calibration, before, click.model.predict(anchors))

@@ -14,18 +14,20 @@ from reelrank.engine.explain import logit_terms
 from reelrank_training.data.dataset import Dataset
 from reelrank_training.encoding.corpus import Corpus
 from reelrank_training.encoding.split import Split
-from reelrank_training.evaluate import frozen
-from reelrank_training.evaluate.metrics import Outcomes
+from reelrank_training.evaluate import frozen, live
+from reelrank_training.evaluate.metrics import Figures, Outcomes
 from reelrank_training.summary import Contribution
 from reelrank_training.train.blend import learn_blend
 
-MAX_ROWS, MAX_USERS, CONTRIBUTION_ROWS = 20_000, 1000, 1000
+MAX_ROWS, MAX_USERS, MAX_MOMENTS, CONTRIBUTION_ROWS = 20_000, 1000, 2500, 1000
 
 
 class Validation(NamedTuple):
     blend: Blend
     rows: int
     outcomes: Outcomes
+    # By contender. Empty for a log that could not be cut at one moment.
+    replay: dict[str, Figures]
     contributions: list[Contribution]
 
 
@@ -35,7 +37,14 @@ def validate(directory: Path, dataset: Dataset, corpus: Corpus, split: Split, se
     places = rng.permutation(corpus.trained_users)[corpus.log.user[split.validation]]
     rows = split.validation[places.argsort(kind="stable")][:MAX_ROWS]
     held_out = dataset.interactions.take(corpus.source_rows[rows])
-    blend = learn_blend(engine, frozen.moments(engine, held_out, MAX_USERS))
+    later = dataset.interactions.take(corpus.source_rows[split.validation])
+    repeats = frozen.has_repeats(engine, held_out)
+    moments = (
+        live.moments(engine, later, MAX_MOMENTS)
+        if split.by_time
+        else frozen.moments(engine, held_out, MAX_USERS)
+    )
+    blend = learn_blend(engine, moments, repeats, rng)
     files.write_manifest(directory, replace(engine.manifest, blend=blend))
 
     engine, labelled = Engine(directory), frozen.with_non_clicks(engine, held_out, rng)
@@ -49,4 +58,5 @@ def validate(directory: Path, dataset: Dataset, corpus: Corpus, split: Split, se
     terms = logit_terms(engine, next(frozen.instances(engine, sample)))
     contributions = [Contribution(fields, float(np.abs(values).mean())) for fields, values in terms.items()]
     contributions = sorted((one for one in contributions if one.size), key=lambda one: -one.size)
-    return Validation(blend, len(split.validation), outcomes, contributions)
+    replay = live.replay(engine, later, repeats, MAX_MOMENTS).metrics() if split.by_time else {}
+    return Validation(blend, len(split.validation), outcomes, replay, contributions)

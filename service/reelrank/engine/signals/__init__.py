@@ -1,10 +1,26 @@
-"""The terms of the score. A new signal is a file here, and a line in `SIGNALS`."""
+"""The terms of the score. A new signal is a file here, and a line in `BLENDED`."""
 
+from reelrank.engine.signals.age import Age
 from reelrank.engine.signals.base import Signal
+from reelrank.engine.signals.content import Content
 from reelrank.engine.signals.likeness import Likeness
-from reelrank.engine.signals.neighbours import Neighbours
+from reelrank.engine.signals.neighbours import Baskets, CoLikes, Neighbours
 from reelrank.engine.signals.popularity import Popularity
+from reelrank.engine.signals.repeats import Repeats
+from reelrank.engine.signals.trending import Trending
 from reelrank.engine.signals.two_tower import TwoTower
 
-# Beside the click model, which every version has. An index stores its signals in this order: add at the end.
-SIGNALS: tuple[type[Signal], ...] = (TwoTower, Popularity, Neighbours, Likeness)
+# What a fit blends, beside the click model. An index stores its signals in this order: add at the end.
+BLENDED: tuple[type[Signal], ...] = (
+    TwoTower,
+    Popularity,
+    Neighbours,
+    CoLikes,
+    Baskets,
+    Content,
+    Trending,
+    Age,
+    Repeats,
+)
+# What a bundle may name.
+SIGNALS: tuple[type[Signal], ...] = (*BLENDED, Likeness)

@@ -1,24 +1,32 @@
-"""What a signal is, and the two forms in which the blend can add one up quickly."""
+"""What a signal is, and the forms in which the blend can add one up quickly."""
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import ClassVar, NamedTuple, Protocol
+from typing import ClassVar, Literal, NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from reelrank.bundle.manifest import Manifest
 from reelrank.engine.catalogue import Catalogue
 from reelrank.engine.graphs import Floats, Positions
 from reelrank.engine.query import Queries
 
+_SAME_MOMENT_SECONDS = 1
 _scratch = threading.local()
+
+
+Cause = Literal["history", "trend", "repeat", "basket", "similar", "new", "popularity"]
 
 
 class Scores(Protocol):
     def at(self, rows: Positions, positions: Positions) -> Floats:
         """For each of these queries, the scores of its line of catalogue positions."""
+
+    def nominees(self, row: int) -> Positions:
+        """What an index would miss, and a large catalogue's shortlist should hold."""
 
 
 class Dot(NamedTuple):
@@ -33,6 +41,30 @@ class Dot(NamedTuple):
             return along(self.probes[rows] @ self.table.T, positions)
         scores: Floats = self.table[positions] @ self.probes[rows, :, None]
         return scores[..., 0]
+
+    def nominees(self, row: int) -> Positions:
+        return np.empty(0, np.int64)
+
+
+class ByTime(NamedTuple):
+    """Values per item that change with the clock and with live events, and are the same for everyone."""
+
+    values: Callable[[Positions | slice, float], Floats]
+    weights: Floats
+    times: NDArray[np.float64]
+    catalogue: Catalogue
+
+    def at(self, rows: Positions, positions: Positions) -> Floats:
+        times, size = self.times[rows].tolist(), self.catalogue.size
+        if max(times) - min(times) > _SAME_MOMENT_SECONDS:
+            return np.vstack([self.at(rows[at : at + 1], positions[at : at + 1]) for at in range(len(rows))])
+        if 2 * positions.size > size:
+            return Dot(self.weights, self.values(slice(size), times[0])).at(rows, positions)
+        scores: Floats = self.values(positions, times[0]) @ self.weights[rows, :, None]
+        return scores[..., 0]
+
+    def nominees(self, row: int) -> Positions:
+        return self.catalogue.counts.leaders
 
 
 class Votes(NamedTuple):
@@ -61,6 +93,9 @@ class Votes(NamedTuple):
             totals[voted if size > 8 * len(voted) else slice(size)] = 0
         return sums
 
+    def nominees(self, row: int) -> Positions:
+        return np.asarray(self.positions[row].compress(self.weights[row] > 0))
+
 
 class Term(NamedTuple):
     """How training treats a term's weight: where it starts, how firmly, and how low it may go."""
@@ -76,6 +111,10 @@ class Signal(ABC):
     terms: ClassVar[dict[str, Term]]
     # Whether `scores` gives a `Dot` whose table stays as it was fitted, so that an index can hold it.
     indexed: ClassVar[bool] = False
+    # The arrays that it needs of a fit. Where a fit leaves one out, the blend goes without the signal.
+    arrays: ClassVar[tuple[str, ...]] = ()
+    # What an explanation says when this signal lifts an item most.
+    cause: ClassVar[Cause] = "history"
 
     def __init__(self, directory: Path, manifest: Manifest, catalogue: Catalogue) -> None:
         self.manifest, self.catalogue = manifest, catalogue

@@ -11,6 +11,7 @@ class Popularity(Signal):
     # It may temper the other signals, but not lift the obscure items that no shortlist holds.
     terms: ClassVar = {"popularity": Term(prior=0.0, lowest=-0.25)}
     indexed = True
+    cause = "popularity"
 
     def scores(self, queries: Queries, weights: Floats) -> Dot:
         return Dot(weights, self.catalogue.popularity[: self.catalogue.size, None])

@@ -1,0 +1,65 @@
+"""What a ranking is asked for."""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+from msgspec import Struct, field
+
+from reelrank.errors import InputError
+
+OrderBy = Literal["score", "probability", "trending"]
+# The keys of a blend's `by_purpose`, and the field of a request that asks for each.
+PURPOSES = {"similar": "similar_to", "basket": "goes_with", "trending": "order_by"}
+
+
+class RankOptions(Struct, gc=False):
+    k: int = 10
+    candidates: Sequence[str] | None = None
+    exclude: Sequence[str] = ()
+    # None means: only when neither candidates nor `only_seen` are given.
+    exclude_seen: bool | None = None
+    only_seen: bool = False
+    similar_to: Sequence[str] = ()
+    goes_with: Sequence[str] = ()
+    filter: Mapping[str, object] = field(default_factory=dict)
+    order_by: OrderBy = "score"
+    diversity: float = 0
+    explore: float = 0
+    explain: bool = False
+    # Take no short cut: the yardstick for the index's recall.
+    exhaustive: bool = False
+
+    def __post_init__(self) -> None:
+        if self.only_seen and self.exclude_seen:
+            raise InputError("only_seen", "cannot be combined with `exclude_seen`, which would leave nothing")
+        if self.similar_to and self.goes_with:
+            raise InputError("goes_with", "cannot be combined with `similar_to`; send two requests")
+        if self.seeds and self.order_by != "score":
+            raise InputError("order_by", "would ignore `similar_to` or `goes_with`; leave it out")
+
+    @property
+    def seeds(self) -> Sequence[str]:
+        return self.similar_to or self.goes_with
+
+    @property
+    def purpose(self) -> str | None:
+        """None for "what next?"."""
+        if self.seeds:
+            return "similar" if self.similar_to else "basket"
+        return "trending" if self.order_by == "trending" else None
+
+    @property
+    def excludes_seen(self) -> bool:
+        by_default = self.candidates is None and not self.only_seen
+        return by_default if self.exclude_seen is None else self.exclude_seen
+
+    @property
+    def reads_catalogue(self) -> bool:
+        """Whether the work may grow with the catalogue, in spite of an index."""
+        is_unindexed = self.order_by != "score" and not self.candidates
+        return bool(self.filter or self.only_seen or self.explore or is_unindexed)
+
+    @property
+    def depth(self) -> int:
+        """How many of the best items the cut to k looks at."""
+        return max(100, 3 * self.k) if self.diversity else self.k

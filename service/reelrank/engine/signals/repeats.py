@@ -1,0 +1,67 @@
+"""For an item that the user has had: how often, how lately, and how often anyone takes it again."""
+
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+
+from reelrank.bundle import files
+from reelrank.bundle.manifest import Manifest
+from reelrank.engine.catalogue import Catalogue
+from reelrank.engine.counts import HALF_LIVES, decay
+from reelrank.engine.graphs import Floats, Positions
+from reelrank.engine.query import Queries
+from reelrank.engine.signals.base import Scores, Signal, Term, Votes
+from reelrank.events import likings
+from reelrank.features.history import History
+
+# From this share of repeats on, a log is measured with the seen items, and its blend has this signal.
+FULL_OF_REPEATS = 0.1
+# A history is read back this far.
+ENTRIES = 2000
+_NAMES = ("1d", "16d", "64d")
+_RATES = np.array([1 / HALF_LIVES[name] for name in _NAMES], np.float32)
+
+
+class Repeats(Signal):
+    terms: ClassVar = {
+        "repeats.had": Term(prior=0.5, precision=0.5, lowest=-10.0),
+        "repeats.times": Term(prior=1.0),
+        "repeats.share_of_baskets": Term(prior=0.0),
+        "repeats.by_anyone": Term(prior=0.5),
+        # Who has just bought something may not need it for a while.
+        **{f"repeats.{name}": Term(prior=0.0, lowest=-10.0) for name in _NAMES},
+    }
+    arrays = (files.REPEAT_RATES,)
+    cause = "repeat"
+
+    def __init__(self, directory: Path, manifest: Manifest, catalogue: Catalogue) -> None:
+        super().__init__(directory, manifest, catalogue)
+        # Its last entry, 0, is that of the items added since.
+        self._by_anyone = files.read_array(directory, files.REPEAT_RATES)
+        self._liking = likings(manifest.schema)
+
+    def _values(self, history: History, now: float) -> tuple[Positions, Floats]:
+        times = np.array(history.times[-ENTRIES:])
+        strengths = np.fromiter(map(self._liking, history.ratings[-ENTRIES:]), np.float32, len(times)).clip(0)
+        items, places = np.unique(self.catalogue.locate(history.items[-ENTRIES:]), return_inverse=True)
+        had, *lately = (np.bincount(places, strengths * one) for one in (1, *decay(now - times, _RATES).T))
+        once = np.minimum(had, 1) * (items != self.catalogue.stranger)
+        baskets = 2 + np.count_nonzero(np.diff(times))
+        by_anyone = self._by_anyone.take(items, mode="clip")
+        often = [np.ones_like(had), np.log(np.maximum(had, 1)), np.minimum(had / baskets, 1), by_anyone]
+        return items, np.array([*often, *np.log1p(lately)]) * once
+
+    def scores(self, queries: Queries, weights: Floats) -> Scores:
+        found = {
+            row: self._values(history, now)
+            for row, (history, now) in enumerate(zip(queries.histories, queries.times.tolist(), strict=True))
+            if history and weights[row].any()
+        }
+        positions = np.zeros(
+            (len(weights), max((len(items) for items, _ in found.values()), default=0)), np.int64
+        )
+        votes = np.zeros(positions.shape, np.float32)
+        for row, (items, values) in found.items():
+            positions[row, : len(items)], votes[row, : len(items)] = items, weights[row] @ values
+        return Votes(positions, votes, self.catalogue.size)

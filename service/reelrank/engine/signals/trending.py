@@ -1,0 +1,31 @@
+"""How far an item's recent likes exceed its long-run share, at each half-life.
+
+log(recent + k share) = log(k share) + log(1 + recent / (k share)), and popularity is the first part. So a
+quiet service falls back to popularity, and one like is worth less than the k that the favourite starts with.
+"""
+
+from typing import ClassVar
+
+import numpy as np
+
+from reelrank.engine.counts import HALF_LIVES
+from reelrank.engine.graphs import Floats, Positions
+from reelrank.engine.query import Queries
+from reelrank.engine.signals.base import ByTime, Scores, Signal, Term
+
+FAVOURITES_START = 4.0
+
+
+class Trending(Signal):
+    terms: ClassVar = {f"trending.{name}": Term(prior=0.1) for name in HALF_LIVES}
+    cause = "trend"
+
+    def _lifts(self, positions: Positions | slice, now: float) -> Floats:
+        catalogue = self.catalogue
+        below_favourite = np.exp(catalogue.most_popular - catalogue.popularity[positions])
+        recent = catalogue.counts.recent_likes(positions, now)
+        lifts: Floats = np.log1p(recent * (below_favourite / np.float32(FAVOURITES_START))[..., None])
+        return lifts
+
+    def scores(self, queries: Queries, weights: Floats) -> Scores:
+        return ByTime(self._lifts, weights, queries.times, self.catalogue)
