@@ -1,3 +1,5 @@
+import re
+
 from playwright.sync_api import expect
 
 from tests.console.driver import READ_KEY, WRITE_KEY, paste, try_example
@@ -53,8 +55,25 @@ def test_the_report_opens_with_the_key_of_the_console_until_it_is_forgotten(visi
 def test_the_api_docs_take_a_key(visit, locked_server):
     console = visit(locked_server, "/docs")
     console.tolerated.append("401")
+    summaries = console.page.locator(".opblock-summary")
+    for path, needs in {"/rank": "read key", "/events": "write or event key", "/readyz": "no key"}.items():
+        expect(summaries.filter(has=console.page.locator(f'[data-path="{path}"]'))).to_contain_text(needs)
     console.press("Authorize")
     console.page.locator(".modal-ux input").fill(READ_KEY)
     console.press("Apply credentials")
     console.press("Close", console.page.locator(".auth-btn-wrapper"))
     assert try_example(console.page, "POST", "/rank") == 200
+
+
+def test_each_route_names_the_scope_that_it_asks_for(locked_server):
+    keys = {"read": READ_KEY, "write": WRITE_KEY}
+    for path, operations in locked_server.get("/openapi.json")["paths"].items():
+        for method, operation in operations.items():
+            # A body that no route takes, and an id too long for any, so that nothing is changed.
+            address = re.sub(r"{\w+}", "x" * 300, path)
+            replies = {
+                scope: locked_server.http.request(method, address, content="[", headers={"X-API-Key": key})
+                for scope, key in keys.items()
+            }
+            let_in = [scope for scope, reply in replies.items() if reply.status_code != 403]
+            assert let_in == (operation["security"][0]["key"] if operation["security"] else list(keys)), path

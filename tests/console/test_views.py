@@ -51,8 +51,9 @@ def test_health_follows_the_traffic(visit, server):
 def test_health_tells_refusals_from_failures_and_new_visitors_from_unknown_values(visit, home):
     with Server(home) as server:
         assert [server.http.post("/rank", json={"k": 0}).status_code for _ in range(3)] == [422] * 3
+        assert server.http.post("/rnak", json={}).status_code == 404
         page = visit(server, "/#health").page
-        expect(page.locator(".tile", has_text="Refused or failed")).to_contain_text("100%3 refused")
+        expect(page.locator(".tile", has_text="Refused or failed")).to_contain_text("100%4 refused")
 
         for user_id in ("1", "someone-new"):
             server.rank(user_id=user_id)
@@ -69,13 +70,18 @@ def test_health_tells_refusals_from_failures_and_new_visitors_from_unknown_value
 def test_traffic_is_summed_over_the_workers(locked_server):
     headers = {"X-API-Key": READ_KEY, "Connection": "close"}
     with httpx.Client(base_url=locked_server.url, headers=headers, trust_env=False, timeout=60) as client:
+
+        def predictions():
+            rows = [one for one in client.get("/traffic").json()["routes"] if one["route"] == "/predict"]
+            return rows[0] if rows else {"requests": 0, "refused": 0}
+
+        before = predictions()
         for body in [{"item_id": "1"}] * 20 + [{}]:
             client.post("/predict", json=body)
         # A worker counts a request just after it has answered.
-        row = wait_until(
-            lambda: [one for one in client.get("/traffic").json()["routes"] if one["requests"] == 21]
-        )[0]
-    assert (row["route"], row["refused"], row["failed"]) == ("/predict", 1, 0)
+        wait_until(lambda: predictions()["requests"] == before["requests"] + 21)
+        row = predictions()
+    assert (row["refused"], row["failed"]) == (before["refused"] + 1, 0)
     assert 0 < row["p50"] <= row["p99"]
 
 

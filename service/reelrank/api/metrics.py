@@ -193,4 +193,7 @@ def traffic(worker: Worker) -> TrafficReply:
         row = routes[route]
         row.p50, row.p99 = _quantile(buckets[route], 0.5), _quantile(buckets[route], 0.99)
         reply.routes.append(row)
+    # What never reached a route shares its label, and so its times, with the console's files.
+    if (other := routes.get("other")) and (count := other.refused + other.failed):
+        reply.routes.append(RouteTraffic("other", count, other.refused, other.failed))
     return reply

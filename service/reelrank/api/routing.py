@@ -11,6 +11,7 @@ from fastapi.routing import APIRoute
 from pydantic import BaseModel, ValidationError
 from starlette.exceptions import HTTPException
 
+from reelrank.api.access import scope_of
 from reelrank.api.replies import Problem, json_reply
 from reelrank.api.values import LONG_WAY, SHORTCUT
 from reelrank.errors import InputError, NotFoundError, ReelrankError, UnavailableError
@@ -119,6 +120,12 @@ def openapi_schema(app: FastAPI) -> dict[str, object]:
     shapes = sorted(_described, key=lambda shape: shape.__name__)
     schema["components"]["schemas"] |= msgspec.json.schema_components(shapes, ref_template=_REFERENCE)[1]
     schema["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
-    # The empty choice: a server without keys needs none.
-    schema["security"] = [{"key": []}, {}]
+    for path, operations in schema["paths"].items():
+        for method, operation in operations.items():
+            scope = scope_of(method.upper(), path)
+            needs = f"{scope} or event key" if path == "/events" else f"{scope or 'no'} key"
+            # Swagger UI shows a bearer scheme's scopes nowhere.
+            operation["summary"] += f" ({needs})"
+            # The empty choice: a server without keys needs none.
+            operation["security"] = [{"key": [scope]}, {}] if scope else []
     return schema

@@ -36,7 +36,7 @@ export const problems = ({ error, store }) =>
 export const routesCard = ({ routes }) =>
   card("Routes since the start", routes.length
     ? table("Requests by route", ["Route", "Requests", "Median", "p99", "Refused", "Failed"], routes.map((one) =>
-        [h("code", one.route), count(one.requests), milliseconds(one.p50), milliseconds(one.p99),
+        [h("code", one.route), count(one.requests), ...[one.p50, one.p99].map((time) => (time ? milliseconds(time) : "–")),
           count(one.refused), count(one.failed)]))
     : empty("No requests yet", "Rank something under Try it, and it shows here."),
     routes.length > 0 && h("p.muted.footnote", "Medians and p99 are estimated from histogram buckets. ",
