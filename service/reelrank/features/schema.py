@@ -9,6 +9,7 @@ from msgspec import Struct, field
 from reelrank.errors import InputError
 from reelrank.features.kinds import KINDS
 from reelrank.features.kinds.base import Side as Side
+from reelrank.features.kinds.list import split
 from reelrank.settings import Limits, read
 
 Feedback = Literal["rating", "click", "positive"]
@@ -27,6 +28,8 @@ class Feature(Struct, frozen=True, omit_defaults=True):
     kind: str
     # How many elements every value has, where the kind fixes that.
     length: int = 0
+    # What separates a list's values in a text, besides `|`. With one, a list may also be in brackets.
+    separator: str = ""
 
     @property
     def key(self) -> str:
@@ -46,6 +49,8 @@ class Feature(Struct, frozen=True, omit_defaults=True):
         """Return the canonical value, or None for a missing one."""
         if raw is None or (isinstance(raw, str) and not raw.strip()):
             return None
+        if self.separator and isinstance(raw, str):
+            raw = split(raw, self.separator)
         try:
             value: Value | None = KINDS[self.kind].parse(raw)
         except ValueError as error:
@@ -66,6 +71,10 @@ class Schema(Struct, frozen=True):
     # The weight of each named type of event, and the type that `probability` is the chance of.
     event_weights: dict[str, float] = field(default_factory=dict)
     target: str | None = None
+    # The column in which the fit found each role, so that later files are read alike.
+    columns: dict[str, str] = field(default_factory=dict)
+    # What rules may read of an item, and the model does not.
+    attributes: tuple[Feature, ...] = ()
 
     def on(self, side: Side) -> list[Feature]:
         return [feature for feature in self.features if feature.side == side]

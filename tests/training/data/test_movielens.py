@@ -60,9 +60,11 @@ def test_an_items_file_replaces_the_folders(write, tmp_path):
 def test_folders_that_hold_no_one_data_set(write, tmp_path):
     with pytest.raises(DataError, match="absent: no such file"):
         load(Sources(str(tmp_path / "absent")))
-    write("a.csv", "")
-    write("b.csv", "")
-    with pytest.raises(DataError, match=r"holds a.csv, b.csv; expected .*ratings.csv"):
+    write("a.csv", "user_id,item_id\n1,2\n")
+    write("b.csv", "item_id,title\n2,Two\n")
+    with pytest.raises(
+        DataError, match=r"b.csv: has no column 'user_id', so it is no part of the same table"
+    ):
         load(Sources(str(tmp_path)))
     write("one/u.data", "")
     write("two/ratings.csv", "")

@@ -67,7 +67,11 @@ def download(
         except (zipfile.BadZipFile, zlib.error) as error:
             raise DataError(f"{url} did not deliver a whole zip ({error}); try again") from None
         except (OSError, HTTPException, ValueError) as error:
-            raise DataError(f"could not download {url} to {folder}: {error}") from None
+            raise DataError(
+                f"could not download {url} to {folder}: {error}. Name a mirror "
+                "with --base-url, or fetch the zip "
+                f"by hand and pass it as it is: reelrank-train fit {target.name}"
+            ) from None
     typer.echo(f"The data is in {target}. Train on it with: reelrank-train fit {target}")
 
 

@@ -31,7 +31,11 @@ IsHeader = Callable[[Sequence[str]], int]
 READ_CSV = """
     FROM read_csv($path, columns = $columns, delim = $separator, quote = $quote, escape = $quote,
         skip = $skip, header = false, auto_detect = false, null_padding = true, parallel = false,
-        nullstr = chr(1), buffer_size = 8000000)
+        nullstr = chr(1), buffer_size = 8000000, store_rejects = true, rejects_limit = 1000)
+"""
+FIRST_REJECT = """
+    SELECT line, error_type, error_message, max(column_idx) OVER () FROM reject_errors
+    ORDER BY error_type = 'TOO MANY COLUMNS', line LIMIT 1
 """
 OPEN_QUOTE = 'a quote is not closed; inside quotes, write " as ""'
 CELL_COUNT = "cell count"
@@ -67,19 +71,27 @@ def _candidates(path: Path, is_header: IsHeader) -> Iterator[tuple[tuple[int, in
         for index, row in enumerate(rows):
             if any(row):
                 known = is_header(row)
-                # With no known name in sight, the best guess still makes for a useful message.
+                # With no known name in sight, the header is the first row of the usual width.
                 usual = widths[len(row)] * (len(row) > 1)
                 last_named = max(position for position, name in enumerate(row) if name)
                 rank = (known, last_named if known else usual, -index)
-                yield rank, Header(separator, row[: last_named + 1], index + 1, max(map(len, rows[index:])))
+                yield rank, Header(separator, row[: last_named + 1], index + 1, max(widths))
 
 
-def find_header(path: Path, is_header: IsHeader) -> Header | None:
-    """The first of the longest rows with most of the expected names; None for an empty file."""
-    return max(_candidates(path, is_header), key=lambda ranked: ranked[0], default=(None, None))[1]
+def _given_header(file: File, path: Path, names: list[str]) -> Header:
+    """The separator is the one that gives most rows as many cells as there are names."""
+    with path.open(encoding="utf-8") as text:
+        lines = [line.strip() for line in islice(text, HEAD_ROWS)]
+    fits = {
+        mark: sum(line.count(mark) == len(names) - 1 for line in lines) for mark in ("::", *SEPARATORS, " ")
+    }
+    fits |= {mark: sum(len(row) == len(names) for row in _head(path, mark)) for mark in SEPARATORS}
+    if not any(fits.values()):
+        raise DataError(f"{file}: no row has the {len(names)} columns that [data.headers] names")
+    return Header(max(fits, key=fits.__getitem__), names, 0, len(names))
 
 
-def keep_empty_lines(block: str) -> str:
+def _keep_empty_lines(block: str) -> str:
     """DuckDB passes over empty lines, which would put every later row number off."""
     if block.startswith("\n") or "\n\n" in block:
         return re.sub(r"(?m)^\n", " \n", block)
@@ -92,7 +104,7 @@ def _cell_count(batch: pa.RecordBatch, width: int) -> pa.Array:
     return reduce(pc.add, (pc.is_valid(cells).cast(pa.int16()) for cells in batch.columns[:width] + spare))
 
 
-def _scan(path: Path, header: Header, quote: str) -> pa.Table:
+def _scan(file: File, path: Path, header: Header, quote: str) -> pa.Table:
     """Cells under their positions, then the number of cells that each row has."""
     width = len(header.names)
     positions = [str(position) for position in range(header.width)]
@@ -106,35 +118,30 @@ def _scan(path: Path, header: Header, quote: str) -> pa.Table:
     }
     batches = []
     with connect() as connection:
-        for batch in connection.sql(READ_CSV, params=parameters).to_arrow_reader(BATCH_ROWS):
-            columns = [*map(trimmed, batch.columns[:width]), _cell_count(batch, width)]
-            batches.append(pa.record_batch(columns, schema=schema))
-    return pa.Table.from_batches(batches, schema)
-
-
-def scan_whole(file: File, path: Path, header: Header, quote: str) -> pa.Table:
-    try:
-        cells = _scan(path, header, quote)
-    except (duckdb.Error, OSError) as error:
-        found = re.search(r"Expected Number of Columns: \d+ Found: (\d+)", str(error))
-        if found and header.width < int(found[1]) < MOST_CELLS:
-            return scan_whole(file, path, header._replace(width=2 * int(found[1])), quote)
-        line = re.search(r"on Line: (\d+)", str(error))
-        problem = OPEN_QUOTE if "unterminated quote" in str(error) else str(error).splitlines()[0]
-        raise DataError(f"{file}{f', row {line[1]}' if line else ''}: {problem}") from None
+        try:
+            for batch in connection.sql(READ_CSV, params=parameters).to_arrow_reader(BATCH_ROWS):
+                columns = [*map(trimmed, batch.columns[:width]), _cell_count(batch, width)]
+                batches.append(pa.record_batch(columns, schema=schema))
+        except (duckdb.Error, OSError) as error:
+            raise DataError(f"{file}: {str(error).splitlines()[0]}") from None
+        for line, fault, message, widest in connection.sql(FIRST_REJECT).fetchall():
+            if fault == "TOO MANY COLUMNS" and header.width < MOST_CELLS:
+                return _scan(file, path, header._replace(width=2 * max(widest, header.width)), quote)
+            raise DataError(f"{file}, row {line}: {OPEN_QUOTE if fault == 'UNQUOTED VALUE' else message}")
+    cells = pa.Table.from_batches(batches, schema)
     # A quote that stays open makes DuckDB drop the rest of the file without a word.
     if not len(cells) or cells[0][-1].as_py() != LAST_LINE:
-        cut_short = len(cells) and cells[CELL_COUNT][-1].as_py() < len(header.names)
+        cut_short = len(cells) and cells[CELL_COUNT][-1].as_py() < width
         raise DataError(f"{file}, row {header.rows_above + len(cells) + (not cut_short)}: {OPEN_QUOTE}")
     return cells.slice(0, len(cells) - 1)
 
 
-def scan_any_quoting(file: File, path: Path, header: Header, notes: list[str]) -> pa.Table:
+def _scan_any_quoting(file: File, path: Path, header: Header, notes: list[str]) -> pa.Table:
     """Many writers quote nothing, and so leave a title such as `"Crocodile" Dundee` as it is."""
     try:
-        return scan_whole(file, path, header, '"')
+        return _scan(file, path, header, '"')
     except DataError:
-        cells = scan_whole(file, path, header, "")
+        cells = _scan(file, path, header, "")
         quoted = [pc.match_substring_regex(column, r'^"[^"]*$|^".*"$') for column in cells.columns[:-1]]
         if pc.any(reduce(pc.or_kleene, quoted)).as_py():
             raise
@@ -142,18 +149,12 @@ def scan_any_quoting(file: File, path: Path, header: Header, notes: list[str]) -
     return cells
 
 
-def mark_end(path: Path) -> None:
-    with path.open("a", encoding="utf-8", newline="") as text:
-        text.write(f"\n{LAST_LINE}\n")
-
-
 def _tidy(file: File, cells: pa.Table, header: Header, notes: list[str]) -> TextTable:
     table = TextTable(str(file), cells, numbered(len(cells), header.rows_above + 1))
-    blank = reduce(pc.and_, map(pc.is_null, cells.columns[:-1]))
-    table = table.skip(blank, "with no values", notes)
+    table = table.skip_blank(table.names[:-1], notes)
     named = {str(position): name for position, name in enumerate(header.names) if name}
     repeats = reduce(pc.and_, (pc.equal(table.cells[position], name) for position, name in named.items()))
-    table = table.skip(repeats, "repeating the header", notes)
+    table = table.skip(repeats, "repeating the header", notes, is_data=False)
     if len(named) > 1:
         unsplit = pc.equal(table.cells[CELL_COUNT], 1)
         if pc.all(unsplit).as_py():
@@ -174,21 +175,27 @@ def _tidy(file: File, cells: pa.Table, header: Header, notes: list[str]) -> Text
     return replace(table, cells=table.cells.select(list(named)).rename_columns(list(named.values())))
 
 
-def read_delimited(file: File, is_header: IsHeader, notes: list[str]) -> TextTable:
-    with utf8_copy(file, keep_empty_lines) as path:
-        header = find_header(path, is_header)
-        if header is None:
-            raise DataError(f"{file}: is empty")
+def read_delimited(
+    file: File, content: bytes, known: Header | list[str] | IsHeader, notes: list[str]
+) -> TextTable:
+    """`known` is a format's fixed layout, without quoting, or the columns' names, or how to find them."""
+    with utf8_copy(file, content, _keep_empty_lines) as path:
+        if isinstance(known, Header):
+            header = known
+        elif isinstance(known, list):
+            header = _given_header(file, path, known)
+        else:
+            # The first of the longest rows with most of the expected names.
+            best = max(_candidates(path, known), key=lambda ranked: ranked[0], default=None)
+            if best is None:
+                raise DataError(f"{file}: is empty")
+            header = best[1]
         if header.rows_above > 1:
             notes.append(f"{file}: skipped {counted(header.rows_above - 1, 'row')} above the header")
-        mark_end(path)
-        table = _tidy(file, scan_any_quoting(file, path, header, notes), header, notes)
+        with path.open("a", encoding="utf-8", newline="") as text:
+            text.write(f"\n{LAST_LINE}\n")
+        cells = (
+            _scan(file, path, header, "") if header is known else _scan_any_quoting(file, path, header, notes)
+        )
+    table = _tidy(file, cells, header, notes)
     return replace(table, decimal=evident_decimal(table))
-
-
-def read_headerless(file: File, separator: str, names: list[str], notes: list[str]) -> TextTable:
-    """Read a file whose format fixes the columns and has no quoting."""
-    header = Header(separator, names, 0, len(names))
-    with utf8_copy(file, keep_empty_lines) as path:
-        mark_end(path)
-        return _tidy(file, scan_whole(file, path, header, ""), header, notes)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -14,12 +15,20 @@ from reelrank.features.kinds.base import Numbers
 from reelrank.features.kinds.list import ELEMENT_MARK
 from reelrank.features.kinds.numeric import QUANTITY_WORDS
 from reelrank.features.schema import Feature, Schema, Side
-from reelrank_training.data.sources import IGNORE, DataConfig, find_name
+from reelrank_training.data.dataset import Reading
+from reelrank_training.data.sources import ATTRIBUTE, IGNORE, DataConfig, find_name, name_words
 from reelrank_training.data.table import SAMPLE_ROWS, Column, TextTable, as_text, counted, sample
-from reelrank_training.data.values import ARROW_TYPES, date_seconds, numbers, read_numbers, says_missing
+from reelrank_training.data.values import (
+    ARROW_TYPES,
+    date_seconds,
+    numbers,
+    read_numbers,
+    says_missing,
+    without_unit,
+)
 
 FeatureColumns = dict[Feature, pa.ChunkedArray]
-WORD = r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+"
+ATTRIBUTE_KINDS = ("date", "list", "numeric", "categorical")
 SAMPLE_BYTES = 8_000_000
 OCCASION_ID = r"(request|session|event|impression|transaction|order|row|trace)_?(id|uuid)"
 
@@ -29,7 +38,7 @@ class FileCells:
 
     def __init__(self, column: Column, side: Side, notes: list[str]) -> None:
         self.column, self.side, self.notes = column, side, notes
-        self.words = [word.lower() for word in re.findall(WORD, column.name)] or [""]
+        self.words = name_words(column.name)
         self.values = column.values
 
     @cached_property
@@ -50,11 +59,14 @@ class FileCells:
         return float(pc.count_distinct(self.values).as_py() / pc.count(self.values).as_py())
 
     def sampled_numbers(self) -> Numbers:
-        cells = self._sample.filter(pc.invert(says_missing(self._sample)))
+        cells = without_unit(self._sample.filter(pc.invert(says_missing(self._sample))))
         return np.asarray(min((read_numbers(cells, mark) for mark in ".,"), key=lambda read: read.null_count))
 
     def numbers(self) -> pa.ChunkedArray:
-        return self._counting_unread(numbers(self.column), "number")
+        column = self.column
+        if self.values.type == pa.string() and without_unit(self._sample) is not self._sample:
+            column = replace(column, values=without_unit(column.cells))
+        return self._counting_unread(numbers(column), "number")
 
     def times(self) -> pa.ChunkedArray:
         seconds = self._counting_unread(date_seconds(self.column), "date")
@@ -104,17 +116,23 @@ def _canonical(cells: FileCells, feature: Feature) -> pa.ChunkedArray:
     )
 
 
-def _inferred(cells: FileCells) -> str:
-    column, side, notes = cells.column, cells.side, cells.notes
-    name, kind = next((name, kind) for name, kind in KINDS.items() if kind.recognises(cells))
-    objection = kind.objection(cells) if cells.texts else "it has no values"
+def _inferred(cells: FileCells, choices: Sequence[str] = tuple(KINDS)) -> tuple[str, str]:
+    """A kind, and the reason for it."""
+    return next((name, reason) for name in choices if (reason := KINDS[name].recognise(cells)))
+
+
+def _learnable(cells: FileCells) -> tuple[str, str]:
+    column, side = cells.column, cells.side
+    kind, reason = _inferred(cells)
+    objection = KINDS[kind].objection(cells) if cells.texts else "it has no values"
     if side == "context" and re.fullmatch(OCCASION_ID, "_".join(cells.words)):
         objection = "its values will not recur in later requests"
     if objection:
-        notes.append(f"{column}: left out, as {objection}; to keep it, set its kind in [data.{side}]")
-    elif kind is KINDS["categorical"] and cells.words[-1] in QUANTITY_WORDS:
-        notes.append(f"{column}: read as categories, because its values are not plain numbers")
-    return IGNORE if objection else name
+        cells.notes.append(f"{column}: left out, as {objection}; to keep it, set its kind in [data.{side}]")
+        return IGNORE, objection
+    if kind == "categorical" and cells.words[-1] in QUANTITY_WORDS:
+        cells.notes.append(f"{column}: read as categories, because its values are not plain numbers")
+    return kind, reason
 
 
 def _configured(table: TextTable, names: Sequence[str], side: Side, config: DataConfig) -> dict[str, str]:
@@ -130,32 +148,36 @@ def _configured(table: TextTable, names: Sequence[str], side: Side, config: Data
     return kinds
 
 
-def _chosen(
-    table: TextTable, names: Sequence[str], side: Side, config: DataConfig, notes: list[str]
-) -> Iterator[Feature]:
-    kinds = {**table.kinds, **_configured(table, names, side, config)}
+def _chosen(table: TextTable, names: Sequence[str], side: Side, reading: Reading) -> Iterator[Feature]:
+    configured = _configured(table, names, side, reading.config)
     for name in names:
-        cells = FileCells(table.column(name), side, notes)
-        kind = kinds.get(name) or _inferred(cells)
-        if kind != IGNORE:
-            yield Feature(name, side, kind, KINDS[kind].length(cells))
+        cells = FileCells(table.column(name), side, reading.notes)
+        if name in configured:
+            use, reason = configured[name], "the config"
+        elif name in table.kinds or name in table.spaced_lists:
+            use, reason = table.kinds.get(name, "list"), "the file's format"
+        else:
+            use, reason = _learnable(cells)
+        reading.record(side, cells.column, use, reason)
+        if use != IGNORE:
+            kind = _inferred(cells, ATTRIBUTE_KINDS)[0] if use == ATTRIBUTE else use
+            separator = " " if kind == "list" and name in table.spaced_lists else KINDS[kind].separator(cells)
+            yield Feature(name, side, kind, KINDS[kind].length(cells), separator)
 
 
 def missing_features(features: Sequence[Feature], rows: int) -> FeatureColumns:
     return {feature: pa.chunked_array([pa.nulls(rows, ARROW_TYPES[feature.kind])]) for feature in features}
 
 
-def feature_columns(
-    table: TextTable,
-    names: Sequence[str],
-    side: Side,
-    config: DataConfig,
-    schema: Schema | None,
-    notes: list[str],
-) -> FeatureColumns:
-    """`names` are the table's columns that have no role."""
+def expected(schema: Schema, side: Side) -> list[Feature]:
+    return [feature for feature in (*schema.features, *schema.attributes) if feature.side == side]
+
+
+def feature_columns(table: TextTable, names: Sequence[str], side: Side, reading: Reading) -> FeatureColumns:
+    """`names` are the table's columns that have no role. Attributes are among the result."""
     columns: FeatureColumns = {}
-    for feature in schema.on(side) if schema else _chosen(table, names, side, config, notes):
+    notes = reading.notes
+    for feature in expected(reading.schema, side) if reading.schema else _chosen(table, names, side, reading):
         if name := find_name([feature.name], names):
             columns[feature] = _canonical(FileCells(table.column(name), side, notes), feature)
         else:

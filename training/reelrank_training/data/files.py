@@ -1,49 +1,76 @@
-"""Get at a file's content, in a folder or a zip, compressed or not."""
+"""Find files by a path, a glob or a URL, and get at their content, compressed or not."""
 
 import bz2
+import glob
 import gzip
 import io
 import lzma
-import zipfile
-import zlib
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 from tempfile import TemporaryDirectory
 from typing import TextIO
 
 import charset_normalizer
+import fsspec
+from fsspec.implementations.local import LocalFileSystem
+from fsspec.implementations.zip import ZipFileSystem
 
 from reelrank.errors import DataError
-
-File = Path | zipfile.Path
 
 DECOMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
     ".gz": gzip.decompress,
     ".bz2": bz2.decompress,
     ".xz": lzma.decompress,
 }
-# zipfile raises RuntimeError for a password or an unknown compression method.
-READ_ERRORS = (OSError, EOFError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 BLOCK_LENGTH = 1 << 22
 
 
-def plain_name(file: File) -> PurePath:
-    """The name in lower case, without a compression suffix."""
-    name = PurePath(file.name.lower())
-    return name.with_suffix("") if name.suffix in DECOMPRESSORS else name
-
-
-def read_bytes(file: File) -> bytes:
+@contextmanager
+def _reading(place: object, action: str = "read") -> Iterator[None]:
     try:
-        return DECOMPRESSORS.get(file.suffix.lower(), bytes)(file.read_bytes())
-    except READ_ERRORS as error:
-        raise DataError(f"{file}: cannot be read: {getattr(error, 'strerror', None) or error}") from None
+        yield
+    except DataError:
+        raise
+    # Each file system and each compression raises its own errors.
+    except Exception as error:
+        remedy = ". For s3://, install the `s3` extra" if isinstance(error, ImportError) else ""
+        raise DataError(
+            f"{place}: cannot be {action}: {getattr(error, 'strerror', None) or error}{remedy}"
+        ) from None
 
 
-def _open_text(file: File) -> TextIO:
-    content = read_bytes(file)
+@dataclass(frozen=True)
+class File:
+    """`relative` is its path below the folder or the glob that it was found by."""
+
+    system: fsspec.AbstractFileSystem = field(compare=False)
+    path: str
+    shown: str
+    relative: PurePath = field(compare=False)
+
+    def __str__(self) -> str:
+        return self.shown
+
+    @property
+    def name(self) -> PurePath:
+        """In lower case, without a compression suffix."""
+        name = PurePath(self.relative.name.lower())
+        return name.with_suffix("") if name.suffix in DECOMPRESSORS else name
+
+    def content(self) -> bytes:
+        with _reading(self):
+            return DECOMPRESSORS.get(self.relative.suffix.lower(), bytes)(self.system.cat_file(self.path))
+
+
+def absolute(location: str) -> str:
+    return location if "://" in location else str(Path(location).expanduser().absolute())
+
+
+def _open_text(file: File, content: bytes) -> TextIO:
     # Ids and codes look like noise, so no text is too messy to accept.
     match = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, threshold=10).best()
     if match is None:
@@ -52,12 +79,12 @@ def _open_text(file: File) -> TextIO:
 
 
 @contextmanager
-def utf8_copy(file: File, rewrite: Callable[[str], str] = str) -> Iterator[Path]:
+def utf8_copy(file: File, content: bytes, rewrite: Callable[[str], str] = str) -> Iterator[Path]:
     """A scratch copy as DuckDB reads it. `rewrite` is given blocks of whole lines."""
     with TemporaryDirectory(prefix="reelrank-") as folder:
         path = Path(folder, "table")
         try:
-            with _open_text(file) as text, path.open("w", encoding="utf-8", newline="") as copy:
+            with _open_text(file, content) as text, path.open("w", encoding="utf-8", newline="") as copy:
                 while block := text.read(BLOCK_LENGTH) + text.readline():
                     copy.write(rewrite(block.replace("\ufeff", "")))
         except (OSError, UnicodeError) as error:
@@ -65,31 +92,61 @@ def utf8_copy(file: File, rewrite: Callable[[str], str] = str) -> Iterator[Path]
         yield path
 
 
-def _walk(folder: File, depth: int = 4) -> Iterator[File]:
-    """Nearest first, and without the hidden files that archivers add."""
-    entries: list[File] = [entry for entry in folder.iterdir() if not entry.name.startswith((".", "__"))]
-    entries.sort(key=str)
-    yield from (entry for entry in entries if entry.is_file())
-    for entry in entries:
-        if entry.is_dir() and depth:
-            yield from _walk(entry, depth - 1)
+def _is_hidden(relative: PurePath) -> bool:
+    """Archivers add such files, and Spark and warehouses their markers."""
+    return any(part.startswith((".", "_")) and "=" not in part for part in relative.parts)
 
 
-@contextmanager
-def files_at(location: str) -> Iterator[list[File]]:
-    """The files of a folder or a zip, or else the one file itself."""
-    path = Path(location).expanduser()
-    if not path.exists():
-        raise DataError(f"{location}: no such file or folder")
-    if path.is_dir():
-        # Spark and others write one Parquet table as a folder of parts.
-        yield [path] if path.suffix.lower() == ".parquet" else list(_walk(path))
-    elif path.suffix.lower() == ".zip":
-        try:
-            archive = zipfile.ZipFile(path)
-        except READ_ERRORS as error:
-            raise DataError(f"{location}: cannot be opened as a zip: {error}") from None
-        with archive:
-            yield list(_walk(zipfile.Path(archive)))
-    else:
-        yield [path]
+def _walk(system: fsspec.AbstractFileSystem, folder: str, depth: int = 8) -> Iterator[str]:
+    for entry in system.ls(folder, detail=True):
+        path = entry["name"].rstrip("/")
+        if PurePath(path).name == "_delta_log":
+            raise DataError(
+                f"{folder}: is a Delta table, whose files may hold deleted rows; export it as Parquet"
+            )
+        if path == folder or _is_hidden(PurePath(PurePath(path).name)):
+            continue
+        if entry["type"] == "file" or system.isfile(path):
+            yield path
+        elif depth:
+            yield from _walk(system, path, depth - 1)
+
+
+def _unzipped(file: File) -> list[File]:
+    if file.relative.suffix.lower() != ".zip":
+        return [file]
+    with _reading(file, "opened as a zip"):
+        system = ZipFileSystem(io.BytesIO(file.content()), skip_instance_cache=True)
+        return [File(system, path, f"{file}/{path}", PurePath(path)) for path in sorted(_walk(system, ""))]
+
+
+def files_at(location: str) -> list[File]:
+    """The file itself, or those of a folder, a zip or a glob, in order of name."""
+    with _reading(location):
+        system, root = (
+            fsspec.url_to_fs(location, use_listings_cache=False)
+            if "://" in location
+            else (LocalFileSystem(), absolute(location))
+        )
+        root = root.rstrip("/")
+        if system.isfile(root):
+            return _unzipped(File(system, root, location, PurePath(PurePath(root).name)))
+        if system.isdir(root):
+            paths, unzip = list(_walk(system, root)), False
+        elif glob.has_magic(root) and (found := system.glob(root, detail=True)):
+            root, unzip = re.split(r"/[^/]*[*?[]", root)[0], True
+            paths = [path for path, entry in found.items() if entry["type"] == "file"]
+            paths += [
+                path
+                for name, entry in found.items()
+                if entry["type"] != "file"
+                for path in _walk(system, name)
+            ]
+        else:
+            raise DataError(f"{location}: no such file or folder")
+    scheme = "".join(location.partition("://")[:2]) if "://" in location else ""
+    files = [
+        File(system, path, scheme + path, PurePath(path).relative_to(root)) for path in sorted(set(paths))
+    ]
+    files = [file for file in files if not _is_hidden(file.relative)]
+    return [part for file in files for part in _unzipped(file)] if unzip else files

@@ -1,7 +1,7 @@
 """Read the log of who saw, clicked or rated what, and decide which rows are clicks."""
 
 import math
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 from reelrank.errors import DataError
 from reelrank.features.schema import Feedback, Schema
 from reelrank.features.times import SECONDS_TO_1973
-from reelrank_training.data.features import feature_columns
-from reelrank_training.data.files import File
-from reelrank_training.data.reader import check_ids, read_table, required_name
-from reelrank_training.data.sources import DataConfig, Role, Sources, find_name, role_names
+from reelrank_training.data.dataset import Reading
+from reelrank_training.data.features import FileCells, feature_columns
+from reelrank_training.data.roles import EVENT_ROLES, LogRoles, missing_column, with_text_ids
+from reelrank_training.data.sources import ID_ROLES, IGNORE, Role, setting
 from reelrank_training.data.table import Column, TextTable
 from reelrank_training.data.values import numbers, unix_seconds
 
@@ -21,8 +21,8 @@ DEFAULT_THRESHOLD = 4.0
 DEFAULT_SCALE_TOP = 5.0
 YES = pa.array(["1", "true", "yes", "t", "y"])
 NO = pa.array(["0", "-1", "false", "no", "f", "n"])
-
-ID_ROLES: tuple[Role, ...] = ("user_id", "item_id")
+# Shops lose about a quarter of their rows to guests without an id.
+MOST_LOST_SHARE, FEW_ROWS = 0.3, 10
 
 
 class Labels(NamedTuple):
@@ -39,7 +39,11 @@ def _no_ratings(count: int) -> pa.ChunkedArray:
 
 def from_ratings(column: Column, threshold: float | None) -> Labels:
     ratings = numbers(column)
-    column.refuse(pc.is_null(ratings), "is not a number")
+    column.refuse(column.unread(ratings), "is not a number")
+    if ratings.null_count == len(ratings):
+        raise DataError(
+            f"{column}: no row has a value; add to the config:{setting('data.columns', 'rating', '')}"
+        )
     span = pc.min_max(ratings).as_py()
     if threshold is None:
         column.refuse(
@@ -50,7 +54,8 @@ def from_ratings(column: Column, threshold: float | None) -> Labels:
         threshold = DEFAULT_THRESHOLD
     if not math.isfinite(threshold):
         raise DataError("--click-threshold must be a finite number")
-    clicked = pc.greater_equal(ratings, threshold)
+    # A row without a rating is an event of another type.
+    clicked = pc.greater_equal(ratings, threshold).fill_null(True)
     return Labels("rating", ratings, clicked, float(threshold), (span["min"], span["max"]))
 
 
@@ -60,8 +65,8 @@ def from_clicks(column: Column) -> Labels:
     unknown = pc.invert(pc.or_(clicked, pc.is_in(words, NO)))
     column.refuse(
         unknown,
-        "is not a click label; use 1 or 0, true or false, or yes or no, "
-        'or set clicked = "" under [data.columns] if this column is a feature',
+        "is not a click label; use 1 or 0, true or false, or yes or no. Under [data.columns], set "
+        f'clicked = "" if this column is a feature, or rating = "{column.name}" if it is a rating',
     )
     return Labels("click", _no_ratings(len(clicked)), clicked)
 
@@ -98,26 +103,11 @@ class Log(NamedTuple):
     titles: pa.ChunkedArray | None
 
 
-def _find_roles(table: TextTable, config: DataConfig) -> dict[Role, str]:
-    roles: dict[Role, str] = {}
-    # What the config says about a column outranks what its name suggests.
-    spoken_for = [*config.columns.values(), *config.context]
-    free = [name for name in table.names if not find_name([name], spoken_for)]
-    for role in get_args(Role):
-        names = role_names(role, config.columns)
-        if role in ID_ROLES or (role != "title" and config.columns.get(role)):
-            roles[role] = required_name(table, role, names)
-        elif name := find_name(names, table.names if role in config.columns else free):
-            roles[role] = name
-    if len(set(roles.values())) < len(roles):
-        raise DataError(f"{table.file}: one column has two roles in {roles}; correct [data.columns]")
-    return roles
-
-
-def _label_role(roles: dict[Role, str], sources: Sources, schema: Schema | None) -> Role | None:
+def _label_role(roles: dict[Role, str], threshold: float | None, reading: Reading) -> Role | None:
+    schema = reading.schema
     if schema and schema.feedback != "positive":
         return "rating" if schema.feedback == "rating" else "clicked"
-    wants_ratings = sources.click_threshold is not None or sources.overrides.columns.get("rating")
+    wants_ratings = threshold is not None or reading.config.columns.get("rating")
     if not schema and (wants_ratings or ("rating" in roles and "clicked" not in roles)):
         return "rating"
     return "clicked" if "clicked" in roles else None
@@ -131,50 +121,100 @@ def _labels(table: TextTable, name: str | None, role: Role | None, threshold: fl
 
 
 def _label_notes(file: str, roles: dict[Role, str], label: Role | None) -> list[str]:
-    if label is None:
+    if label is None and "type" not in roles:
         return [
             f"{file}: no column of ratings or clicks was found, so every row is a click; "
             "if there is one, name it under [data.columns]"
         ]
-    if "rating" in roles and "clicked" in roles:
+    if label and "rating" in roles and "clicked" in roles:
         other = roles["clicked" if label == "rating" else "rating"]
         return [f"{file}: the label is {roles[label]!r}; left out {other!r}, which would give it away"]
     return []
 
 
-def read_log(file: File, sources: Sources, schema: Schema | None, notes: list[str]) -> Log:
-    config = sources.overrides
-    table = read_table(file, {role: role_names(role, config.columns) for role in ID_ROLES}, config, notes)
-    roles = _find_roles(table, config)
-    label = _label_role(roles, sources, schema)
+def _complete_rows(table: TextTable, needed: dict[Role, str], reading: Reading) -> TextTable:
+    total = len(table.cells) + table.lost
+    empty, emptiest, name = max((table.cells[name].null_count, role, name) for role, name in needed.items())
+    table = table.skip_without(list(needed.values()), reading.notes)
+    if table.lost > max(FEW_ROWS, MOST_LOST_SHARE * total) and not reading.config.skip_incomplete:
+        cause = f"have no {name!r}" if 2 * empty > table.lost else "are incomplete"
+        remedy = f"To fit on the others alone, add to the config:{setting('data', 'skip_incomplete', True)}"
+        if emptiest not in ID_ROLES and 2 * empty > table.lost:
+            without = setting("data.columns", emptiest, "") + setting("data.context", name, IGNORE)
+            remedy += f"\n\nTo fit on all rows, without that column:{without}"
+        reading.doubt(
+            f"{table.file}: only {len(table.cells):,} of {total:,} rows can be "
+            f"used, since too many {cause}.\n{remedy}"
+        )
+    return table
+
+
+def _event_column(column: Column, role: Role, notes: list[str]) -> pa.ChunkedArray:
+    if role in ("type", "order_id"):
+        return pc.replace_substring_regex(column.cells, r"^(\d+)\.0$", r"\1")
+    values = FileCells(column, "context", notes).numbers()
+    if role == "value":
+        return values
+    is_place = pc.and_(
+        pc.equal(pc.floor(values), values), pc.and_(pc.greater_equal(values, 0), pc.less(values, 2**31))
+    )
+    column.refuse(pc.invert(is_place), "is not a position, which is a whole number from 1")
+    if from_zero := pc.min(values).as_py() == 0:
+        notes.append(f"{column}: counts from 0, so 1 was added to every position")
+    return pc.add(values.cast(pa.int64()), int(from_zero))
+
+
+def read_log(found: LogRoles, threshold: float | None, reading: Reading) -> Log:
+    table, schema, notes = found.table, reading.schema, reading.notes
+    roles = {role: name for role, (name, _) in found.found.items()}
+    label = _label_role(roles, threshold, reading)
     timed = schema.timed if schema else "timestamp" in roles
     needed: list[Role] = [*ID_ROLES]
     needed += [role for role in (label, "timestamp" if timed else None) if role]
-    reason = ", which the model was fitted with" if schema else ", which --click-threshold applies to"
-    names = [roles.get(role) or required_name(table, role, [role], reason) for role in needed]
-    roles |= dict(zip(needed, names, strict=True))
-    table = table.skip_without(names, notes)
-
-    columns: dict[str, pa.ChunkedArray] = {}
+    for role in (role for role in needed if role not in roles):
+        reason = ", which the model was fitted with" if schema else ", which --click-threshold applies to"
+        raise missing_column(table, role, reason=reason)
     for role in ID_ROLES:
-        check_ids(table.column(roles[role]))
-        columns[role] = table.cells[roles[role]]
+        table = with_text_ids(table, roles[role], reading)
+    # Among several types of event, only some have a rating.
+    filled = {role: roles[role] for role in needed if not (role == "rating" and "type" in roles)}
+    table = _complete_rows(table, filled, reading)
+
+    columns: dict[str, pa.ChunkedArray] = {role: table.cells[roles[role]] for role in ID_ROLES}
     if timed:
-        columns["timestamp"] = unix_seconds(table.column(roles["timestamp"]), config)
+        columns["timestamp"] = unix_seconds(table.column(roles["timestamp"]), reading)
         if pc.max(columns["timestamp"]).as_py() < SECONDS_TO_1973:
             notes.append(f"warning: {table.column(roles['timestamp'])}: every time lies before 1974")
-    threshold = schema.click_threshold if schema else sources.click_threshold
-    labels = _labels(table, roles[label] if label else None, label, threshold)
+    labels = _labels(
+        table, roles[label] if label else None, label, schema.click_threshold if schema else threshold
+    )
     if schema is None:
         notes += _label_notes(table.file, roles, label)
         if label:
             require_both_classes(table.column(roles[label]), labels)
-
-    others = [name for name in table.names if name not in roles.values()]
-    features = feature_columns(table, others, "context", config, schema, notes)
     columns |= {"rating": labels.rating, "clicked": labels.clicked}
+    columns |= {
+        role: _event_column(table.column(roles[role]), role, notes) for role in EVENT_ROLES if role in roles
+    }
+    for role, (name, reason) in found.found.items():
+        is_unused = role in ("rating", "clicked") and role != label
+        reading.record(
+            "context",
+            table.column(name),
+            *((IGNORE, "it would give the label away") if is_unused else (role, reason)),
+        )
+
+    others = [name for name in table.names if name not in roles.values() and name not in found.suspects]
+    features = feature_columns(table, others, "context", reading)
     return Log(
-        Schema(tuple(features), labels.feedback, timed, labels.threshold, labels.rating_range),
+        Schema(
+            tuple(features),
+            labels.feedback,
+            timed,
+            labels.threshold,
+            labels.rating_range,
+            columns={str(role): name for role, name in roles.items()},
+        ),
         pa.table({**columns, **{feature.key: values for feature, values in features.items()}}),
         table.column(roles["title"]).cells if "title" in roles else None,
     )

@@ -1,25 +1,29 @@
 """Read a data set from its sources."""
 
-from contextlib import ExitStack
+import re
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
 from numpy.typing import NDArray
-from sklearn.metrics import roc_auc_score
 
 from reelrank.errors import DataError
 from reelrank.features.kinds.list import LIST_SEPARATOR
 from reelrank.features.schema import Schema
-from reelrank_training.data.dataset import Dataset
+from reelrank_training.data.dataset import Dataset, Reading
 from reelrank_training.data.files import File, files_at
 from reelrank_training.data.interactions import read_log
-from reelrank_training.data.movielens import LAYOUTS, Files, find_layout
+from reelrank_training.data.movielens import find_layout
 from reelrank_training.data.profiles import read_profiles, with_titles
-from reelrank_training.data.sources import Sources
-from reelrank_training.data.table import sample
+from reelrank_training.data.reader import read_table
+from reelrank_training.data.roles import LogRoles
+from reelrank_training.data.sources import Role, Sources
+from reelrank_training.data.table import TextTable, sample
 
+# What lies beside the tables of an export.
+NO_TABLE = r"(readme|licen).*|.*manifest(\.json)?|.*\.(crc|md|toml|ya?ml|sql|py|ipynb|pdf|metadata)"
 LEAK_AUC = 0.98
 LEAST_PER_CLASS = 8
 MOST_BINS = 100
@@ -46,6 +50,9 @@ def leak_warnings(file: str, interactions: pa.Table, schema: Schema) -> list[str
         return []
     warnings = []
     for feature in (feature for feature in schema.on("context") if not feature.length):
+        # It takes a second to import, and many logs have no context.
+        from sklearn.metrics import roc_auc_score
+
         groups = _groups(rows[feature.key])
         clicks = np.bincount(groups, clicked & ~judged)
         rates = (clicks + clicked.mean()) / (np.bincount(groups, ~judged) + 1)
@@ -58,40 +65,64 @@ def leak_warnings(file: str, interactions: pa.Table, schema: Schema) -> list[str
     return warnings
 
 
-def _only(location: str, files: list[File], wanted: str = "one table") -> File:
-    if len(files) > 1:
-        files = [file for file in files if not file.name.lower().startswith(("readme", "licen"))]
-    if len(files) != 1:
-        found = ", ".join(file.name for file in files[:10]) or "no files"
-        raise DataError(f"{location}: holds {found}; expected {wanted}. Pass the path of the table itself")
-    return files[0]
+def _tables(location: str, files: Sequence[File]) -> list[File]:
+    tables = [file for file in files if len(files) == 1 or not re.fullmatch(NO_TABLE, file.name.name)]
+    if not tables:
+        raise DataError(f"{location}: holds no table")
+    names = [file.relative.as_posix().lower() for file in tables]
+    if (
+        "*" not in location
+        and any("train" in name for name in names)
+        and any("test" in name for name in names)
+    ):
+        raise DataError(f"{location}: holds both training and test files; pass the ones to read")
+    return tables
 
 
-def _locate(sources: Sources, archives: ExitStack) -> Files:
-    found = archives.enter_context(files_at(sources.data))
-    wanted = f"one table, or MovieLens with {' or '.join(layout[0] for layout in LAYOUTS)}"
-    files = find_layout(found) or Files(_only(sources.data, found, wanted))
+def _locate(sources: Sources, notes: list[str]) -> tuple[list[File], list[File], list[File]]:
+    """The files of the log, the items and the users."""
     items, users = (
-        _only(location, archives.enter_context(files_at(location))) if location else None
-        for location in (sources.items, sources.users)
+        _tables(place, files_at(place)) if place else [] for place in (sources.items, sources.users)
     )
-    return Files(files.log, items or files.items, users or files.users)
+    found = {place: files_at(place) for place in sources.logs}
+    (first, files), *others = found.items()
+    if not others and "*" not in first and (layout := find_layout(files)):
+        (log,), own_items, own_users = layout
+        if more := [file for file in files if file != log and file.name.name.startswith(log.name.stem + "-")]:
+            notes.append(
+                f"warning: {first}: read {log.relative} and not {more[0].relative}; pass a glob for all"
+            )
+        return [log], items or own_items, users or own_users
+    logs = dict.fromkeys(file for place, files in found.items() for file in _tables(place, files))
+    sides = {file.path for file in items + users}
+    return [file for file in logs if len(logs) == 1 or file.path not in sides], items, users
 
 
 def load(sources: Sources, schema: Schema | None = None) -> Dataset:
     """Infer the schema, or read the files by the one given. Raises DataError."""
-    notes: list[str] = []
-    config = sources.overrides
-    with ExitStack() as archives:
-        files = _locate(sources, archives)
-        log = read_log(files.log, sources, schema, notes)
-        rows = log.interactions
-        users = read_profiles(files.users, "user", rows["user_id"], config, schema, notes)
-        items = read_profiles(files.items, "item", rows["item_id"], config, schema, notes)
-        if schema is None:
-            schema = replace(log.schema, features=(*users.features, *items.features, *log.schema.features))
-            notes += leak_warnings(str(files.log), rows, schema)
+    reading, location = Reading(sources.overrides, schema), ", ".join(sources.logs[:3])
+    log_files, item_files, user_files = _locate(sources, reading.notes)
+    table = read_table(location, log_files, "log", reading)
+    sides: dict[Role, TextTable] = {}
+    if user_files:
+        sides["user_id"] = read_table(sources.users or location, user_files, "users", reading)
+    if item_files:
+        sides["item_id"] = read_table(sources.items or location, item_files, "items", reading)
+    log, name = read_log(LogRoles(table, sides, reading), sources.click_threshold, reading), table.file
+    rows, roles = log.interactions, log.schema.columns
+    del table
+    users = read_profiles(sides.pop("user_id", None), "user", rows["user_id"], roles, reading)
+    items = read_profiles(sides.pop("item_id", None), "item", rows["item_id"], roles, reading)
+    if schema is None:
+        keys = {"user_id.key": users.key, "item_id.key": items.key}
+        schema = replace(
+            log.schema,
+            features=(*users.features, *items.features, *log.schema.features),
+            attributes=items.attributes,
+            columns=roles | {role: key for role, key in keys.items() if key},
+        )
+        reading.notes.extend(leak_warnings(name, rows, schema))
     titled = with_titles(items.table, rows["item_id"], log.titles)
     # Arrow's allocator would otherwise hold on to the text of the cells while the model trains.
     pa.default_memory_pool().release_unused()
-    return Dataset(schema, rows, titled, users.table, tuple(notes))
+    return Dataset(schema, rows, titled, users.table, tuple(reading.notes), tuple(reading.uses))

@@ -1,18 +1,18 @@
 """The three layouts in which GroupLens publishes MovieLens."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from reelrank.errors import DataError
 from reelrank.features.kinds.list import LIST_SEPARATOR
-from reelrank_training.data.delimited import read_headerless
-from reelrank_training.data.files import File, plain_name
-from reelrank_training.data.sources import find_name
+from reelrank_training.data.delimited import Header, read_delimited
+from reelrank_training.data.files import File
+from reelrank_training.data.sources import find_name, setting
 from reelrank_training.data.table import TextTable, trimmed
 
 GENRES_100K = [
@@ -43,29 +43,23 @@ KINDS = {
     "occupation": "categorical",
     "zip": "categorical",
 }
+HEAD_BYTES = 20_000
 YEAR_IN_TITLE = r".*\((?P<year>(?:18|19|20)\d\d)(?:[-\x{2013}]\d*)?\)"
 
 
-class Files(NamedTuple):
-    log: File
-    items: File | None = None
-    users: File | None = None
-
-
-def find_layout(files: Sequence[File]) -> Files | None:
-    found = [
-        (file, side_names)
-        for log_name, *side_names in LAYOUTS
-        for file in files
-        if plain_name(file).name == log_name
-    ]
-    if not found:
+def find_layout(files: Sequence[File]) -> list[list[File]] | None:
+    """The files of the log, the items and the users."""
+    found = [(file, names) for names in LAYOUTS for file in files if file.name.name == names[0]]
+    # In a partitioned folder, files of one name are parts of one table.
+    if not found or "=" in str(found[0][0].relative):
         return None
-    log, side_names = found[0]
+    log, names = found[0]
     if len(found) > 1:
-        raise DataError(f"found more than one data set, {log} and {found[1][0]}; pass the path of one")
-    beside = {plain_name(file).name: file for file in files if str(file.parent) == str(log.parent)}
-    return Files(log, *map(beside.get, side_names))
+        raise DataError(
+            f"found more than one data set, {log} and {found[1][0]}; pass the path of one, or a glob for all"
+        )
+    beside = [file for file in files if file.relative.parent == log.relative.parent]
+    return [[file for file in beside if file.name.name == name] for name in names]
 
 
 def as_movies(table: TextTable) -> TextTable:
@@ -89,12 +83,33 @@ def _join_genre_flags(table: TextTable) -> TextTable:
     return replace(table, cells=table.cells.select(["item_id", "title"])).with_column("genres", genres)
 
 
-def read_native(file: File, notes: list[str]) -> TextTable | None:
-    """Read one of MovieLens's headerless files; None if the name is not one of theirs."""
-    for pattern, (separator, names) in HEADERLESS.items():
-        if re.fullmatch(pattern, plain_name(file).name):
-            table = replace(read_headerless(file, separator, names, notes), kinds=KINDS)
-            if GENRES_100K[0] in names:
-                table = _join_genre_flags(table)
-            return as_movies(table)
-    return None
+def read_native(file: File, content: bytes, trusted: bool, notes: list[str]) -> TextTable | None:
+    """Read one of MovieLens's headerless files; None if the name is not one of theirs.
+
+    Others borrow these names for other columns. Unless `trusted`, another width leaves only the id.
+    """
+    layout = next(
+        (form for pattern, form in HEADERLESS.items() if re.fullmatch(pattern, file.name.name)), None
+    )
+    if layout is None:
+        return None
+    separator, names = layout
+    lines = content[:HEAD_BYTES].replace(b"\0", b"").split(b"\n")
+    widths = Counter(
+        line.rstrip().removesuffix(b"::").count(separator.encode()) + 1 for line in lines if line.strip()
+    )
+    width = max(widths, key=widths.__getitem__, default=1)
+    if not trusted and width not in (1, len(names)):
+        table = "log" if names is RATING_COLUMNS else names[0].replace("_id", "s")
+        named = [names[0], *(f"column {number}" for number in range(2, width + 1))]
+        problem = f"{file}: has {width} columns where MovieLens has {len(names)}, so their meaning is unknown"
+        remedy = f"name them in the config:{setting('data.headers', table, named)}"
+        if table == "log":
+            raise DataError(f"{problem}; {remedy}")
+        notes.append(f"warning: {problem}. Only the id was read; to use the others, {remedy}")
+        ids = read_delimited(file, content, Header(separator, named, 0, width), notes)
+        return replace(ids, cells=ids.cells.select([0]))
+    native = replace(
+        read_delimited(file, content, Header(separator, names, 0, len(names)), notes), kinds=KINDS
+    )
+    return as_movies(_join_genre_flags(native) if GENRES_100K[0] in names else native)

@@ -1,19 +1,19 @@
 """Read the item and user tables, and give every id of the log a row in them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from reelrank.errors import DataError
-from reelrank.features.schema import Feature, Schema
-from reelrank_training.data.features import feature_columns, missing_features
-from reelrank_training.data.files import File, plain_name
-from reelrank_training.data.movielens import as_movies
-from reelrank_training.data.reader import check_ids, read_table, required_name
-from reelrank_training.data.sources import USUAL_NAMES, DataConfig, Role, find_name, role_names
+from reelrank.features.schema import Feature
+from reelrank_training.data.dataset import Reading
+from reelrank_training.data.features import expected, feature_columns, missing_features
+from reelrank_training.data.roles import find_key, missing_column, with_text_ids
+from reelrank_training.data.sources import ATTRIBUTE, USUAL_NAMES, DataConfig, Role, find_name
 from reelrank_training.data.table import Column, TextTable, counted
 
 ProfileSide = Literal["user", "item"]
@@ -21,21 +21,38 @@ ID_ROLE: dict[ProfileSide, Role] = {"user": "user_id", "item": "item_id"}
 
 
 class Profiles(NamedTuple):
+    """`key` is the name of the file's id column."""
+
     features: tuple[Feature, ...]
     table: pa.Table
+    attributes: tuple[Feature, ...] = ()
+    key: str = ""
 
 
-def _keep_last(table: TextTable, id_name: str, notes: list[str]) -> TextTable:
-    ids = table.cells[id_name].combine_chunks()
-    last_from_end = pc.index_in(ids, ids[::-1]).to_numpy()
-    superseded = pa.chunked_array([last_from_end != np.arange(len(ids))[::-1]])
-    return table.skip(superseded, f"whose {id_name!r} comes again in a later row", notes)
+def _merge_repeats(table: TextTable, id_name: str, notes: list[str]) -> TextTable:
+    """An id's last value of each column counts. A shop's export names a product in its first row only."""
+    ids, rows = table.cells[id_name].combine_chunks(), np.arange(len(table.cells))
+    codes = np.asarray(ids.dictionary_encode().indices)
+    if codes.max() + 1 == len(codes):
+        return table
+
+    def last_rows(filled: pa.ChunkedArray) -> NDArray[np.int64]:
+        last = np.full(codes.max() + 1, -1)
+        np.maximum.at(last, codes, np.where(filled, rows, -1))
+        return last.take(codes)
+
+    for name in table.names:
+        last = last_rows(pc.is_valid(table.cells[name]))
+        table = table.with_column(name, table.cells[name].take(np.where(last < 0, rows, last)))
+    superseded = pa.chunked_array([last_rows(pc.is_valid(ids)) != rows])
+    reason = f"whose {id_name!r} comes again in a later row, keeping the values that the later row lacks"
+    return table.skip(superseded, reason, notes, is_data=False)
 
 
 def _skip_totals(table: TextTable, id_name: str, logged: pa.Array, notes: list[str]) -> TextTable:
     ids = table.cells[id_name]
     totals = pc.match_substring_regex(ids, "^(grand )?totals?:?$", ignore_case=True)
-    return table.skip(pc.and_not(totals, pc.is_in(ids, logged)), "of totals", notes)
+    return table.skip(pc.and_not(totals, pc.is_in(ids, logged)), "of totals", notes, is_data=False)
 
 
 def _check_match(ids: Column, logged: pa.Array, side: ProfileSide, strict: bool, notes: list[str]) -> None:
@@ -51,9 +68,11 @@ def _check_match(ids: Column, logged: pa.Array, side: ProfileSide, strict: bool,
     )
 
 
-def _title_name(table: TextTable, id_name: str, config: DataConfig) -> str | None:
-    if config.columns.get("title"):
-        return required_name(table, "title", role_names("title", config.columns))
+def _title_name(table: TextTable, id_name: str, config: DataConfig, is_logged: bool) -> str | None:
+    if wanted := config.columns.get("title"):
+        if not (name := find_name([wanted], table.names)) and not is_logged:
+            raise missing_column(table, "title", wanted)
+        return name
     # A title stays one when the model also reads its words.
     taken = [name for name, kind in config.item.items() if kind != "text"]
     free = [name for name in table.names if name != id_name and not find_name([name], taken)]
@@ -72,39 +91,39 @@ def _without_file(side: ProfileSide, logged: pa.Array, features: Sequence[Featur
 
 
 def read_profiles(
-    file: File | None,
+    table: TextTable | None,
     side: ProfileSide,
     logged_ids: pa.ChunkedArray,
-    config: DataConfig,
-    schema: Schema | None,
-    notes: list[str],
+    logged_roles: Mapping[str, str],
+    reading: Reading,
 ) -> Profiles:
-    logged = pc.unique(logged_ids)
-    if file is None:
+    config, schema, notes = reading.config, reading.schema, reading.notes
+    role, logged = ID_ROLE[side], pc.unique(logged_ids)
+    if table is None:
         if config.kinds(side) and schema is None:
             raise DataError(f"[data.{side}] sets feature kinds, but there is no --{side}s file")
-        return _without_file(side, logged, schema.on(side) if schema else [])
+        return _without_file(side, logged, expected(schema, side) if schema else [])
 
-    role = ID_ROLE[side]
-    usual = USUAL_NAMES[role]
-    # Beside a column `id`, one named `product` or `username` is a name rather than the key.
-    id_names = [*role_names(role, config.columns)[:1], *(n for n in usual if n.endswith("_id")), "id", *usual]
-    table = read_table(file, {role: id_names}, config, notes)
-    if plain_name(file).name == "movies.csv":
-        table = as_movies(table)
-    id_name = required_name(table, role, id_names)
-    table = _skip_totals(table, id_name, logged, notes)
-    table = _keep_last(table.skip_without([id_name], notes), id_name, notes)
-    check_ids(table.column(id_name))
-    _check_match(table.column(id_name), logged, side, schema is None, notes)
+    key, reason = find_key(table, role, logged_ids, reading, logged_roles[role])
+    table = _skip_totals(with_text_ids(table, key, reading), key, logged, notes)
+    table = _merge_repeats(table.skip_without([key], notes), key, notes)
+    _check_match(table.column(key), logged, side, schema is None, notes)
+    reading.record(side, table.column(key), role, reason)
 
-    title = _title_name(table, id_name, config) if side == "item" else None
+    columns: dict[str, pa.ChunkedArray] = {role: table.cells[key]}
+    title = _title_name(table, key, config, "title" in logged_roles) if side == "item" else None
+    if title:
+        columns["title"] = table.column(title).cells
+        reading.record(side, table.column(title), "title", "its name")
     display_only = None if find_name(config.item, [title or ""]) else title
-    others = [name for name in table.names if name not in (id_name, display_only)]
-    features = feature_columns(table, others, side, config, schema, notes)
-    columns = {role: table.cells[id_name], **({"title": table.column(title).cells} if title else {})}
-    profiles = pa.table({**columns, **{feature.key: values for feature, values in features.items()}})
-    return Profiles(tuple(features), _complete(profiles, logged))
+    read = feature_columns(
+        table, [name for name in table.names if name not in (key, display_only)], side, reading
+    )
+    profiles = pa.table({**columns, **{feature.key: values for feature, values in read.items()}})
+    declared = [name for name, kind in config.kinds(side).items() if kind == ATTRIBUTE]
+    attributes = tuple(feature for feature in read if find_name([feature.name], declared))
+    features = tuple(feature for feature in read if feature not in attributes)
+    return Profiles(features, _complete(profiles, logged), attributes, key)
 
 
 def with_titles(

@@ -1,25 +1,30 @@
-"""Read any supported file as a table of text, and find the columns that it must have."""
+"""Read files of any supported format as one table."""
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal
+from urllib.parse import unquote
 
 import duckdb
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from reelrank.errors import DataError
 from reelrank.features.kinds.list import ELEMENT_MARK
+from reelrank_training.data.dataset import Reading
 from reelrank_training.data.delimited import read_delimited
-from reelrank_training.data.files import File, plain_name, read_bytes, utf8_copy
-from reelrank_training.data.movielens import read_native
-from reelrank_training.data.sources import DataConfig, Role, find_name
+from reelrank_training.data.files import File, utf8_copy
+from reelrank_training.data.movielens import as_movies, read_native
+from reelrank_training.data.sources import ID_ROLES, TYPE_SUFFIX, USUAL_NAMES, find_name, name_words, squashed
 from reelrank_training.data.sql import BATCH_ROWS, connect
-from reelrank_training.data.table import Column, TextTable, numbered, stored, trimmed
+from reelrank_training.data.table import TextTable, as_text, numbered, stored, trimmed
 
+Which = Literal["log", "items", "users"]
 OBJECT_MARK = "\x03"
 JSON_MACROS = f"""
     CREATE MACRO scalar_text(value) AS CASE
@@ -35,8 +40,6 @@ JSON_MACROS = f"""
 """
 READ_JSON = "FROM read_json($path, format = $format, records = true, maximum_depth = 1, sample_size = -1)"
 
-LONGEST_ID = 256
-LISTED_COLUMNS = 30
 SPREADSHEET_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers")
 
 
@@ -44,12 +47,14 @@ def _table(file: File, columns: dict[str, pa.ChunkedArray], notes: list[str]) ->
     if not columns:
         raise DataError(f"{file}: is empty, or holds no records with named values")
     cells = pa.table(list(columns.values()), [name.strip() for name in columns])
-    return TextTable(str(file), cells, numbered(len(cells)), "record", ".").skip_blank(notes)
+    return TextTable(str(file), cells, numbered(len(cells)), "record", ".").skip_blank(
+        cells.column_names, notes
+    )
 
 
-def read_parquet(file: File, notes: list[str]) -> TextTable:
+def _read_parquet(file: File, content: bytes, notes: list[str]) -> TextTable:
     try:
-        source = pq.read_table(file if isinstance(file, Path) else pa.BufferReader(read_bytes(file)))
+        source = pq.read_table(pa.BufferReader(content))
     except (pa.ArrowException, OSError) as error:
         raise DataError(f"{file}: is not a readable Parquet file: {error}") from None
     columns = {}
@@ -81,8 +86,8 @@ def _json_columns(file: File, path: Path, notes: list[str]) -> dict[str, pa.Chun
     return columns
 
 
-def read_json_lines(file: File, notes: list[str]) -> TextTable:
-    with utf8_copy(file) as path:
+def _read_json_lines(file: File, content: bytes, notes: list[str]) -> TextTable:
+    with utf8_copy(file, content) as path:
         try:
             return _table(file, _json_columns(file, path, notes), notes)
         except (duckdb.Error, OSError) as error:
@@ -92,57 +97,93 @@ def read_json_lines(file: File, notes: list[str]) -> TextTable:
             raise DataError(f"{place}: is not valid JSON Lines, with one whole object on each line") from None
 
 
-def _read(file: File, ids: Mapping[Role, Sequence[str]], notes: list[str]) -> TextTable:
-    suffix = plain_name(file).suffix
+def _read(file: File, which: Which, reading: Reading) -> TextTable | None:
+    """None for a file without content, as an export leaves for a task that had no rows."""
+    config, schema, notes = reading.config, reading.schema, reading.notes
+    suffix, content = file.name.suffix, file.content()
     if suffix in SPREADSHEET_SUFFIXES:
         raise DataError(f"{file}: is a spreadsheet; save it as CSV")
-    if suffix in (".parquet", ".pq"):
-        return read_parquet(file, notes)
+    if not content or content.isspace():
+        return None
+    # Athena and Redshift give their parts no suffix.
+    if suffix in (".parquet", ".pq") or content.startswith(b"PAR1\x15"):
+        return _read_parquet(file, content, notes)
     if suffix in (".jsonl", ".ndjson", ".json"):
-        return read_json_lines(file, notes)
-    return read_native(file, notes) or read_delimited(
-        file, lambda row: sum(bool(find_name(names, row)) for names in ids.values()), notes
+        return _read_json_lines(file, content, notes)
+    if config.headers and which in config.headers:
+        return read_delimited(file, content, config.headers[which], notes)
+    found = {**(schema.columns if schema else {}), **config.columns}
+    roles = ID_ROLES if which == "log" else ID_ROLES[:1] if which == "users" else ID_ROLES[1:]
+    ids = [[found.get(role, ""), *USUAL_NAMES[role], "" if which == "log" else "id"] for role in roles]
+    trusted = bool(schema and schema.on("user" if which == "users" else "item")) and which != "log"
+    return read_native(file, content, trusted, notes) or read_delimited(
+        file, content, lambda row: sum(bool(find_name(names, row)) for names in ids), notes
     )
 
 
-def required_name(table: TextTable, role: Role, names: Sequence[str], reason: str = "") -> str:
-    if name := find_name(names, table.names):
-        return name
-    found = ", ".join(repr(name[:40]) for name in table.names[:LISTED_COLUMNS])
-    raise DataError(
-        f"{table.file}: the header row has no column {names[0] or role!r}{reason}; it has {found}. "
-        f'Rename a column, or set {role} = "its name" under [data.columns]'
-    )
-
-
-def _whole_ids(table: TextTable, name: str, notes: list[str]) -> TextTable:
-    """pandas writes 7 as `7.0` once a column has an empty cell, and no request would name that id."""
-    cells = table.cells[name]
-    if cells.type != pa.string():
-        return table.with_column(name, table.column(name).cells)
-    if not pc.all(pc.match_substring_regex(cells, r"^-?\d+\.0$")).as_py():
-        return table
-    notes.append(f"{table.column(name)}: every id ends in .0, which was removed")
-    return table.with_column(name, pc.utf8_slice_codeunits(cells, 0, -2))
-
-
-def read_table(
-    file: File, ids: Mapping[Role, Sequence[str]], config: DataConfig, notes: list[str]
-) -> TextTable:
-    """`ids` holds the names that each of the table's id columns may go by."""
-    table = _read(file, ids, notes)
-    id_names = [required_name(table, role, names) for role, names in ids.items()]
-    name, count = Counter(table.names).most_common(1)[0]
-    if count > 1:
+def _named(file: File, table: TextTable) -> TextTable:
+    """Take types out of the names, and add the columns that folders such as `day=2026-01-31` stand for."""
+    names = [TYPE_SUFFIX.sub("", name) or name for name in table.names]
+    name, count = Counter(names).most_common(1)[0]
+    if count > 1 and not name[:1].isdecimal():
         raise DataError(f"{file}: the header row has {count} columns named {name!r}; rename or remove one")
-    if not len(table.cells):
-        raise DataError(f"{file}: is empty, with no rows of data")
-    for name in id_names:
-        table = _whole_ids(table, name, notes)
-    return replace(table, decimal=config.decimal or table.decimal, date_format=config.date_format)
+    # RecBole puts spaces between a list's values.
+    spaced = [name for name, typed in zip(names, table.names, strict=True) if typed.endswith(":token_seq")]
+    table = replace(table, cells=table.cells.rename_columns(names))
+    table = replace(
+        table, spaced_lists=[name for name in spaced if name_words(name)[-1] not in ("title", "name")]
+    )
+    for key, _, value in (folder.partition("=") for folder in file.relative.parent.parts if "=" in folder):
+        if key not in names:
+            cell = pa.scalar(
+                None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value) or None, pa.string()
+            )
+            table = table.with_column(key, pa.chunked_array([pa.repeat(cell, len(table.cells))]))
+    return table
 
 
-def check_ids(column: Column) -> None:
-    too_long = pc.greater(pc.utf8_length(column.cells), LONGEST_ID)
-    column.refuse(too_long, f"is longer than the {LONGEST_ID} characters that an id may have")
-    column.refuse(pc.starts_with(column.cells, ELEMENT_MARK), "is a list, not one id")
+def _joined(location: str, files: Sequence[File], tables: Sequence[TextTable]) -> TextTable:
+    """Columns are matched by name. One that a part lacks is missing in that part's rows."""
+    spellings: dict[str, str] = {}
+    for name in (name for table in tables for name in table.names):
+        spellings.setdefault(squashed(name) or name, name)
+    columns = {}
+    for name in spellings.values():
+        found = [table.cells[own] if (own := find_name([name], table.names)) else None for table in tables]
+        if len({part.type for part in found if part is not None}) > 1:
+            found = [None if part is None else as_text(part) for part in found]
+        kind = next(part.type for part in found if part is not None)
+        chunks = [
+            [pa.nulls(len(table.cells), kind)] if part is None else part.chunks
+            for table, part in zip(tables, found, strict=True)
+        ]
+        columns[name] = pa.chunked_array([chunk for part in chunks for chunk in part], kind)
+    decimals = {table.decimal for table in tables} - {None}
+    return replace(
+        tables[0],
+        file=location,
+        cells=pa.table(columns),
+        row_numbers=np.concatenate([table.row_numbers for table in tables]),
+        decimal=decimals.pop() if len(decimals) == 1 else None,
+        parts=[f"{file.relative} {table.row_word}" for file, table in zip(files, tables, strict=True)],
+        part_numbers=numbered(len(tables), 0).repeat([len(table.cells) for table in tables]),
+        part_names={str(file): table.names for file, table in zip(files, tables, strict=True)},
+        lost=sum(table.lost for table in tables),
+    )
+
+
+def read_table(location: str, files: Sequence[File], which: Which, reading: Reading) -> TextTable:
+    read = ((file, _read(file, which, reading)) for file in files)
+    parts = {file: _named(file, table) for file, table in read if table and len(table.cells)}
+    if not parts:
+        raise DataError(f"{files[0] if len(files) == 1 else location}: is empty, with no rows of data")
+    table = next(iter(parts.values()))
+    if len(parts) > 1:
+        table = _joined(location, list(parts), list(parts.values()))
+        listed = ", ".join(str(file.relative) for file in list(parts)[:3]) + ", ..." * (len(parts) > 3)
+        reading.notes.append(f"{location}: read {len(parts):,} files as one table ({listed})")
+    elif files[0].name.name == "movies.csv" and which == "items":
+        table = as_movies(table)
+    return replace(
+        table, decimal=reading.config.decimal or table.decimal, date_format=reading.config.date_format
+    )

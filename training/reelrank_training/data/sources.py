@@ -1,18 +1,28 @@
 """Which files to read, what the user says about them, and the roles that columns can have."""
 
+import json
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 from typing import Literal, get_args
 
-from msgspec import Struct, field
+from msgspec import UNSET, Struct, UnsetType, field
 
 from reelrank.features.kinds import KINDS
 from reelrank.features.schema import Side
 
-Role = Literal["user_id", "item_id", "timestamp", "rating", "clicked", "title"]
+Role = Literal[
+    "user_id", "item_id", "timestamp", "rating", "clicked", "title", "type", "value", "order_id", "position"
+]
+ID_ROLES: tuple[Role, ...] = ("user_id", "item_id")
 
-IGNORE = "ignore"
+IGNORE, ATTRIBUTE = "ignore", "attribute"
+# As in `user_id:token` or `price (float)`.
+TYPE_SUFFIX = re.compile(
+    r"\s*[:(]\s*((token|float)_seq|token|str(ing)?|text|varchar|(big|u)?int(eger)?|long|float|double"
+    r"|bool(ean)?)\d*\)?$",
+    re.IGNORECASE,
+)
 TIMESTAMP_UNITS = ("s", "ms", "us", "ns", "spreadsheet")
 
 
@@ -22,8 +32,24 @@ def _ids(nouns: str) -> list[str]:
 
 # Where a file has several of a role's names, the earliest here wins.
 USUAL_NAMES: dict[Role, list[str]] = {
-    "user_id": [*_ids("user customer member visitor"), "uid", "username"],
-    "item_id": [*_ids("item movie film product article book track song video ad"), "iid", "sku"],
+    "user_id": [
+        *_ids("user customer member visitor"),
+        "uid",
+        "username",
+        *_ids("reviewer shopper buyer listener reader"),
+        "client_id",
+        "account_id",
+    ],
+    "item_id": [
+        *_ids("item movie film product article book track song video ad"),
+        "iid",
+        "sku",
+        "isbn",
+        "asin",
+        "stock_code",
+        "product_code",
+        "item_code",
+    ],
     "timestamp": [
         *("timestamp", "timestamp_ms", "ts", "datetime", "event_time", "event_timestamp", "unix_time"),
         *("created_at", "rated_at", "clicked_at", "date", "event_date", "time"),
@@ -31,13 +57,37 @@ USUAL_NAMES: dict[Role, list[str]] = {
     "rating": ["rating", "ratings", "stars"],
     "clicked": ["clicked", "click", "is_click", "is_clicked", "label", "liked"],
     "title": ["title", "movie_title", "item_title", "item_name", "product_name"],
+    "type": [
+        "event_type",
+        "behavior_type",
+        "behaviour_type",
+        "action_type",
+        "interaction_type",
+        "activity_type",
+        "feedback_type",
+        "event_name",
+    ],
+    "value": ["value", "event_value", "amount", "revenue", "line_total", "watch_time", "play_time"],
+    "order_id": [
+        "order_id",
+        "order_no",
+        "order_number",
+        "invoice_no",
+        "invoice_id",
+        "invoice_number",
+        "invoice",
+        "transaction_id",
+        "basket_id",
+        "receipt_id",
+    ],
+    "position": ["position", "display_position", "list_position", "slot"],
 }
 
 
 @lru_cache(4096)
 def squashed(name: str) -> str:
     """`User ID`, `userId` and `user_id` are one name."""
-    return re.sub(r"[\W_]+", "", name).casefold()
+    return re.sub(r"[\W_]+", "", TYPE_SUFFIX.sub("", name)).casefold()
 
 
 def find_name(wanted: Iterable[str], names: Sequence[str]) -> str | None:
@@ -51,8 +101,18 @@ def find_name(wanted: Iterable[str], names: Sequence[str]) -> str | None:
     return None
 
 
-def role_names(role: Role, configured: Mapping[str, str]) -> list[str]:
-    return [configured[role]] if role in configured else USUAL_NAMES[role]
+def name_words(name: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)] or [""]
+
+
+def setting(table: str, key: str, value: object) -> str:
+    """Lines for the config, to end a message with."""
+    return f"\n\n[{table}]\n{toml_line(key, value)}"
+
+
+def toml_line(key: str, value: object) -> str:
+    spelt = key if re.fullmatch(r"[A-Za-z0-9_-]+", key) else json.dumps(key, ensure_ascii=False)
+    return f"{spelt} = {json.dumps(value, ensure_ascii=False)}"
 
 
 def _choose(what: str, given: Iterable[str | None], valid: Collection[str]) -> None:
@@ -66,6 +126,10 @@ class DataConfig(Struct, frozen=True, forbid_unknown_fields=True):
 
     columns: role -> column name, or "" to say that no column has the role.
     user, item, context: column name -> kind, or "ignore".
+    headers: "log", "items" or "users" -> the names of the columns of a file that has no header row.
+    skip_incomplete: fit even if many rows lack an id, a label or a time.
+
+    Keys added since the first release are UNSET by default, which keeps them out of a recipe's fingerprint.
     """
 
     columns: dict[str, str] = field(default_factory=dict)
@@ -75,12 +139,15 @@ class DataConfig(Struct, frozen=True, forbid_unknown_fields=True):
     date_format: str | None = None
     timestamp_unit: str | None = None
     decimal: str | None = None
+    headers: dict[str, list[str]] | UnsetType = UNSET
+    skip_incomplete: bool | UnsetType = UNSET
 
     def __post_init__(self) -> None:
         # Literal types would refuse the same values, but without listing the valid ones.
         _choose("column role", self.columns, get_args(Role))
-        for kinds in (self.user, self.item, self.context):
-            _choose("feature kind", kinds.values(), (*sorted(KINDS), IGNORE))
+        _choose("table", self.headers or (), ("log", "items", "users"))
+        _choose("feature kind", [*self.user.values(), *self.context.values()], (*sorted(KINDS), IGNORE))
+        _choose("feature kind", self.item.values(), (*sorted(KINDS), IGNORE, ATTRIBUTE))
         _choose("timestamp_unit", [self.timestamp_unit], TIMESTAMP_UNITS)
         _choose("decimal", [self.decimal], (".", ","))
         if self.date_format and self.timestamp_unit:
@@ -91,10 +158,17 @@ class DataConfig(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Sources(Struct, frozen=True):
-    """Stored in the bundle, so that retraining reads the same files in the same way."""
+    """Stored in the bundle, so that retraining reads the same files in the same way.
 
-    data: str
+    A location is a file, a folder, a zip or a glob, as a path or a URL.
+    """
+
+    data: str | tuple[str, ...]
     items: str | None = None
     users: str | None = None
     click_threshold: float | None = None
     overrides: DataConfig = field(default_factory=DataConfig)
+
+    @property
+    def logs(self) -> tuple[str, ...]:
+        return (self.data,) if isinstance(self.data, str) else self.data

@@ -2,17 +2,22 @@
 
 from datetime import UTC, datetime, timedelta
 
+import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
+from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
 from reelrank.features.kinds import KINDS
+from reelrank.features.kinds.list import ELEMENT_MARK
 from reelrank.features.schema import Feature
 from reelrank_training.data.dataset import Dataset
+from reelrank_training.data.sources import IGNORE, USUAL_NAMES, DataConfig, toml_line
 from reelrank_training.data.table import counted
 
 EXAMPLES = 3
+FILES = {"context": "log", "item": "items", "user": "users"}
 EPOCH = datetime.fromtimestamp(0, UTC)
 
 
@@ -55,9 +60,50 @@ def schema_table(dataset: Dataset) -> Table:
     table.add_row("user_id", "id", f"{len(dataset.users):,}")
     table.add_row("item_id", "id", f"{len(dataset.items):,}")
     sides = {"user": dataset.users, "item": dataset.items, "context": dataset.interactions}
-    for feature in dataset.schema.features:
+    for feature in (*dataset.schema.features, *dataset.schema.attributes):
         values = sides[feature.side][feature.key]
         missing = f"{values.null_count:,}" if values.null_count else ""
         # Text, so that brackets in the user's data are not taken for markup.
-        table.add_row(Text(feature.key), feature.kind, Text(_values(feature, values)), missing)
+        kind = feature.kind + " attribute" * (feature in dataset.schema.attributes)
+        table.add_row(Text(feature.key), kind, Text(_values(feature, values)), missing)
     return table
+
+
+def _columns_table(dataset: Dataset) -> Table:
+    table = Table("File", Column("Column", overflow="fold"), "Read as", "Why", "Such as")
+    for side, name, use, reason, examples in dataset.uses:
+        shown = ", ".join(example.replace(ELEMENT_MARK, " ").strip()[:24] for example in examples)
+        table.add_row(FILES[side], Text(name), use, Text(reason), Text(shown))
+    return table
+
+
+def _repeats(rows: pa.Table) -> str:
+    pairs = len(rows.group_by(["user_id", "item_id"]).aggregate([]))
+    return f"{1 - pairs / len(rows):.1%} of the rows repeat a user and an item of an earlier row."
+
+
+def equal_config(dataset: Dataset, given: DataConfig) -> str:
+    """A config that leaves no column's role or kind to inference."""
+    kept = {key: value for key, value in msgspec.to_builtins(given).items() if value}
+    tables = {"data": {key: value for key, value in kept.items() if not isinstance(value, dict)}}
+    tables |= {f"data.{key}": value for key, value in kept.items() if isinstance(value, dict)}
+    for side, name, use, _, _ in dataset.uses:
+        if use == "title" or (use in USUAL_NAMES and side == "context"):
+            tables.setdefault("data.columns", {})[use] = name
+        elif use not in USUAL_NAMES:
+            tables.setdefault(f"data.{side}", {})[name] = use
+    # A role's column cannot also be named as a feature.
+    for name in tables["data.columns"].values():
+        if tables.get("data.context", {}).get(name) == IGNORE:
+            del tables["data.context"][name]
+    return "\n\n".join(
+        "\n".join([f"[{name}]", *(toml_line(*entry) for entry in table.items())])
+        for name, table in tables.items()
+        if table
+    )
+
+
+def show_dry_run(console: Console, dataset: Dataset, config: DataConfig) -> None:
+    console.print(_columns_table(dataset), schema_table(dataset))
+    lines = [*dataset.notes, _repeats(dataset.interactions), "", "This config gives the same:", ""]
+    console.print(*lines, equal_config(dataset, config), sep="\n", soft_wrap=True)

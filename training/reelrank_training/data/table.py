@@ -13,6 +13,7 @@ from reelrank.errors import DataError
 from reelrank.features.kinds.list import ELEMENT_MARK
 
 SHOWN_LENGTH = 40
+WARNED_SHARE = 0.01
 SAMPLE_ROWS = 200_000
 LIST_TYPES = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 
@@ -114,6 +115,10 @@ class TextTable:
     decimal: the decimal mark, where the file or the config shows which it is.
     date_format: the config's.
     kinds: the kinds of features that the file's format fixes.
+    parts: for a table of several files, what to call each one's rows, and `part_numbers` each row's file.
+    part_names: each of those files' own columns.
+    spaced_lists: columns that the header types as lists with spaces between the values.
+    lost: how many rows of data were skipped.
     """
 
     file: str
@@ -123,6 +128,11 @@ class TextTable:
     decimal: str | None = None
     date_format: str | None = None
     kinds: Mapping[str, str] = field(default_factory=dict)
+    parts: Sequence[str] = ()
+    part_numbers: NDArray[np.int32] | None = None
+    part_names: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    spaced_lists: Sequence[str] = ()
+    lost: int = 0
 
     @property
     def names(self) -> list[str]:
@@ -132,26 +142,37 @@ class TextTable:
         return Column(self, name, self.cells[name])
 
     def row(self, index: int) -> str:
-        return f"{self.row_word} {self.row_numbers[index]}"
+        word = self.row_word if self.part_numbers is None else self.parts[self.part_numbers[index]]
+        return f"{word} {self.row_numbers[index]}"
 
     def with_column(self, name: str, cells: pa.ChunkedArray) -> "TextTable":
         if name in self.names:
             return replace(self, cells=self.cells.set_column(self.names.index(name), name, cells))
         return replace(self, cells=self.cells.append_column(name, cells))
 
-    def skip(self, where: pa.ChunkedArray, reason: str, notes: list[str]) -> "TextTable":
+    def skip(
+        self, where: pa.ChunkedArray, reason: str, notes: list[str], is_data: bool = True
+    ) -> "TextTable":
         """The only way to drop rows, so that none goes without a count."""
         where = pc.fill_null(where, False)
         count = pc.sum(where).as_py()
         if not count:
             return self
         first = self.row(pc.index(where, True).as_py())
-        notes.append(f"{self.file}: skipped {counted(count, 'row')} {reason} (first: {first})")
-        kept = pc.invert(where)
-        return replace(self, cells=self.cells.filter(kept), row_numbers=self.row_numbers[kept.to_numpy()])
+        warning = "warning: " if is_data and count >= max(2, WARNED_SHARE * len(where)) else ""
+        notes.append(f"{warning}{self.file}: skipped {counted(count, 'row')} {reason} (first: {first})")
+        kept = pc.invert(where).to_numpy()
+        return replace(
+            self,
+            cells=self.cells.filter(kept),
+            row_numbers=self.row_numbers[kept],
+            part_numbers=None if self.part_numbers is None else self.part_numbers[kept],
+            lost=self.lost + count * is_data,
+        )
 
-    def skip_blank(self, notes: list[str]) -> "TextTable":
-        return self.skip(reduce(pc.and_, map(pc.is_null, self.cells.columns)), "with no values", notes)
+    def skip_blank(self, names: Sequence[str], notes: list[str]) -> "TextTable":
+        blank = reduce(pc.and_, (pc.is_null(self.cells[name]) for name in names))
+        return self.skip(blank, "with no values", notes, is_data=False)
 
     def skip_without(self, names: Sequence[str], notes: list[str]) -> "TextTable":
         table = self

@@ -10,9 +10,10 @@ import pyarrow.compute as pc
 from reelrank.errors import DataError
 from reelrank.features.kinds import KINDS
 from reelrank.features.times import LARGEST_SECONDS, SECONDS_AT_1900
-from reelrank_training.data.sources import DataConfig
+from reelrank_training.data.dataset import Reading
+from reelrank_training.data.sources import setting
 from reelrank_training.data.sql import computed
-from reelrank_training.data.table import Column, TextTable
+from reelrank_training.data.table import Column, TextTable, as_text, sample
 
 _TYPES: dict[object, pa.DataType] = {
     str: pa.string(),
@@ -25,6 +26,10 @@ MISSING_NUMBERS = pa.array(["na", "n/a", "#n/a", "nan", "null", "none", "unknown
 
 GROUP_MARKS = {".": "[, '\u00a0\u202f]", ",": "[. '\u00a0\u202f]"}
 EVIDENCE_ROWS = 1000
+WITH_UNIT = (
+    r"^(?P<before>[$€£¥₹]?) ?(?P<number>[-+]?[\d.,' \x{a0}\x{202f}]*\d)[ \x{a0}]?"
+    r"(?P<after>[$€£¥₹%]|USD|EUR|GBP|kr|k?g|lbs?|oz|[ckm]?m|m?l|[KMGT]B|mins?|minutes|h|pages|)$"
+)
 
 PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
 SPREADSHEET_DAY_OF_1970 = 25569
@@ -37,9 +42,22 @@ ISO_8601 = r"""CASE WHEN regexp_matches(cell, '^\d{4}[-/]\d') THEN epoch(coalesc
     TRY_CAST(cell AS TIMESTAMPTZ),
     TRY_CAST(regexp_replace(replace(cell, ',', '.'), ' ([+-][\d:]+)$', '\1') AS TIMESTAMPTZ))) END"""
 CLOCKS = (" %H:%M:%S", " %H:%M", "", "T%H:%M:%S", " %H:%M:%S.%f", " %H:%M:%S%z", " %I:%M:%S %p", " %I:%M %p")
-COMPACT_FORMATS = ["%Y%m%d", "%Y%m%d%H%M%S", "%Y%m%dT%H%M%S", "%Y%m%dT%H%M%SZ", "%Y%m%dT%H%M%S%z"]
 PARTIAL_FORMATS = ["%Y", "%Y-%m", "%b %Y", "%B %Y"]
-COMPACT_DATE = r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d(T?\d{6}(Z|[+-]\d{4})?)?$"
+COMPACT_DATE = r"^((?:18|19|20)\d\d[01]\d[0-3]\d)[T_ -]?(\d\d)?(\d\d)?(\d\d)?\.?(\d{3}|\d{6})?(Z|[+-]\d{4})?$"
+COMPACT_FORMATS = [
+    f"%Y%m%d{clock}{zone}"
+    for clock in ("", " %H", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f")
+    for zone in ("", "Z", "%z")
+]
+# Other dates that runs of digits may spell, by their length. Unix time is as likely, so the fit asks.
+DIGIT_FORMATS = {
+    6: ["%y%m%d"],
+    8: ["%y%m%d%H", "%d%m%Y", "%m%d%Y"],
+    10: ["%y%m%d%H%M"],
+    12: ["%y%m%d%H%M%S", "%d%m%Y%H%M", "%m%d%Y%H%M"],
+    14: ["%d%m%Y%H%M%S", "%m%d%Y%H%M%S"],
+}
+LEAST_TIMES_TO_DOUBT = 20
 # Two-digit years come first, because %Y would take "24" for the year 24.
 DAY_FIRST = ("%d/%m/%y", "%d/%m/%Y", "%d-%m-%Y")
 MONTH_FIRST = ("%m/%d/%y", "%m/%d/%Y", "%m-%d-%Y")
@@ -77,6 +95,15 @@ def read_numbers(cells: pa.ChunkedArray, decimal: str) -> pa.ChunkedArray:
     cells = pc.if_else(pc.match_substring_regex(cells, _pattern(decimal)), cells, None)
     cells = pc.replace_substring_regex(cells, GROUP_MARKS[decimal], "")
     return _finite(pc.replace_substring(cells, decimal, ".").cast(pa.float64()))
+
+
+def without_unit(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """`$5` and `90 min` are numbers where the column has no other unit."""
+    parts = pc.extract_regex(cells, WITH_UNIT)
+    units = pc.binary_join_element_wise(pc.struct_field(parts, "before"), pc.struct_field(parts, "after"), "")
+    if len(set(pc.unique(units).to_pylist()) - {"", None}) != 1:
+        return cells
+    return pc.coalesce(pc.struct_field(parts, "number"), cells)
 
 
 def evident_decimal(table: TextTable) -> str | None:
@@ -170,11 +197,37 @@ def _typed_seconds(column: Column) -> pa.ChunkedArray | None:
     return pc.divide(ticks, PER_SECOND[column.values.type.unit])
 
 
-def _inferred(column: Column) -> pa.ChunkedArray:
-    cells = column.cells
-    if pc.all(pc.match_substring_regex(cells, COMPACT_DATE)).as_py():
-        return _by_formats(cells, COMPACT_FORMATS)
-    seconds = computed(ISO_8601, cells)
+def _compact(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    cells = pc.if_else(pc.match_substring_regex(cells, COMPACT_DATE), cells, None)
+    spelt = pc.replace_substring_regex(cells, COMPACT_DATE, r"\1 \2:\3:\4.\5\6")
+    return _by_formats(pc.replace_substring_regex(spelt, r"[ :.]+(Z|[+-]\d{4}|)$", r"\1"), COMPACT_FORMATS)
+
+
+def _doubt_digits(column: Column, texts: pa.ChunkedArray, reading: Reading) -> None:
+    length = pc.max(pc.utf8_length(texts)).as_py()
+    # Ten digits are the usual Unix time, a few of which can spell a date by chance.
+    if length == 10 and len(pc.unique(texts)) < LEAST_TIMES_TO_DOUBT:
+        return
+    for form in DIGIT_FORMATS.get(length, []):
+        if not _by_formats(texts, [form]).null_count:
+            reading.doubt(
+                f"{column}, {column.first(pc.is_valid(column.values))} is "
+                "ambiguous: every value spells a date, "
+                f"and may also be Unix time.\nSay which in the config:{setting('data', 'date_format', form)}"
+                f"\n\nor:{setting('data', 'timestamp_unit', 's' if length < 12 else 'ms')}"
+            )
+            return
+
+
+def _inferred(column: Column, reading: Reading) -> pa.ChunkedArray:
+    texts = as_text(sample(column.values, EVIDENCE_ROWS))
+    if 2 * _compact(texts).null_count < len(texts):
+        return _compact(column.cells)
+    if pc.all(pc.match_substring_regex(texts, r"^\d+(\.\d+)?$")).as_py():
+        _doubt_digits(column, texts, reading)
+        if not (seconds := _from_numbers(column, None)).null_count:
+            return seconds
+    seconds = computed(ISO_8601, column.cells)
     if seconds.null_count:
         seconds = pc.coalesce(seconds, _from_numbers(column, None))
     return pc.coalesce(seconds, _year_last(column)) if seconds.null_count else seconds
@@ -193,7 +246,7 @@ def date_seconds(column: Column) -> pa.ChunkedArray:
     seconds = pc.coalesce(
         *readings,
         _by_formats(matching(r"^\d{4}(-\d\d)?$|^[A-Za-z]+ \d{4}$"), PARTIAL_FORMATS),
-        _by_formats(matching(COMPACT_DATE), COMPACT_FORMATS),
+        _compact(cells),
         computed(ISO_8601, cells),
         _by_size(read_numbers(matching(r"^-?\d{9,}(\.\d+)?$"), ".")),
     )
@@ -205,7 +258,8 @@ def date_seconds(column: Column) -> pa.ChunkedArray:
     return pc.if_else(too_late, pc.subtract(seconds, SECONDS_A_CENTURY), seconds)
 
 
-def unix_seconds(column: Column, config: DataConfig) -> pa.ChunkedArray:
+def unix_seconds(column: Column, reading: Reading) -> pa.ChunkedArray:
+    config = reading.config
     problem = (
         "is not a time like the other rows'; use Unix time or ISO 8601, set date_format under [data], "
         'or set timestamp = "" under [data.columns] if this column is a feature'
@@ -219,7 +273,7 @@ def unix_seconds(column: Column, config: DataConfig) -> pa.ChunkedArray:
         problem = f"does not fit the date_format {config.date_format!r}"
     # A date_format that fits no time of the log is meant for a date feature.
     if seconds is None or (config.date_format and seconds.null_count == len(seconds)):
-        seconds = _inferred(column)
+        seconds = _inferred(column, reading)
     column.refuse(pc.is_null(seconds), problem)
     implausible = pc.or_(pc.less(seconds, SECONDS_AT_1900), pc.greater(seconds, LARGEST_SECONDS))
     column.refuse(implausible, "lies before 1900 or thousands of years from now")

@@ -98,8 +98,9 @@ class Kind(Generic[V]):
     longest_text: int | None = None
     longest_list = 256
 
-    def recognises(self, cells: Cells) -> bool:
-        return False
+    def recognise(self, cells: Cells) -> str | None:
+        """Why a column is of this kind, if it is."""
+        return None
 
     def objection(self, cells: Cells) -> str | None:
         """Why a model could learn nothing from a recognised column."""
@@ -108,6 +109,10 @@ class Kind(Generic[V]):
     def length(self, cells: Cells) -> int:
         """How many elements every value must have, or 0 for any number."""
         return 0
+
+    def separator(self, cells: Cells) -> str:
+        """What separates the values in one text, where that is not a `|`."""
+        return ""
 
     def parse(self, raw: object) -> V | None:
         """Spell a value the same way whether it came from a file or from JSON."""

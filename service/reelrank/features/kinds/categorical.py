@@ -35,8 +35,8 @@ def unlearnable(labels: Sequence[str]) -> str | None:
 
 
 class Categorical(Kind[str]):
-    def recognises(self, cells: Cells) -> bool:
-        return True
+    def recognise(self, cells: Cells) -> str:
+        return "no other kind fits"
 
     def objection(self, cells: Cells) -> str | None:
         reason = None if POSTAL_WORDS.intersection(cells.words) else unlearnable(cells.texts)

@@ -36,7 +36,7 @@ SPELT_OUT = re.compile(
 # These are dates only under a name that says so.
 DIGITS = re.compile(r"(18|19|20)\d\d[01]\d[0-3]\d(\d{4}|\d{6})?|\d{9,10}|\d{12,13}|\d\d?\.\d\d?\.\d\d")
 DATE_WORDS = frozenset(
-    ["date", "at", "timestamp", "ts", "released", "published", "created", "birthday", "dob"]
+    ["date", "time", "at", "timestamp", "ts", "released", "published", "created", "birthday", "dob"]
 )
 # Catalogues give only the year or the month where the day is not known.
 PARTIAL = re.compile(r"\d{4}(-\d\d)?")
@@ -51,12 +51,13 @@ def _amounts(column: Column) -> Column:
 class Date(Kind[str]):
     ranged = True
 
-    def recognises(self, cells: Cells) -> bool:
+    def recognise(self, cells: Cells) -> str | None:
         if cells.words[-1] in CODE_ENDINGS:
-            return False
+            return None
         shapes = [SPELT_OUT, DIGITS] if DATE_WORDS.intersection(cells.words) else [SPELT_OUT]
         texts = [text for text in cells.texts[:: len(cells.texts) // 1000 + 1] if not PARTIAL.fullmatch(text)]
-        return 2 * sum(any(shape.fullmatch(text) for shape in shapes) for text in texts) > len(texts)
+        dates = sum(any(shape.fullmatch(text) for shape in shapes) for text in texts)
+        return "its values are dates" if 2 * dates > len(texts) else None
 
     def objection(self, cells: Cells) -> str | None:
         return "it is a second time of the row, which will not recur" if cells.side == "context" else None

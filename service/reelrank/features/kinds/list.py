@@ -1,7 +1,10 @@
 """Several labels at once, such as genres. The known ones share a weight of 1."""
 
 import re
+from collections import Counter
+from collections.abc import Iterable
 
+import msgspec
 import numpy as np
 from msgspec.structs import replace
 
@@ -11,20 +14,88 @@ from reelrank.features.kinds.categorical import FREE_TEXT, Categorical, category
 LIST_SEPARATOR = "|"
 # In a cell, this precedes each element of a Parquet or JSON list, which may itself hold a "|".
 ELEMENT_MARK = "\x02"
-SEPARATORS = f"[{LIST_SEPARATOR}{ELEMENT_MARK}]"
-LIST_ENDINGS = ("genres", "tags", "categories", "keywords")
+LIST_ENDINGS = ("genres", "tags", "categories", "keywords", "actors", "cast", "topics", "ingredients")
+# A comma is part of these.
+NAME_ENDINGS = ("name", "title", "address", "location", "city", "place", "author", "company", "publisher")
 MAX_LIST_WIDTH = 16
+# As Python, NumPy, JSON, PostgreSQL and R print a list.
+BRACKETED = re.compile(r"\[(.*)\]|\{(.*)\}|c?\((['\"].*)\)", re.DOTALL)
+QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+ELEMENT = re.compile(rf"{QUOTED}|[^,\s][^,]*")
+NAME_OF_AN_OBJECT = re.compile(rf"""['"]name['"]:\s*({QUOTED})""")
+
+
+def _unquoted(element: str) -> str:
+    if len(element) < 2 or not element[0] == element[-1] in "'\"":
+        return element
+    try:
+        return msgspec.json.decode(element, type=str)
+    except msgspec.DecodeError:
+        return re.sub(r"\\(.)", r"\1", element[1:-1])
+
+
+def split(text: str, separator: str) -> list[str]:
+    """The values that a text holds."""
+    if text[0] == ELEMENT_MARK:
+        return text[1:].split(ELEMENT_MARK)
+    if separator and (printed := BRACKETED.fullmatch(text.strip())):
+        inner = printed[printed.lastindex or 0]
+        return list(map(_unquoted, NAME_OF_AN_OBJECT.findall(inner) or ELEMENT.findall(inner)))
+    return text.split(separator if separator and LIST_SEPARATOR not in text else LIST_SEPARATOR)
+
+
+def _mostly_bracketed(cells: Cells) -> bool:
+    texts = cells.texts[:1000]
+    # A JSON object is no list.
+    return 2 * sum(
+        bool(BRACKETED.fullmatch(text)) and not re.match(r"\{\s*\S+:", text) for text in texts
+    ) > len(texts)
+
+
+def _change_places(texts: Iterable[str], separator: str) -> bool:
+    """A list's labels come first in some cells and later in others. A surname or a country stays put."""
+    rows = [[part.strip() for part in text.split(separator)] for text in set(texts)]
+    first = {parts[0] for parts in rows}
+    later = {part for parts in rows for part in parts[1:]}
+    counts = Counter(part for parts in rows for part in parts)
+    recurring = {part for part, count in counts.items() if count > 1 and not part.lstrip("-").isdecimal()}
+    return len(recurring & first & later) >= max(1, 0.4 * len(recurring))
 
 
 class List(Kind[list[str]]):
     value_type = list[str]
 
-    def recognises(self, cells: Cells) -> bool:
-        is_list = cells.words[-1] in LIST_ENDINGS or cells.holds(SEPARATORS)
-        return is_list and (cells.holds(ELEMENT_MARK) or self.objection(cells) != FREE_TEXT)
+    def recognise(self, cells: Cells) -> str | None:
+        if cells.holds(ELEMENT_MARK) or _mostly_bracketed(cells):
+            return "its values are lists"
+        separator = self.separator(cells)
+        if cells.words[-1] in LIST_ENDINGS:
+            reason = "its name"
+        elif cells.holds(r"\|"):
+            reason = "its values hold a |"
+        elif separator and cells.words[-1] not in NAME_ENDINGS and _change_places(cells.texts, separator):
+            reason = f"the same labels recur on either side of a {separator!r}"
+        else:
+            return None
+        parts = self._parts(cells)
+        is_prose = sum(part.strip().count(" ") for part in parts) >= 3 * len(parts)
+        return None if is_prose and unlearnable(cells.texts) == FREE_TEXT else reason
+
+    def _parts(self, cells: Cells) -> list[str]:
+        separator = self.separator(cells)
+        return [part.strip() for text in cells.texts for part in split(text, separator) if part]
 
     def objection(self, cells: Cells) -> str | None:
-        return unlearnable([part for text in cells.texts for part in re.split(SEPARATORS, text) if part])
+        return unlearnable(self._parts(cells))
+
+    def separator(self, cells: Cells) -> str:
+        if _mostly_bracketed(cells):
+            return ","
+        if cells.holds(f"[|{ELEMENT_MARK}]"):
+            return ""
+        shown = {mark: sum(mark in text for text in cells.texts) for mark in ";,"}
+        # Where both are usual, the comma is inside a name: `Hanks, Tom; Allen, Tim`.
+        return ";" if 4 * shown[";"] > shown[","] else "," if shown[","] else ""
 
     def parse(self, raw: object) -> list[str] | None:
         parts = raw if isinstance(raw, list) else category(raw).split(LIST_SEPARATOR)

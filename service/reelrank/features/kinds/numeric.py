@@ -1,9 +1,11 @@
 """An amount, such as a price. Each quantile is a knot with a row, and a value lies between two.
 
 When in doubt whole numbers are not amounts: a category costs little accuracy and refuses no request.
+An item's get more benefit of the doubt, since a filter may need their range.
 """
 
 import math
+import re
 from bisect import bisect_right
 from collections.abc import Sequence
 
@@ -35,10 +37,17 @@ CODE_ENDINGS = _words("id code hash type category class group bucket band segmen
 QUANTITY_WORDS = _words(
     "year years age price count counts cnt num n total amount quantity qty duration runtime length height "
     "width distance income salary budget revenue temperature temp seconds minutes hours days months views "
-    "visits votes plays likes clicks impressions purchases orders reviews followers pages popularity percent"
+    "visits votes plays likes clicks impressions purchases orders reviews followers pages popularity percent "
+    "episodes seasons chapters volumes members mileage capacity area min mins sec ms kg g cm mm km ml mb gb "
+    "usd eur cents sqft kcal bpm"
 )
 # These name a quantity as often as a handful of bands.
 QUANTITY_OR_BAND_WORDS = _words("cost size score weight rank rating value rate time number stock discount")
+# Numbers under these names stand for labels.
+LABEL_ENDINGS = _words(
+    "brand vendor seller shop store supplier maker manufacturer publisher author artist album genre color "
+    "colour city country region state language department aisle status model sku ean upc gtin isbn number"
+)
 LEAST_NUMBER_SHARE = 0.8
 MOST_BANDS = 12
 LEAST_VALUES_FOR_SHAPE = 30
@@ -58,27 +67,42 @@ def _shaped_like_counts(values: Numbers) -> bool:
     return bool(np.ptp(frequencies) and deviations[1:] @ deviations[:-1] > 0.5 * (deviations @ deviations))
 
 
+def _item_amounts(words: list[str], distinct: Numbers) -> str | None:
+    if words[-1] in LABEL_ENDINGS or words[-1] == "ids" or set(distinct) <= {0, 1}:
+        return None
+    if QUANTITY_OR_BAND_WORDS.intersection(words) or re.search(r"\w\w[^isu]s$", words[-1]):
+        return "its name"
+    if distinct[0] >= 1800 and distinct[-1] <= 2100:
+        return "its values are years"
+    # Labels are numbered in a row, or are codes of many digits.
+    span = distinct[-1] - distinct[0] + 1
+    is_uneven = len(distinct) < 0.75 * span and distinct[0] < 4 * span and np.median(distinct) < 1e6
+    return "its whole numbers leave gaps, unlike numbered labels" if is_uneven else None
+
+
 class Numeric(Kind[float]):
     value_type = float
     ranged = True
 
-    def recognises(self, cells: Cells) -> bool:
+    def recognise(self, cells: Cells) -> str | None:
         words = cells.words
         if words[-1] in CODE_ENDINGS or POSTAL_WORDS.intersection(words):
-            return False
+            return None
         sampled = cells.sampled_numbers()
         values = sampled[~np.isnan(sampled)]
         if QUANTITY_WORDS.intersection(words):
-            return 2 * len(values) > len(sampled)
+            return "its name" if 2 * len(values) > len(sampled) else None
         if not len(values) or len(values) < LEAST_NUMBER_SHARE * len(sampled):
-            return False
+            return None
         if (values % 1).any():
-            return True
+            return "its values have fractions"
         if cells.holds(r"^0\d"):
-            return False
+            return None
+        if cells.side == "item" and (reason := _item_amounts(words, np.unique(values))):
+            return reason
         if QUANTITY_OR_BAND_WORDS.intersection(words) and words[-1] != "number":
-            return len(np.unique(values)) > MOST_BANDS
-        return _shaped_like_counts(values)
+            return "its name" if len(np.unique(values)) > MOST_BANDS else None
+        return "its values are spread like counts" if _shaped_like_counts(values) else None
 
     def parse(self, raw: object) -> float:
         text = str(single(raw))

@@ -45,12 +45,12 @@ def words(text: str) -> list[str]:
 class Text(Kind[str]):
     longest_text = LONGEST_TEXT
 
-    def recognises(self, cells: Cells) -> bool:
+    def recognise(self, cells: Cells) -> str | None:
         if cells.words[-1] in TEXT_ENDINGS and 2 * sum(" " in text for text in cells.texts) > len(
             cells.texts
         ):
-            return True
-        return unlearnable(cells.texts) == FREE_TEXT
+            return "its name"
+        return "its values are sentences" if unlearnable(cells.texts) == FREE_TEXT else None
 
     def objection(self, cells: Cells) -> str | None:
         # In a log it is mostly a review, which is written after the click.

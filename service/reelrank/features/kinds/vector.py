@@ -51,22 +51,23 @@ class Vector(Kind[list[float]]):
     value_type = list[float]
     longest_list = LONGEST_VECTOR
 
-    def recognises(self, cells: Cells) -> bool:
+    def recognise(self, cells: Cells) -> str | None:
         texts = cells.texts[:200]
         vectors = list(map(_parts, texts))
         try:
             numbers = np.array([float(part or "nan") for vector in vectors for part in vector])
         except ValueError:
-            return False
+            return None
         length = self.length(cells)
         if VECTOR_WORDS.intersection(cells.words):
-            return length > 1
+            return "its name" if length > 1 else None
         # `1,250.5` is one number, and lists of ids or of sizes are whole or have few values.
-        return (
+        fits = (
             length >= (2 if all(text[0] in f"[({{{ELEMENT_MARK}" for text in texts) else 4)
             and sum(len(vector) == length for vector in vectors) >= 0.9 * len(vectors)
             and len(np.unique(numbers[np.modf(numbers)[0] != 0])) > 3 * length
         )
+        return "its values are lists of fractions, of one length" if fits else None
 
     def length(self, cells: Cells) -> int:
         lengths = Counter(len(_parts(text)) for text in cells.texts[:200])

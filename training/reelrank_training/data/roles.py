@@ -1,0 +1,357 @@
+"""Find the columns that are not features: by the config, by name, then by values and the other files."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple, get_args
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from reelrank.errors import DataError
+from reelrank.features.kinds import KINDS
+from reelrank.features.kinds.list import ELEMENT_MARK
+from reelrank.features.kinds.numeric import CODE_ENDINGS
+from reelrank_training.data.dataset import Reading
+from reelrank_training.data.features import OCCASION_ID, FileCells
+from reelrank_training.data.reader import Which
+from reelrank_training.data.sources import (
+    ID_ROLES,
+    IGNORE,
+    USUAL_NAMES,
+    Role,
+    find_name,
+    name_words,
+    setting,
+    squashed,
+)
+from reelrank_training.data.table import SAMPLE_ROWS, TextTable, counted
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+EVENT_ROLES: tuple[Role, ...] = ("type", "value", "order_id", "position")
+OUTCOME_ROLES = frozenset(["rating", "clicked", "type"])
+LONGEST_ID = 256
+LISTED_COLUMNS = 30
+MOST_TYPES = 50
+EVENT_NAMES = _words("event action behavior behaviour interaction activity type")
+LOOKS = _words("view viewed pageview pv click clicked impression play watch")
+EVENTS = LOOKS | _words(
+    "purchase purchased buy transaction order cart addtocart removefromcart checkout fav favorite favourite "
+    "wishlist like dislike share save skip bookmark follow comment"
+)
+RATING_WORDS = _words("rating ratings stars star")
+# These may be the outcome, or may describe the occasion.
+GRADE_WORDS = _words("score overall grade rate rated vote preference relevance satisfaction")
+VERDICT_WORDS = _words(
+    "bought buy purchase purchased ordered converted conversion booked booking watched finished completed "
+    "like liked click clicked recommended voted target y response outcome reward engaged"
+)
+AMOUNT_NAMES = _words("quantity qty count plays playcount listens listencount weight")
+AGGREGATE_WORDS = _words("avg average mean count num number total prev previous last past")
+ORDINAL_WORDS = CODE_ENDINGS | _words(
+    "day weekday dow week month hour quarter page rank level size tier step"
+)
+YES_OR_NO = _words("0 1 -1 0.0 1.0 true false yes no t f y n")
+
+
+class Found(NamedTuple):
+    name: str
+    reason: str
+
+
+def missing_column(table: TextTable, role: Role, wanted: str = "", reason: str = "") -> DataError:
+    found = ", ".join(repr(name[:40]) for name in table.names[:LISTED_COLUMNS])
+    return DataError(
+        f"{table.file}: the header row has no column {wanted or role!r}{reason}; it has {found}. "
+        f"Name the column in the config:{setting('data.columns', role, 'its name')}"
+    )
+
+
+def require_header(table: TextTable, role: Role, which: Which) -> None:
+    """Called where no name is known. Names that are numbers or values of their own column are data."""
+    head = replace(table, cells=table.cells[:1000])
+    if table.row_word == "row" and any(
+        re.match(r"[-+]?\d", name) or pc.any(pc.equal(cells, name)).as_py()
+        for name, cells in zip(head.names, head.cells.columns, strict=True)
+        if cells.type == pa.string()
+    ):
+        example = (
+            [*ID_ROLES, "rating", "timestamp"]
+            if which == "log"
+            else [role, "title"][: 1 + (which == "items")]
+        )
+        names = [*example, *(f"column {n + 1}" for n in range(len(example), len(table.names)))]
+        raise DataError(
+            f"{table.file}: has no header, and so no column {role!r}: its first row is data "
+            f"({', '.join(name[:40] for name in table.names[:LISTED_COLUMNS])}). "
+            "Name the columns in the config, "
+            "in the file's order. For "
+            f"example:{setting('data.headers', which, names[: max(2, len(table.names))])}"
+        )
+
+
+def with_text_ids(table: TextTable, name: str, reading: Reading) -> TextTable:
+    """Refuse what no request could name, and ids that were rounded before they reached the file."""
+    for file, names in table.part_names.items():
+        if not find_name([name], names):
+            raise DataError(
+                f"{file}: has no column {name!r}, so it is no part of the same "
+                "table; pass a glob of the parts"
+            )
+    column = table.column(name)
+    cells, kind = column.cells, column.values.type
+    if pa.types.is_integer(kind):
+        return table.with_column(name, cells)
+    if pa.types.is_floating(kind):
+        exact = 2.0 ** (np.finfo(kind.to_pandas_dtype()).nmant + 1)
+        rounded = pc.greater(pc.abs(column.values), exact)
+    else:
+        rounded = pc.match_substring_regex(cells, r"^\d[.,]\d+[eE]\+\d\d$")
+    if count := pc.sum(rounded).as_py():
+        problem = (
+            f"{column}, {column.first(rounded)} was saved as a floating-point "
+            "number, so precision was lost and "
+            f"different ids may have merged ({counted(count, 'such row')}); "
+            "export the ids as text or integers"
+        )
+        if 100 * count > len(cells):
+            reading.doubt(problem)
+        else:
+            reading.notes.append(f"warning: {problem}")
+    # pandas writes 7 as `7.0` once a column has an empty cell.
+    if (
+        pc.all(pc.ends_with(cells, ".0")).as_py()
+        and pc.all(pc.match_substring_regex(cells, r"^-?\d+\.0$")).as_py()
+    ):
+        reading.notes.append(f"{column}: every id ends in .0, which was removed")
+        cells = pc.utf8_slice_codeunits(cells, 0, -2)
+    too_long = pc.greater(pc.utf8_length(cells), LONGEST_ID)
+    column.refuse(too_long, f"is longer than the {LONGEST_ID} characters that an id may have")
+    column.refuse(pc.starts_with(cells, ELEMENT_MARK), "is a list, not one id")
+    return table.with_column(name, cells)
+
+
+def _share_found(ids: pa.ChunkedArray, table: TextTable, name: str) -> float:
+    """Of some of the log's ids, in a side table's column that could be its key."""
+    if pa.types.is_list(table.cells[name].type):
+        return 0
+    keys = table.column(name).cells
+    if 2 * pc.count_distinct(keys).as_py() < len(keys):
+        return 0
+    return pc.mean(pc.is_in(pc.unique(ids[:SAMPLE_ROWS]).drop_null(), keys)).as_py() or 0
+
+
+def find_key(table: TextTable, role: Role, ids: pa.ChunkedArray, reading: Reading, logged_name: str) -> Found:
+    """A side table's id column."""
+    usual = USUAL_NAMES[role]
+    earlier = reading.schema.columns.get(f"{role}.key", "") if reading.schema else ""
+    own = reading.config.columns.get(role) or ("" if find_name([logged_name], usual) else logged_name)
+    # Beside a column `id`, one named `product` or `username` is a name rather than the key.
+    names = [earlier, own, *(name for name in usual if name.endswith("_id")), "id", logged_name, *usual]
+    if name := find_name(names, table.names):
+        return Found(name, "its name")
+    require_header(table, role, "items" if role == "item_id" else "users")
+    matching = [name for name in table.names if _share_found(ids, table, name) > 0.5]
+    if len(matching) != 1:
+        raise missing_column(table, role, own)
+    return Found(matching[0], "it holds the log's ids")
+
+
+class LogRoles:
+    """`sides` holds the table that each id is the key of, where there is one."""
+
+    def __init__(self, table: TextTable, sides: Mapping[Role, TextTable], reading: Reading) -> None:
+        self.table, self.reading = table, reading
+        self.found: dict[Role, Found] = {}
+        # Columns that look like an outcome, and so are no features.
+        self.suspects: dict[str, Role] = {}
+        self._head = replace(table, cells=table.cells[:SAMPLE_ROWS])
+        for role in get_args(Role):
+            self._by_name(role)
+        for role in ID_ROLES:
+            if role not in self.found:
+                self._id_by_evidence(role, sides.get(role))
+        if len({name for name, _ in self.found.values()}) < len(self.found):
+            names = {role: name for role, (name, _) in self.found.items()}
+            raise DataError(f"{table.file}: one column has two roles in {names}; correct [data.columns]")
+        if reading.schema is None:
+            self._type_by_evidence()
+            self._time_by_evidence()
+            self._label_by_evidence()
+
+    @property
+    def _free(self) -> list[str]:
+        """What the config says about a column outranks what its name suggests."""
+        config = self.reading.config
+        taken = [*config.columns.values(), *config.context, *(name for name, _ in self.found.values())]
+        return [name for name in self.table.names if not find_name([name], taken)]
+
+    def _is_open(self, role: Role) -> bool:
+        return role not in self.found and role not in self.reading.config.columns
+
+    def _cells(self, name: str) -> FileCells:
+        return FileCells(self._head.column(name), "context", [])
+
+    def _numbers(self, name: str) -> list[float]:
+        """The distinct values of a column of numbers; none for any other column."""
+        numbers = self._cells(name).sampled_numbers()
+        known = numbers[~np.isnan(numbers)]
+        return np.unique(known).tolist() if len(known) > 0.9 * len(numbers) else []
+
+    def _varies(self, name: str) -> bool:
+        """Unlike an item's average rating or a user's sign-up date, which a join repeats in every row."""
+        for role in ID_ROLES:
+            pairs = pa.table(
+                {"id": self._head.column(self.found[role].name).cells, "cell": self._head.column(name).cells}
+            ).drop_null()
+            counts = pairs.group_by("id").aggregate([("cell", "count"), ("cell", "count_distinct")])
+            distinct = counts.filter(pc.field("cell_count") > 1)["cell_count_distinct"]
+            if len(distinct) >= 5 and pc.max(distinct).as_py() == 1:
+                return False
+        return True
+
+    def _by_name(self, role: Role) -> None:
+        schema, configured = self.reading.schema, self.reading.config.columns.get(role)
+        if configured is not None:
+            if name := find_name([configured], self.table.names):
+                self.found[role] = Found(name, "the config")
+            elif role in ID_ROLES or (
+                configured and role != "title" and not (schema and role in EVENT_ROLES)
+            ):
+                raise missing_column(self.table, role, configured)
+        elif not (schema and role in EVENT_ROLES and role not in schema.columns):
+            names = [schema.columns.get(role, "") if schema else "", *USUAL_NAMES[role]]
+            name = find_name(names, self.table.names if role in ID_ROLES else self._free)
+            if name and (schema or self._fits(role, name)):
+                self.found[role] = Found(name, "its name")
+
+    def _fits(self, role: Role, name: str) -> bool:
+        """A `position` of "top", or a `value` of "high", is a feature."""
+        if role == "position":
+            return bool(numbers := self._numbers(name)) and all(n >= 0 and n.is_integer() for n in numbers)
+        return role != "value" or bool(self._numbers(name))
+
+    def _id_by_evidence(self, role: Role, side: TextTable | None) -> None:
+        if not self.found:
+            require_header(self.table, role, "log")
+        names = [name for name in self._free if not re.fullmatch(OCCASION_ID, "_".join(name_words(name)))]
+        ids = [
+            name
+            for name in names
+            if name_words(name)[-1] in ("id", "code", "uuid") and squashed(name) != "id"
+        ]
+        choices = {"it is the only other id": ids if len(self.found.keys() & ID_ROLES) else []}
+        if side:
+            shared = {name: own for name in names if (own := find_name([name], side.names))}
+            keys = [*shared.values()] or side.names[:1]
+
+            def are_keys(candidates: Sequence[str]) -> list[str]:
+                cells = {name: self._head.column(name).cells for name in candidates}
+                return [
+                    name
+                    for name in candidates
+                    if any(_share_found(cells[name], side, key) > 0.5 for key in keys)
+                ]
+
+            choices = {
+                f"{side.file} has it too": [*shared] if len(shared) == 1 else are_keys([*shared]),
+                f"{side.file} has this id too": [name for name in ids if name in shared],
+                f"its values are the ids of {side.file}": are_keys(ids) or are_keys(names),
+            }
+        for reason, candidates in choices.items():
+            if len(candidates) == 1:
+                self._take(role, candidates[0], reason)
+                return
+        raise missing_column(self.table, role)
+
+    def _take(self, role: Role, name: str, reason: str) -> None:
+        self.found[role] = Found(name, reason)
+        self.reading.notes.append(f"{self.table.column(name)}: read as {role}, because {reason}")
+
+    def _type_by_evidence(self) -> None:
+        for name in self._free if self._is_open("type") else ():
+            values = {squashed(text) for text in set(self._cells(name).texts)}
+            is_named = squashed(name) in EVENT_NAMES and (
+                values & EVENTS or (len(values) > 1 and self._varies(name))
+            )
+            is_evident = values & LOOKS and 2 * len(values & EVENTS) > max(len(values), 2)
+            if len(values) <= MOST_TYPES and (is_named or is_evident):
+                self._take("type", name, "its values name what the user did")
+                return
+
+    def _time_by_evidence(self) -> None:
+        free = self._free if self._is_open("timestamp") else []
+        times = [name for name in free if KINDS["date"].recognise(self._cells(name)) and self._varies(name)]
+        if len(times) > 1:
+            raise DataError(
+                f"{self.table.file}: each of {', '.join(map(repr, times))} may be "
+                "the time of the row. Name the one "
+                f'that is in the config, or "" for none:{setting("data.columns", "timestamp", times[0])}'
+            )
+        if times:
+            self._take("timestamp", times[0], "it is the only column of times")
+
+    def _outcome_role(self, name: str) -> Role | None:
+        """The role that a column looks as if it had."""
+        words, numbers = set(name_words(name)), self._numbers(name)
+        if AGGREGATE_WORDS & words and squashed(name) not in AMOUNT_NAMES:
+            return None
+        is_binary = {text.lower() for text in self._cells(name).texts} <= YES_OR_NO
+        is_stars = (
+            len(numbers) > 3
+            and numbers[0] in (0.5, 1)
+            and numbers[-1] == 5
+            and not any(n % 0.5 for n in numbers)
+        )
+        role: Role | None = None
+        if is_binary and VERDICT_WORDS & words and self._cells(name).texts:
+            role = "clicked"
+        elif numbers and (RATING_WORDS & words or (GRADE_WORDS & words and len(numbers) <= 101)):
+            role = "rating"
+        elif numbers and squashed(name) in AMOUNT_NAMES:
+            role = "value"
+        elif is_stars and not ORDINAL_WORDS & words and not self.found.keys() & OUTCOME_ROLES:
+            role = "rating"
+        return role if role and self._varies(name) else None
+
+    def _label_by_evidence(self) -> None:
+        label = self.found.get("clicked")
+        may_be_rating = (
+            label and squashed(label.name) == "label" and "clicked" not in self.reading.config.columns
+        )
+        if (
+            label
+            and may_be_rating
+            and self._is_open("rating")
+            and max(self._numbers(label.name), default=0) > 1
+        ):
+            self._take("rating", self.found.pop("clicked").name, "its values are no clicks but a scale")
+        outcomes = {name: role for name in self._free if (role := self._outcome_role(name))}
+        ratings = [
+            name
+            for name, role in outcomes.items()
+            if role == "rating" and RATING_WORDS & set(name_words(name))
+        ]
+        if len(ratings) == 1 and self._is_open("rating"):
+            self._take("rating", ratings[0], "its name and values are a rating's")
+            del outcomes[ratings[0]]
+        self.suspects = outcomes
+        for name, role in outcomes.items():
+            if role != "value" and self._is_open(role) and not self.found.keys() & OUTCOME_ROLES:
+                as_feature = setting("data.context", name, "categorical" if role == "clicked" else "numeric")
+                raise DataError(
+                    f"{self.table.column(name)} looks like the outcome of the row. Say in the config that "
+                    f"it is:{setting('data.columns', role, name)}\n\n"
+                    f"or that it is known before the user acts:{as_feature}"
+                )
+            self.reading.notes.append(
+                f"warning: {self.table.column(name)}: left out, as it looks like "
+                "an outcome, which no request "
+                "knows yet; to keep it, set its kind in [data.context] or its role in [data.columns]"
+            )
+            self.reading.record("context", self.table.column(name), IGNORE, "it looks like an outcome")
