@@ -6,6 +6,9 @@ metadata:
 stringData:
   REELRANK_REDIS_URL: rediss://:PASSWORD@redis.example.com:6379
   REELRANK_MODELS: s3://BUCKET/reelrank
+  # Leave these two out to fit the demo data.
+  REELRANK_DATA: s3://BUCKET/events/
+  REELRANK_ITEMS: s3://BUCKET/items.csv
   # Leave these out if the pods get a role from their service account.
   AWS_ACCESS_KEY_ID: ""
   AWS_SECRET_ACCESS_KEY: ""

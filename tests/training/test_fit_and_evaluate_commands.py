@@ -46,6 +46,20 @@ def test_evaluate_prints_the_same_figures_as_a_table(figures, test_file, home):
         assert text in table
 
 
+def test_evaluate_counts_the_rows_that_the_model_was_trained_on(figures, movies, test_file, home, tmp_path):
+    trained = write_csv(tmp_path / "trained.csv", read_rows(movies.ratings)[:25])
+    done = run("reelrank-train", "evaluate", test_file, trained, "--json", home=home)
+    assert (figures["trained_rows"], json.loads(done.stdout)["trained_rows"]) == (0, 25)
+    assert "warning: the model was trained on 25 of" in done.stderr
+
+
+def test_a_dry_run_shows_the_reading_and_writes_nothing(movies, tmp_path):
+    shown = run("reelrank-train", *movies.fit_arguments, "--dry-run", home=tmp_path / "home").stdout
+    for text in ("its name", "of the rows repeat", '[data.columns]\nuser_id = "user_id"', 'genres = "list"'):
+        assert text in shown
+    assert list(tmp_path.iterdir()) == []
+
+
 def test_evaluate_without_a_model_says_to_fit_one(test_file, tmp_path):
     done = run("reelrank-train", "evaluate", test_file, home=tmp_path, check=False)
     assert done.returncode == 1

@@ -15,9 +15,10 @@ from reelrank.engine.engine import Engine
 from reelrank.options import DEFAULT_HOME, Home, Models
 from reelrank.registry import Registry
 from reelrank_training.data.commands import demo_data, download
+from reelrank_training.data.files import absolute
 from reelrank_training.data.load import load
 from reelrank_training.data.sources import Sources
-from reelrank_training.data.summary import schema_table
+from reelrank_training.data.summary import schema_table, show_dry_run
 from reelrank_training.recipe import ModelKind, Recipe
 from reelrank_training.retrain.command import retrain
 from reelrank_training.retrain.entries import without_erased
@@ -35,20 +36,26 @@ app.command()(demo_data)
 app.command()(retrain)
 
 
-def _absolute(path: Path | None) -> str | None:
-    return str(path.absolute()) if path else None
+# An argument of its own, because a list would split its variable at every space.
+More = Annotated[list[str] | None, typer.Argument(help="Further parts of the same log.", show_default=False)]
+
+
+def _log(first: str, more: list[str] | None) -> str | tuple[str, ...]:
+    return tuple(map(absolute, [first, *more])) if more else absolute(first)
 
 
 @app.command()
 def fit(
     data: Annotated[
-        Path, typer.Argument(envvar="REELRANK_DATA", help="A MovieLens folder or zip, or a table.")
+        str,
+        typer.Argument(envvar="REELRANK_DATA", help="The log: a file, folder, zip, glob or s3:// URL."),
     ],
+    more: More = None,
     items: Annotated[
-        Path | None, typer.Option(envvar="REELRANK_ITEMS", help="A table of item features.")
+        str | None, typer.Option(envvar="REELRANK_ITEMS", help="A table of item features.")
     ] = None,
     users: Annotated[
-        Path | None, typer.Option(envvar="REELRANK_USERS", help="A table of user features.")
+        str | None, typer.Option(envvar="REELRANK_USERS", help="A table of user features.")
     ] = None,
     model: Annotated[
         ModelKind | None,
@@ -69,19 +76,27 @@ def fit(
             envvar="REELRANK_SEED", min=0, max=2**32 - 1, help="The same seed gives the same model."
         ),
     ] = 0,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only show how the data is read. Writes nothing.")
+    ] = False,
     home: Home = DEFAULT_HOME,
     models: Models = None,
 ) -> None:
     """Train, validate and export a model, and make it the active version."""
+    sources = Sources(_log(data, more), items and absolute(items), users and absolute(users), click_threshold)
+    if dry_run and not config:
+        show_dry_run(sources)
+        return
     from reelrank_training.config import Config
     from reelrank_training.pipeline import assist, build_bundle
     from reelrank_training.terminal import metrics_table, progress_bars
     from reelrank_training.train.process_group import join_process_group
 
     settings = Config.read(config) if config else Config()
-    sources = Sources(
-        str(data.absolute()), _absolute(items), _absolute(users), click_threshold, settings.data
-    )
+    sources = replace(sources, overrides=settings.data)
+    if dry_run:
+        show_dry_run(sources)
+        return
     recipe = Recipe(sources, asdict(settings.model) | {"kind": model or settings.model.kind}, seed)
     console, registry = Console(markup=False, highlight=False), Registry.at(home, models)
     with join_process_group(settings.model.device) as group:
@@ -103,7 +118,8 @@ def fit(
 
 @app.command()
 def evaluate(
-    test: Annotated[Path, typer.Argument(envvar="REELRANK_TEST", help="Rows that the model has not seen.")],
+    test: Annotated[str, typer.Argument(envvar="REELRANK_TEST", help="Rows that the model has not seen.")],
+    more: More = None,
     version: Annotated[
         str | None,
         typer.Option(envvar="REELRANK_VERSION", help="The version to score.", show_default="the active one"),
@@ -119,13 +135,18 @@ def evaluate(
     registry = Registry.at(home, models)
     with registry.fetched(version or registry.active()) as directory:
         engine = Engine(directory)
-    sources = replace(Recipe.of(engine.manifest).sources, data=str(test), items=None, users=None)
+    sources = replace(Recipe.of(engine.manifest).sources, data=_log(test, more), items=None, users=None)
     dataset = load(sources, engine.schema)
-    Console(stderr=True, markup=False, highlight=False).print(
-        *dataset.notes, sep="\n", end="\n" if dataset.notes else ""
-    )
+    notes = list(dataset.notes)
+    if trained := DataFingerprint.read(registry, engine.version).count_among(dataset.interactions):
+        notes.append(
+            f"warning: the model was trained on {trained:,} of these {len(dataset.interactions):,} rows, "
+            "so the figures flatter it; evaluate on rows that it has not seen"
+        )
+    for note in notes:
+        typer.echo(note, err=True)
     metrics = score(engine, dataset.interactions).metrics()
     if as_json:
-        print(json.dumps({"version": engine.version, **metrics}, indent=2))
+        print(json.dumps({"version": engine.version, "trained_rows": trained, **metrics}, indent=2))
     else:
         Console().print(metrics_table(f"Version {engine.version}", metrics))

@@ -12,6 +12,7 @@ from reelrank.errors import ConfigError, DataError
 from reelrank_training.data.commands import demo_data, download
 from reelrank_training.data.load import load
 from reelrank_training.data.sources import Sources
+from tests.harness import free_port
 
 
 class Mirror(BaseHTTPRequestHandler):
@@ -73,3 +74,8 @@ def test_demo_data(tmp_path, capsys, monkeypatch):
     assert "already" in capsys.readouterr().out
     with pytest.raises(ConfigError, match=r"\.\[demo\]"):
         demo_data(tmp_path / "other")
+
+
+def test_an_unreachable_host_points_to_the_other_ways(tmp_path):
+    with pytest.raises(DataError, match=r"--base-url, or fetch the zip by hand"):
+        download("ml-100k", tmp_path, f"http://127.0.0.1:{free_port()}")

@@ -13,7 +13,8 @@ from reelrank.features.kinds import KINDS
 from reelrank.features.kinds.list import ELEMENT_MARK
 from reelrank.features.schema import Feature
 from reelrank_training.data.dataset import Dataset
-from reelrank_training.data.sources import IGNORE, USUAL_NAMES, DataConfig, toml_line
+from reelrank_training.data.load import load
+from reelrank_training.data.sources import IGNORE, USUAL_NAMES, DataConfig, Sources, toml_line
 from reelrank_training.data.table import counted
 
 EXAMPLES = 3
@@ -103,7 +104,8 @@ def equal_config(dataset: Dataset, given: DataConfig) -> str:
     )
 
 
-def show_dry_run(console: Console, dataset: Dataset, config: DataConfig) -> None:
+def show_dry_run(sources: Sources) -> None:
+    console, dataset = Console(markup=False, highlight=False), load(sources)
     console.print(_columns_table(dataset), schema_table(dataset))
     lines = [*dataset.notes, _repeats(dataset.interactions), "", "This config gives the same:", ""]
-    console.print(*lines, equal_config(dataset, config), sep="\n", soft_wrap=True)
+    console.print(*lines, equal_config(dataset, sources.overrides), sep="\n", soft_wrap=True)

@@ -63,5 +63,11 @@ class DataFingerprint:
         with files.writing(directory):
             np.savez(directory / _FILE, fingerprint=self.digest, source_rows=self.source_rows, keys=self.keys)
 
+    def count_among(self, interactions: pa.Table) -> int:
+        """How many of these rows went into the version, or 0 if colliding hashes could account for them."""
+        count = int(np.isin(row_hashes(interactions).astype(np.uint32), self.keys).sum())
+        by_chance = len(interactions) * len(self.keys) / 2**32
+        return round(count - by_chance) if count > by_chance + 4 * by_chance**0.5 else 0
+
     def absent_from(self, earlier: "DataFingerprint") -> Flags:
         return ~np.isin(self.keys, earlier.keys)
