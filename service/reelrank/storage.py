@@ -132,18 +132,25 @@ class Storage:
             fcntl.flock(lock, fcntl.LOCK_EX)
             yield
 
-    def names(self, folder: str) -> list[str]:
+    def _listing(self, folder: str) -> dict[str, int | None]:
+        """Each file's size, and None for a folder."""
         with self._reaching(f"list {folder}"), suppress(FileNotFoundError):
-            paths = self._fs.ls(f"{self._root}/{folder}", detail=False)
-            return sorted(path.rstrip("/").rpartition("/")[2] for path in paths)
-        return []
+            own = f"{self._root}/{folder}".rstrip("/")
+            # Consoles mark a folder on S3 with an empty object of its name, which is listed within it.
+            paths = {one["name"].rstrip("/"): one for one in self._fs.ls(own, detail=True)}
+            return {
+                path.rpartition("/")[2]: one["size"] if one["type"] == "file" else None
+                for path, one in sorted(paths.items())
+                if path != own
+            }
+        return {}
+
+    def names(self, folder: str) -> list[str]:
+        return list(self._listing(folder))
 
     def sizes(self, folder: str) -> dict[str, int]:
         """Of the files directly in a folder, by name."""
-        with self._reaching(f"list {folder}"), suppress(FileNotFoundError):
-            found = self._fs.ls(f"{self._root}/{folder}", detail=True)
-            return {one["name"].rpartition("/")[2]: one["size"] for one in found if one["type"] == "file"}
-        return {}
+        return {name: size for name, size in self._listing(folder).items() if size is not None}
 
     @property
     def place(self) -> str:
@@ -151,7 +158,13 @@ class Storage:
 
     def remove(self, name: str) -> None:
         with self._reaching(f"remove {name}"), suppress(FileNotFoundError):
-            self._fs.rm(f"{self._root}/{name}", recursive=True)
+            path = f"{self._root}/{name}".rstrip("/")
+            if self._local:
+                self._fs.rm(path, recursive=True)
+                return
+            # One by one: S3 answers a bulk delete with a 200, even for the keys that it refused.
+            for key in self._fs.find(path):
+                self._fs.rm_file(key)
 
     @contextmanager
     def staging(self) -> Iterator[Path]:

@@ -1,14 +1,19 @@
 """The registry on S3-compatible storage: a local MinIO."""
 
+import json
 import os
 import signal
 from contextlib import suppress
+from unittest.mock import patch
 
+import fsspec
 import httpx
 import pytest
 
+from reelrank.archive.contents import Contents
+from reelrank.archive.erasures import read_erasures
 from reelrank.bundle import files
-from reelrank.errors import BundleError, NotFoundError
+from reelrank.errors import BundleError, NotFoundError, RegistryError
 from reelrank.registry import Registry
 from tests.deploy.tools import tool
 from tests.faults.load import RANK, Load
@@ -40,15 +45,15 @@ class Minio(Process):
 
 @pytest.fixture(scope="module")
 def minio(tmp_path_factory):
-    with Minio(tmp_path_factory.mktemp("minio")) as running, pytest.MonkeyPatch.context() as patch:
+    with Minio(tmp_path_factory.mktemp("minio")) as running, pytest.MonkeyPatch.context() as environment:
         for name in [name for name in os.environ if name.startswith(("AWS_", "FSSPEC_"))]:
-            patch.delenv(name)
-        patch.setenv("AWS_ENDPOINT_URL", f"http://{running.address}")
-        patch.setenv("AWS_ACCESS_KEY_ID", USER)
-        patch.setenv("AWS_SECRET_ACCESS_KEY", PASSWORD)
-        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        patch.setenv("FSSPEC_S3", '{"config_kwargs": {"read_timeout": 2}}')
-        patch.setenv("no_proxy", "127.0.0.1")
+            environment.delenv(name)
+        environment.setenv("AWS_ENDPOINT_URL", f"http://{running.address}")
+        environment.setenv("AWS_ACCESS_KEY_ID", USER)
+        environment.setenv("AWS_SECRET_ACCESS_KEY", PASSWORD)
+        environment.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        environment.setenv("FSSPEC_S3", '{"config_kwargs": {"read_timeout": 2}}')
+        environment.setenv("no_proxy", "127.0.0.1")
         yield running
 
 
@@ -132,3 +137,35 @@ def test_the_active_version_serves_while_the_registry_is_unreachable(server, min
             minio.start()
         wait_until(lambda: not server.get("/model")["error"])
     assert [one for one in load.exchanges if not one.healthy] == []
+
+
+def test_folder_markers_are_not_read_as_files(registry):
+    version = registry.active()
+    for folder in ["versions", f"versions/{version}", "erased", "archive"]:
+        registry._fs.call_s3("put_object", Bucket="bucket", Key=f"site/{folder}/", Body=b"")
+    assert registry.names("versions") == [version]
+    assert read_erasures(registry) == {}
+    assert Contents.read(registry).files == []
+    assert registry.promote(version).active == version
+    registry.remove("versions")
+    assert registry._fs.call_s3("list_objects_v2", Bucket="bucket", Prefix="site/versions")["KeyCount"] == 0
+
+
+def test_a_file_that_may_not_be_deleted_is_an_error(registry):
+    rule = {"Principal": {"AWS": ["*"]}, "Resource": ["arn:aws:s3:::bucket", "arn:aws:s3:::bucket/*"]}
+    allowed = rule | {"Effect": "Allow", "Action": ["s3:*"]}
+    denied = rule | {
+        "Effect": "Deny",
+        "Action": ["s3:DeleteObject"],
+        "Resource": ["arn:aws:s3:::bucket/*.json"],
+    }
+    policy = json.dumps({"Version": "2012-10-17", "Statement": [allowed, denied]})
+    registry._fs.call_s3("put_bucket_policy", Bucket="bucket", Policy=policy)
+    try:
+        with (
+            patch.dict(fsspec.config.conf, s3={"anon": True}),
+            pytest.raises(RegistryError, match="cannot remove"),
+        ):
+            Registry(MODELS).remove("versions")
+    finally:
+        registry._fs.call_s3("delete_bucket_policy", Bucket="bucket")

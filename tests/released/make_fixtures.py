@@ -24,9 +24,9 @@ from tests.released.installation import (
     ask,
     move_sources,
 )
+from tests.released.release import unpack_release
 from tests.synthetic import DAY, START, write_movies
 
-RELEASE = "daea3a5"
 # After every event. Without a timestamp, a reply would depend on the clock.
 NOW = START + 310 * DAY
 NEW_ITEM = "new/é 1"
@@ -185,9 +185,7 @@ def record(name, scratch):
 def main():
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
-        code = subprocess.check_output(["git", "archive", RELEASE, "service", "training"])
-        subprocess.run(["tar", "-x", "-C", scratch], input=code, check=True)
-        os.environ["PYTHONPATH"] = os.pathsep.join(str(scratch / part) for part in ("service", "training"))
+        os.environ["PYTHONPATH"] = unpack_release(scratch)
         if not FILES.exists():
             make_installations(scratch / "made")
         with tarfile.open(FILES) as archive:

@@ -6,10 +6,11 @@ archives again, so readers must ignore repeats.
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, suppress
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from reelrank.archive import snapshot
 from reelrank.archive.contents import (
@@ -64,11 +65,13 @@ async def _turn(store: Store) -> AsyncIterator[Lease]:
         await asyncio.sleep(_POLL_SECONDS)
 
 
-def _write(registry: Registry, name: str, entries: Sequence[LogEntry]) -> int:
+def _write(registry: Registry, name: str, lines: bytes) -> tuple[int, float]:
+    """Return the number of entries written, and when the oldest one was received."""
     registry.check_present()
-    table = without_erased(to_table(entries), read_erasures(registry))
-    write_table(registry, name, table)
-    return len(table)
+    table = to_table(lines)
+    kept = without_erased(table, read_erasures(registry))
+    write_table(registry, name, kept)
+    return len(kept), pc.min(table["received_at"]).as_py() or 0
 
 
 async def _move(store: Store, registry: Registry) -> int:
@@ -78,11 +81,11 @@ async def _move(store: Store, registry: Registry) -> int:
         coming = max(time.time_ns(), newest + 1)
         # Between the two, so that a copy of the store that knows of the file also has its entries.
         await store.note_archive(newest, coming)
-        moved += await asyncio.to_thread(_write, registry, file_name(coming), logged.entries)
+        count, oldest = await asyncio.to_thread(_write, registry, file_name(coming), logged.lines.entries)
         await store.trim(logged.places)
-        newest = coming
+        newest, moved = coming, moved + count
         # Under steady traffic the log is never empty.
-        if logged.entries and all(entry.received_at > started for entry in logged.entries):
+        if oldest > started:
             break
     return moved
 

@@ -1,13 +1,13 @@
 """Log entries as Arrow tables, and those as the registry's Parquet files."""
 
 from collections.abc import Iterator, Sequence
-from operator import attrgetter
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
+from pyarrow import csv
 
 from reelrank.archive.contents import DamagedFileError
 from reelrank.errors import RegistryError
@@ -56,25 +56,39 @@ def widened(table: pa.Table, columns: Sequence[str] = tuple(COLUMNS)) -> pa.Tabl
     )
 
 
-def _event_table(events: Sequence[Event]) -> pa.Table:
-    columns = {"kind": pa.repeat("event", len(events))}
-    for name in Event.__struct_fields__:
-        values = list(map(attrgetter(name), events))
-        if name in _NESTED:
-            values = [_encode_json(value) if value else None for value in values]
-        columns[name] = pa.array(values, COLUMNS[name])
-    return widened(pa.table(columns))
+def _event_table(lines: bytes) -> pa.Table:
+    names = Event.__struct_fields__
+    table = csv.read_csv(
+        pa.BufferReader(lines),
+        # One block, since no line may be longer than a block.
+        csv.ReadOptions(use_threads=False, block_size=len(lines) + 1, column_names=names),
+        csv.ParseOptions(double_quote=False, escape_char="\\"),
+        csv.ConvertOptions(
+            column_types={name: COLUMNS[name] for name in names},
+            null_values=["null"],
+            strings_can_be_null=True,
+            quoted_strings_can_be_null=False,
+        ),
+    )
+    return widened(table.append_column("kind", pa.repeat("event", len(table))))
 
 
-def to_table(entries: Sequence[LogEntry]) -> pa.Table:
-    """Events, which are nearly all, go by column."""
-    events = [entry for entry in entries if type(entry) is Event]
-    if len(events) == len(entries):
-        return _event_table(events)
-    rows = msgspec.to_builtins([entry for entry in entries if type(entry) is not Event])
+def _object_table(lines: Sequence[bytes]) -> pa.Table:
+    rows = list(map(msgspec.json.decode, lines))
     for row in rows:
         row.update({column: _encode_json(row[column]) for column in _NESTED if row.get(column) is not None})
-    return pa.concat_tables([_event_table(events), pa.Table.from_pylist(rows, SCHEMA)])
+    return pa.Table.from_pylist(rows, SCHEMA)
+
+
+def to_table(lines: bytes) -> pa.Table:
+    """From the log's lines."""
+    if lines.startswith(b"{") or b"\n{" in lines:
+        each = lines.splitlines(True)
+        objects = _object_table([line for line in each if line.startswith(b"{")])
+        return pa.concat_tables(
+            [to_table(b"".join(line for line in each if not line.startswith(b"{"))), objects]
+        )
+    return _event_table(lines) if lines else SCHEMA.empty_table()
 
 
 def to_entries(table: pa.Table) -> Iterator[list[LogEntry]]:

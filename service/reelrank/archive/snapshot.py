@@ -19,7 +19,7 @@ from reelrank.archive.contents import SNAPSHOT, Contents, Segment, Series
 from reelrank.archive.parquet import COLUMNS, coded, read_table, to_entries, without_erased, write_table
 from reelrank.events import action_of, enters_history
 from reelrank.features.changes import ItemState, RecentEvent
-from reelrank.features.history import History
+from reelrank.features.history import History, entry_order, is_rating
 from reelrank.registry import Registry
 from reelrank.store.records import Erasures, Event, LiveUser, digest
 
@@ -100,7 +100,7 @@ def _user_frames(events: pa.Table) -> Iterator[Part]:
     (types, type_names), (ratings, values) = coded(events["type"]), coded(events["rating"])
     pairs, kinds = np.unique(types.astype(np.int64) * len(values) + ratings, return_inverse=True)
     pair_actions = [action_of(type_names[pair // len(values)], values[pair % len(values)]) for pair in pairs]
-    ordered_actions = History.of((0, "", one) for one in pair_actions).ratings
+    ordered_actions = sorted(set(pair_actions), key=lambda action: entry_order((0, "", action)))
     places = {one: place for place, one in enumerate(ordered_actions)}
     actions = np.array([places[one] for one in pair_actions])[kinds]
     ties = np.argsort(np.argsort(item_ids))[items] * len(ordered_actions) + actions
@@ -110,6 +110,12 @@ def _user_frames(events: pa.Table) -> Iterator[Part]:
     # An event may have been archived twice.
     repeated = (np.diff(users[order]) == 0) & (np.diff(times[order]) == 0) & (np.diff(ties[order]) == 0)
     order = order[~np.append(False, repeated)]
+    # Of a user's ratings of an item, only the last counts.
+    rated = np.flatnonzero(np.array(list(map(is_rating, ordered_actions)))[actions[order]])[::-1]
+    _, last = np.unique(
+        users[order[rated]].astype(np.int64) * len(item_ids) + items[order[rated]], return_index=True
+    )
+    order = np.delete(order, np.delete(rated, last))
     for start in range(0, len(order), _PART_ROWS):
         rows = order[start : start + _PART_ROWS]
         at, what = times[rows].tolist(), item_ids[items[rows]].tolist()

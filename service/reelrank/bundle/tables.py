@@ -4,6 +4,7 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -82,9 +83,11 @@ class Tables:
 
     def __init__(self, directory: Path) -> None:
         uri = f"{(directory / TABLES).resolve().as_uri()}?immutable=1"
-        self._lookups = sqlite3.connect(uri, uri=True, check_same_thread=False)
+        # From Python 3.12 on, a cached statement can be handed to two threads, which then mix their rows.
+        connect = partial(sqlite3.connect, uri, uri=True, check_same_thread=False, cached_statements=0)
+        self._lookups = connect()
         # A scan holds its connection's lock, which must not delay a request's lookup.
-        self._scans = sqlite3.connect(uri, uri=True, check_same_thread=False)
+        self._scans = connect()
 
     def __del__(self) -> None:
         # A request that outlives a swap still reads here, so only the last reference may close.

@@ -20,14 +20,14 @@ Entry = tuple[float, str, Action]
 NO_ITEM, UNKNOWN_ITEM, FIRST_ITEM = 0, 1, 2
 
 
-def _order(entry: Entry) -> tuple[float, str, float, str]:
+def entry_order(entry: Entry) -> tuple[float, str, float, str]:
     time, item_id, action = entry
     if action is None or isinstance(action, str):
         return time, item_id, -inf, action or ""
     return time, item_id, action, ""
 
 
-def _is_rating(action: Action) -> bool:
+def is_rating(action: Action) -> bool:
     return action is not None and not isinstance(action, str)
 
 
@@ -40,9 +40,9 @@ class History(Struct, array_like=True, gc=False):
 
     @classmethod
     def of(cls, entries: Iterable[Entry]) -> "History":
-        ordered = sorted(set(entries), key=_order)
-        last_ratings = {entry[1]: entry for entry in ordered if _is_rating(entry[2])}
-        kept = (entry for entry in ordered if not _is_rating(entry[2]) or last_ratings[entry[1]] is entry)
+        ordered = sorted(set(entries), key=entry_order)
+        last_ratings = {entry[1]: entry for entry in ordered if is_rating(entry[2])}
+        kept = (entry for entry in ordered if not is_rating(entry[2]) or last_ratings[entry[1]] is entry)
         return cls(*map(list, zip(*kept, strict=True)))
 
     def __len__(self) -> int:
@@ -61,9 +61,9 @@ class History(Struct, array_like=True, gc=False):
             return self or other
         head = self.before(other.times[0])
         tail = other if len(head) == len(self) else History.of(self.entries(len(head)) + other.entries())
-        rated = set(compress(tail.items, map(_is_rating, tail.ratings)))
+        rated = set(compress(tail.items, map(is_rating, tail.ratings)))
         if rated and not rated.isdisjoint(head.items):
-            kept = [e for e in head.entries() if e[1] not in rated or not _is_rating(e[2])]
+            kept = [e for e in head.entries() if e[1] not in rated or not is_rating(e[2])]
             head = History(*map(list, zip(*kept, strict=True)))
         return History(head.times + tail.times, head.items + tail.items, head.ratings + tail.ratings)
 

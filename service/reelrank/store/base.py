@@ -14,7 +14,7 @@ from msgspec import Struct
 from reelrank.bundle.tables import Tables
 from reelrank.errors import StoreError
 from reelrank.features.changes import ItemState, RecentEvent
-from reelrank.store.batches import Scrub, pack
+from reelrank.store.batches import Batch, Scrub, log_entry, log_line, pack
 from reelrank.store.records import STORE_FORMAT, Erasures, Event, LiveUser, LogEntry, Profile, digest
 
 # Positions in the feed and in the log, which only the store that gave them can read.
@@ -59,7 +59,7 @@ class Write(Struct, gc=False):
     def packed(self, user: str) -> tuple[bytes, bytes, bytes]:
         """What it adds to the log, to its user and to the feed. The last two may be empty."""
         change, recent = LiveUser.of(self.entry), self.recent(user)
-        return pack(self.entry), change.frame() if change else b"", pack(recent) if recent else b""
+        return log_line(self.entry), change.frame() if change else b"", pack(recent) if recent else b""
 
 
 class Reading(NamedTuple):
@@ -96,9 +96,13 @@ class Status(NamedTuple):
 
 
 class Logged(NamedTuple):
-    entries: list[LogEntry]
+    lines: Batch
     # What `trim` needs to remove exactly these. Empty only if the log is.
     places: Sequence[Place]
+
+    @property
+    def entries(self) -> list[LogEntry]:
+        return list(map(log_entry, self.lines.entries.splitlines()))
 
 
 def with_bases(states: Sequence[ItemState], bases: Sequence[float]) -> Iterator[tuple[ItemState, float]]:

@@ -1,17 +1,22 @@
-"""The log and the feed are kept in batches: packed entries of one shard's users, end to end.
+"""The log and the feed are kept in batches: entries of one shard's users, end to end.
 
-A store adds, reads and trims a batch without looking inside it.
+A store adds, reads and trims a batch without looking inside it. The feed's entries are MessagePack. The log's
+are lines: an event is its fields as JSON values with commas between, which Arrow can read as CSV with no
+Python object per event. Any other entry, and an event with an escape that CSV lacks, is a JSON object.
 """
 
+import math
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import compress, islice
+from itertools import islice
 from typing import NamedTuple, TypeVar
 
-from msgspec import Raw, msgpack
+from msgspec import json, msgpack
+from msgspec.structs import astuple
 
 from reelrank.features.changes import ItemState, RecentEvent
-from reelrank.store.records import Erasures, LiveUser, LogEntry, digest
+from reelrank.store.records import Erasures, Event, LiveUser, LogEntry, digest
 
 T = TypeVar("T")
 
@@ -21,9 +26,35 @@ SHARDS = "0123456789abcdef"
 CHUNK = 250
 
 pack = msgpack.Encoder().encode
-_decode_log = msgpack.Decoder(list[LogEntry]).decode
 _decode_feed = msgpack.Decoder(list[RecentEvent]).decode
-_decode_raw = msgpack.Decoder(list[Raw]).decode
+_encode_json, _decode_json = json.Encoder().encode, json.Decoder().decode
+_decode_object = json.Decoder(LogEntry).decode
+_decode_version1 = msgpack.Decoder(LogEntry).decode
+_CONTEXT = Event.__struct_fields__.index("context")
+_other_escape = re.compile(rb"\\[bfnrtu]").search
+
+
+def log_line(entry: LogEntry) -> bytes:
+    if isinstance(entry, Event):
+        fields = list(astuple(entry))
+        fields[_CONTEXT] = _encode_json(entry.context).decode() if entry.context else None
+        line = _encode_json(fields)
+        if b"\\" not in line or not _other_escape(line):
+            return line[1:-1] + b"\n"
+    return _encode_json(entry) + b"\n"
+
+
+def line_from_version1(packed: bytes) -> bytes:
+    return log_line(_decode_version1(packed))
+
+
+def log_entry(line: bytes) -> LogEntry:
+    if line.startswith(b"{"):
+        entry: LogEntry = _decode_object(line)
+        return entry
+    fields = _decode_json(b"[%b]" % line)
+    fields[_CONTEXT] = _decode_json(fields[_CONTEXT] or "{}")
+    return Event(*fields)
 
 
 def chunks(things: Iterable[T], size: int = CHUNK) -> Iterator[list[T]]:
@@ -36,18 +67,16 @@ class Batch(NamedTuple):
     size: int
     entries: bytes
 
-    def _array(self) -> bytes:
-        return b"\xdd" + self.size.to_bytes(4) + self.entries
+    @classmethod
+    def of(cls, entries: Sequence[bytes]) -> "Batch":
+        return cls(len(entries), b"".join(entries))
 
-    def log_entries(self) -> list[LogEntry]:
-        entries: list[LogEntry] = _decode_log(self._array())
-        return entries
+    @classmethod
+    def joined(cls, parts: Sequence["Batch"]) -> "Batch":
+        return cls(sum(part.size for part in parts), b"".join(part.entries for part in parts))
 
     def recent_events(self) -> list[RecentEvent]:
-        return _decode_feed(self._array())
-
-    def keeping(self, kept: Sequence[bool]) -> "Batch":
-        return self if all(kept) else Batch(sum(kept), b"".join(compress(_decode_raw(self._array()), kept)))
+        return _decode_feed(b"\xdd" + self.size.to_bytes(4) + self.entries)
 
 
 def batches(rows: Iterable[tuple[str, bytes]]) -> Iterator[tuple[str, Batch]]:
@@ -57,7 +86,7 @@ def batches(rows: Iterable[tuple[str, bytes]]) -> Iterator[tuple[str, Batch]]:
         groups[user[0]].append(entry)
     for shard, group in groups.items():
         for chunk in chunks(group):
-            yield shard, Batch(len(chunk), b"".join(chunk))
+            yield shard, Batch.of(chunk)
 
 
 def feed_batches(events: Iterable[RecentEvent]) -> Iterator[tuple[str, Batch]]:
@@ -82,10 +111,9 @@ class Scrub:
         return later
 
     def log(self, batch: Batch) -> Batch:
-        return batch.keeping([self._keeps(entry) for entry in batch.log_entries()])
+        return Batch.of([line for line in batch.entries.splitlines(True) if self._keeps(log_entry(line))])
 
     def feed(self, batch: Batch) -> Batch:
-        until = self._until
-        return batch.keeping(
-            [e.user not in until or e.received_at > until[e.user] for e in batch.recent_events()]
-        )
+        events, until = batch.recent_events(), self._until
+        kept = [event for event in events if event.received_at > until.get(event.user, -math.inf)]
+        return batch if len(kept) == batch.size else Batch.of(list(map(pack, kept)))

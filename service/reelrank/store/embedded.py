@@ -17,7 +17,7 @@ from reelrank.errors import StoreError
 from reelrank.features.changes import ItemState, RecentEvent
 from reelrank.store import base
 from reelrank.store.base import OTHER, Cursor, Logged, Owner, Place, Reading, Status, Store, Write, with_bases
-from reelrank.store.batches import Batch, Scrub, batches, feed_batches, pack
+from reelrank.store.batches import Batch, Scrub, batches, feed_batches, line_from_version1, log_line, pack
 from reelrank.store.records import STORE_FORMAT, Erasures, LiveUser, decode_item, decode_live, digest
 
 T = TypeVar("T")
@@ -40,7 +40,7 @@ _TABLES = [
 ]
 # Version 1 logged a row per entry. A server of that time that still has the file open must stop writing.
 _FROM_VERSION_1 = [
-    "INSERT INTO batches SELECT place, coalesce(substr(user, 1, 1), '0'), 1, entry FROM log",
+    "INSERT INTO batches SELECT place, coalesce(substr(user, 1, 1), '0'), 1, log_line(entry) FROM log",
     "DELETE FROM log",
     "CREATE TRIGGER upgraded BEFORE INSERT ON log"
     " BEGIN SELECT raise(ABORT, 'a newer release has upgraded it. Restart this server on that release'); END",
@@ -82,6 +82,7 @@ class EmbeddedStore(Store):
         )
         if found == STORE_FORMAT:
             return
+        self._writer.create_function("log_line", 1, line_from_version1)
         with self._writer:
             self._writer.execute("BEGIN IMMEDIATE")
             for statement in [
@@ -202,7 +203,7 @@ class EmbeddedStore(Store):
             limit,
             place,
         )
-        joined = Batch(sum(size for _, size, _ in rows), b"".join(entries for _, _, entries in rows))
+        joined = Batch.joined([Batch(size, entries) for _, size, entries in rows])
         return joined, rows[-1][0] if rows else place
 
     async def recent_events(self, cursor: Cursor | None, limit: int) -> tuple[list[RecentEvent], Cursor]:
@@ -243,7 +244,7 @@ class EmbeddedStore(Store):
                 stored = self._value("SELECT received_at FROM items WHERE item_id = ?", state.item_id) or 0
                 if stored < state.received_at and stored <= basis:
                     self._writer.execute("REPLACE INTO items VALUES (NULL, ?, ?, ?)", (*key, packed))
-                    logged.append(("0", packed))
+                    logged.append(("0", log_line(state)))
                 else:
                     refused.append(state.item_id)
             self._push("batches", batches(logged))
@@ -259,7 +260,7 @@ class EmbeddedStore(Store):
 
     async def oldest_logged(self, limit: int) -> Logged:
         batch, place = self._after("batches", 0, limit)
-        return Logged(batch.log_entries(), [(place,)] if place else [])
+        return Logged(batch, [(place,)] if place else [])
 
     async def trim(self, places: Sequence[Place]) -> None:
         for (place,) in places:

@@ -166,6 +166,7 @@ class Link:
         self._tasks: set[asyncio.Task[object]] = set()
         # Why Redis counts as down. Requests then fail at once, until a `probe` succeeds.
         self._failure: str | None = None
+        self._met_replica = False
 
     def key(self, name: str, shard: str | None = None) -> str:
         """The keys of one shard share a Cluster slot."""
@@ -188,6 +189,7 @@ class Link:
                         raise reply
             except (RedisError, RedisClusterException, OSError) as error:
                 if isinstance(error, ReadOnlyError):
+                    self._met_replica = True
                     await self._reconnect()
                 raise _failure(error) from error
         return replies
@@ -215,6 +217,10 @@ class Link:
 
     async def probe(self, commands: Sequence[Command]) -> list[Any]:
         """Send even while Redis counts as down, and let the result decide whether it does."""
+        if self._met_replica:
+            # Connections made since may have gone to the replica too, if the address was slow to follow.
+            self._met_replica = False
+            await self._reconnect()
         if self._sentinel_pool:
             # Leave a master that Sentinel has replaced: for some seconds it still takes writes, and
             # loses them. While no sentinel answers, the known master will do.

@@ -5,7 +5,7 @@ one that starts with `#!lua` as a whole while it is full or a replica, so that n
 that free memory are let through a full one.
 
 Beside each user's frames, a shard's `users` hash has the fields `older:<user>` and `erased:<user>`, and
-the shard's counters. A list holds batches: a count in 4 bytes, a tag in 8, and that many packed entries.
+the shard's counters. A list holds batches: a count in 4 bytes, a tag in 8, and that many entries.
 """
 
 from collections.abc import Sequence
@@ -30,24 +30,20 @@ return found
 WRITABLE = "#!lua\nreturn 1"
 _EVEN_IF_FULL = "#!lua flags=allow-oom"
 
-# Returns the users whose frames are worth compacting, each followed by their value.
+# From `first` on, ARGV has pairs of a user, who comes once, and frames. Returns those worth compacting.
 _ADD_FRAMES = """
-local owners, frames = {}, {}
-local function note_frame(user, frame)
-  local noted = frames[user]
-  if noted then noted[#noted + 1] = frame else owners[#owners + 1], frames[user] = user, {frame} end
-end
-local function add_frames(users)
-  if #owners == 0 then return {} end
-  local stored, fields, grown = redis.call('HMGET', users, unpack(owners)), {}, {}
-  for i, user in ipairs(owners) do
-    local added = table.concat(frames[user])
-    local value, count, at = (stored[i] or '') .. added, 0, 1
-    fields[2 * i - 1], fields[2 * i] = user, value
+local function add_frames(users, first)
+  local owners, fields, grown = {}, {}, {}
+  for i = first, #ARGV, 2 do owners[#owners + 1] = ARGV[i] end
+  if #owners == 0 then return grown end
+  for i, stored in ipairs(redis.call('HMGET', users, unpack(owners))) do
+    local added = ARGV[first + 2 * i - 1]
+    local value, count, at = stored and stored .. added or added, 0, 1
+    fields[2 * i - 1], fields[2 * i] = owners[i], value
     while at <= #value and count <= 8 do
       at, count = at + 4 + struct.unpack('>I4', value, at), count + 1
     end
-    if count > 8 or #added > 32768 then grown[#grown + 1] = {user, value} end
+    if count > 8 or #added > 32768 then grown[#grown + 1] = {owners[i], value} end
   end
   redis.call('HSET', users, unpack(fields))
   return grown
@@ -162,57 +158,46 @@ remember(KEYS[1], ARGV[1])
 return refused
 """
 
-# Returns how many entries were new, and the users to compact.
+# All or nothing. It returns the places of repeated ids, the users who were erased after one of their entries
+# was received, and the users to compact. With any of the first two it writes nothing, so that it never has
+# to look inside a batch: the caller leaves those entries out and calls again.
 APPEND = (
     f"#!lua{_ADD_FRAMES}{_BATCHES}{_MEMORY}"
     + """
 local users, log, feed, memory, outcomes, tallies = unpack(KEYS)
-local hours, room, tag = tonumber(ARGV[1]), ARGV[2], ARGV[3]
-local marks, erasures, place_of = {}, {}, {}
-for i = 4, #ARGV, 10 do
-  local user, event, shown = ARGV[i], ARGV[i + 5], ARGV[i + 6]
-  if not place_of[user] then erasures[#erasures + 1], place_of[user] = 'erased:' .. user, #erasures + 1 end
-  if event ~= '' then marks[#marks + 1] = event end
-  if shown ~= '' then marks[#marks + 1] = shown end
-end
-erasures = redis.call('HMGET', users, unpack(erasures))
+local tag, logged, fed, packed_marks = unpack(ARGV, 2, 5)
+local hours, room, log_size, feed_size, erasures, earliest, ids, counters, sums =
+  unpack((cmsgpack.unpack(ARGV[1])))
+
+local marks, repeats, erased = {}, {}, {}
+for at = 1, #packed_marks, 9 do marks[#marks + 1] = packed_marks:sub(at, at + 8) end
 if #marks > 0 then recall(memory, marks, hours) end
-
-local accepted, logged, fed, counts, sums = 0, {}, {}, {}, {}
-local function count(counter) if counter ~= '' then counts[counter] = (counts[counter] or 0) + 1 end end
-for i = 4, #ARGV, 10 do
-  local user, received, entry, frame, recent, event, shown, if_unshown, if_first = unpack(ARGV, i, i + 8)
-  if event == '' or is_first(event) then
-    accepted = accepted + 1
-    local erased = erasures[place_of[user]]
-    if not erased or struct.unpack('>d', received) > tonumber(erased) then
-      logged[#logged + 1] = entry
-      if frame ~= '' then note_frame(user, frame) end
-      if recent ~= '' then fed[#fed + 1] = recent end
-    end
-    if shown ~= '' then
-      if not first_tag(shown) then count(if_unshown) end
-      if is_first(shown) then count(if_first) end
-    end
-    if ARGV[i + 9] ~= '' then
-      for name, amount in pairs(cmsgpack.unpack(ARGV[i + 9])) do sums[name] = (sums[name] or 0) + amount end
-    end
-  end
+for i = 1, ids do
+  if not is_first(marks[i]) then repeats[#repeats + 1] = i - 1 end
 end
+for i, time in ipairs(#erasures > 0 and redis.call('HMGET', users, unpack(erasures)) or {}) do
+  if time and earliest[i] <= tonumber(time) then erased[#erased + 1] = {erasures[i], time} end
+end
+if #repeats + #erased > 0 then return {repeats, erased, {}} end
 
-if #logged > 0 then push(log, users, 'log-size', tag, #logged, table.concat(logged)) end
-if #fed > 0 then push_feed(feed, users, room, tag, #fed, table.concat(fed)) end
+local counts = {}
+local function count(counter) if counter then counts[counter] = (counts[counter] or 0) + 1 end end
+for i = 1, #marks - ids do
+  local mark = marks[ids + i]
+  local unshown = not first_tag(mark)
+  if unshown then count(counters[2 * i - 1]) end
+  if is_first(mark) then count(counters[2 * i]) end
+end
+if log_size > 0 then push(log, users, 'log-size', tag, log_size, logged) end
+if feed_size > 0 then push_feed(feed, users, room, tag, feed_size, fed) end
 for counter, added in pairs(counts) do redis.call('HINCRBY', outcomes, counter, added) end
 for name, added in pairs(sums) do redis.call('HINCRBYFLOAT', tallies, name, added) end
 if #marks > 0 then remember(memory, hours) end
-return {accepted, add_frames(users)}
+return {repeats, erased, add_frames(users, 6)}
 """
 )
 
-RESTORE = f"""#!lua{_ADD_FRAMES}
-for i = 1, #ARGV, 2 do note_frame(ARGV[i], ARGV[i + 1]) end
-return add_frames(KEYS[1])
-"""
+RESTORE = f"#!lua{_ADD_FRAMES}return add_frames(KEYS[1], 1)"
 
 RESTORE_FEED = f"#!lua{_BATCHES}push_feed(KEYS[2], KEYS[1], unpack(ARGV))"
 
@@ -288,11 +273,11 @@ local users, log, states, times, revisions = unpack(KEYS)
 local now, logged, refused = redis.call('TIME'), {}, {}
 local latest = tonumber(redis.call('ZRANGE', revisions, -1, -1, 'WITHSCORES')[2] or 0)
 local revision = math.max(latest, now[1] * 1e6 + now[2])
-for i = 2, #ARGV, 4 do
-  local item, time, basis, state = unpack(ARGV, i, i + 3)
+for i = 2, #ARGV, 5 do
+  local item, time, basis, state, line = unpack(ARGV, i, i + 4)
   local stored = tonumber(redis.call('HGET', times, item) or 0)
   if stored < tonumber(time) and stored <= tonumber(basis) then
-    revision, logged[#logged + 1] = revision + 1, state
+    revision, logged[#logged + 1] = revision + 1, line
     redis.call('HSET', states, item, state)
     redis.call('HSET', times, item, time)
     redis.call('ZADD', revisions, string.format('%.0f', revision), item)

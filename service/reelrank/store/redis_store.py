@@ -6,7 +6,6 @@ can log an event and apply it. No user's text is ever part of a key.
 
 import hashlib
 import secrets
-import struct
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import chain, islice
@@ -18,27 +17,24 @@ from reelrank.errors import StoreError
 from reelrank.features.changes import ItemState, RecentEvent
 from reelrank.store import base
 from reelrank.store import redis_scripts as scripts
-from reelrank.store.base import OTHER, Cursor, Logged, Owner, Place, Reading, Status, Store, Write, with_bases
-from reelrank.store.batches import CHUNK, SHARDS, Batch, Scrub, chunks, feed_batches, pack
+from reelrank.store.base import Cursor, Logged, Owner, Place, Reading, Status, Store, Write, with_bases
+from reelrank.store.batches import CHUNK, SHARDS, Batch, Scrub, chunks, feed_batches, log_line, pack
 from reelrank.store.records import (
     Erasures,
     LiveUser,
-    LogEntry,
     decode_item,
     decode_live,
     digest,
     trimmed_user,
 )
+from reelrank.store.redis_append import FEED, LOG, TALLIES, append, joined_frames, new_tag
 from reelrank.store.redis_link import Argument, Command, Link
 from reelrank.store.redis_scripts import call
 from reelrank.store.redis_version1 import Version1
 
 # Fields that no digest or token can equal. Read along with the data, COMPLETE tells "absent" from "lost".
 COMPLETE, FILLING = "complete", "filling"
-# The keys that came with format 2 carry its number.
-LOG, FEED, MEMORY, TALLIES, OWNERS = "log:2", "feed:2", "memory:2", "tallies:2", "id-owners:2"
 _IDLE_SECONDS = 3
-_pack_time = struct.Struct(">d").pack
 
 Row = tuple[str, *tuple[Argument, ...]]
 
@@ -51,14 +47,6 @@ def _by_shard(rows: Iterable[Row]) -> Iterator[tuple[str, Iterable[Argument]]]:
     for shard, group in groups.items():
         for chunk in chunks(group):
             yield shard, chain.from_iterable(chunk)
-
-
-def _mark(key: str, tag: str) -> bytes:
-    return bytes.fromhex(key[:16]) + tag[0].encode()
-
-
-def _tag() -> bytes:
-    return secrets.token_bytes(8)
 
 
 class RedisStore(Store):
@@ -104,57 +92,15 @@ class RedisStore(Store):
         (parts,) = await self._link.send([("HMGET", self._link.key("users", user[0]), f"older:{user}", user)])
         return b"".join(filter(None, parts))
 
-    async def _claim_ids(self, marks: Sequence[bytes]) -> set[bytes]:
-        """The marks of ids that another shard has. Repeats within a shard are caught atomically later."""
-        parts, hours = list(chunks(filter(None, marks), 2 * CHUNK)), base.MEMORY_SECONDS // 3600
-        keys = [self._link.key(OWNERS)]
-        replies = await self._link.send([call(scripts.CLAIM_IDS, keys, hours, *part) for part in parts])
-        return {part[at] for part, refused in zip(parts, replies, strict=True) for at in refused}
-
-    async def _rows(self, writes: Sequence[Write], counted: Collection[str]) -> list[Row]:
-        """APPEND's arguments. `counted` names the outcomes that the first release has counted."""
-        digests = {user_id: digest(user_id) for user_id in {write.entry.user_id for write in writes}}
-        users = [digests[write.entry.user_id] for write in writes]
-        marks = [
-            _mark(w.event_key, user) if w.repeatable else b"" for w, user in zip(writes, users, strict=True)
-        ]
-        refused = await self._claim_ids(marks)
-        rows: list[Row] = []
-        for write, user, mark in zip(writes, users, marks, strict=True):
-            if mark in refused:
-                continue
-            shown, if_unshown, if_first = b"", "", ""
-            if write.outcome:
-                (version, kind), key = write.outcome, write.shown_key
-                shown = _mark(key, kind)
-                if not (counted and f"shown:{key}" in counted):
-                    if_unshown = f"shown:{version}"
-                if kind != OTHER and not (counted and f"{kind}:{key}" in counted):
-                    if_first = f"{kind}:{version}"
-            received = _pack_time(write.entry.received_at)
-            tallies = pack(write.tallies) if write.tallies else b""
-            rows.append((user, received, *write.packed(user), mark, shown, if_unshown, if_first, tallies))
-        return rows
-
     async def append(self, writes: Sequence[Write]) -> int:
-        accepted, settings = 0, (base.MEMORY_SECONDS // 3600, base.FEED_EVENTS // len(SHARDS))
+        accepted = 0
         # In parts, so that a large batch lets other requests run in between.
         for part in chunks(writes, 4 * CHUNK):
             fresh, counted = await self._version1.sift(part)
-            commands = [
-                call(
-                    scripts.APPEND,
-                    self._keys(shard, "users", LOG, FEED, MEMORY, "outcomes", TALLIES),
-                    *settings,
-                    _tag(),
-                    *arguments,
-                )
-                for shard, arguments in _by_shard(await self._rows(fresh, counted))
-            ]
-            replies = await self._link.send(commands)
-            accepted += sum(count for count, _ in replies)
+            count, grown = await append(self._link, fresh, counted)
+            accepted += count
             await self._version1.note(fresh)
-            await self._compact(chain.from_iterable(grown for _, grown in replies))
+            await self._compact(grown)
         return accepted
 
     async def _compact(self, grown: Iterable[tuple[bytes, bytes]]) -> None:
@@ -225,8 +171,8 @@ class RedisStore(Store):
         for chunk in chunks(with_bases(states, bases)):
             arguments: list[Argument] = []
             for state, basis in chunk:
-                arguments += state.item_id, state.received_at, basis, pack(state)
-            (item_ids,) = await self._link.send([call(scripts.PUT_ITEMS, keys, _tag(), *arguments)])
+                arguments += state.item_id, state.received_at, basis, pack(state), log_line(state)
+            (item_ids,) = await self._link.send([call(scripts.PUT_ITEMS, keys, new_tag(), *arguments)])
             refused += map(bytes.decode, item_ids)
         return refused
 
@@ -237,17 +183,16 @@ class RedisStore(Store):
 
     async def oldest_logged(self, limit: int) -> Logged:
         share = limit // len(SHARDS) + 1
-        entries: list[LogEntry] = []
+        parts: list[Batch] = []
         places: list[Place] = []
         for shard in SHARDS:
             command = call(scripts.READ_LOG, self._keys(shard, LOG), share)
             ((batches, count, packed, tag),) = await self._link.send([command])
-            entries += Batch(count, packed).log_entries()
             places += [(LOG, shard, batches, tag)] if batches else []
             older = await self._version1.oldest_logged(shard, share)
-            entries += older.entries
+            parts += older.lines, Batch(count, packed)
             places += older.places
-        return Logged(entries, places)
+        return Logged(Batch.joined(parts), places)
 
     async def trim(self, places: Sequence[Place]) -> None:
         for name, shard, *rest in places:
@@ -326,13 +271,13 @@ class RedisStore(Store):
         await self._mark_filling(self._users)
 
     async def restore(self, frames: Sequence[tuple[str, bytes]]) -> None:
-        await self._compact(chain.from_iterable(await self._on_users(scripts.RESTORE, frames)))
+        await self._compact(chain.from_iterable(await self._on_users(scripts.RESTORE, joined_frames(frames))))
 
     async def restore_feed(self, events: Sequence[RecentEvent]) -> None:
         room = base.FEED_EVENTS // len(SHARDS)
         await self._link.send(
             [
-                call(scripts.RESTORE_FEED, self._keys(shard, "users", FEED), room, _tag(), *batch)
+                call(scripts.RESTORE_FEED, self._keys(shard, "users", FEED), room, new_tag(), *batch)
                 for shard, batch in feed_batches(events)
             ]
         )

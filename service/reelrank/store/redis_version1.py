@@ -10,7 +10,7 @@ from contextlib import suppress
 from reelrank.errors import StoreError
 from reelrank.store import redis_scripts as scripts
 from reelrank.store.base import MEMORY_SECONDS, OTHER, Logged, Write
-from reelrank.store.batches import SHARDS, Batch, Scrub, chunks
+from reelrank.store.batches import SHARDS, Batch, Scrub, chunks, line_from_version1
 from reelrank.store.records import digest
 from reelrank.store.redis_link import Command, Link
 from reelrank.store.redis_scripts import call
@@ -93,11 +93,11 @@ class Version1:
         (page,) = await self._link.send(
             [("XRANGE", self._link.key("log", shard), start, "+", "COUNT", count)]
         )
-        return [(place, fields[b"entry"]) for place, fields in page]
+        return [(place, line_from_version1(fields[b"entry"])) for place, fields in page]
 
     async def oldest_logged(self, shard: str, count: int) -> Logged:
         page = await self._page(shard, b"-", count)
-        entries = Batch(len(page), b"".join(entry for _, entry in page)).log_entries()
+        entries = Batch.of([line for _, line in page])
         return Logged(
             entries, [("log", shard, *part) for part in chunks((place for place, _ in page), _PAGE)]
         )

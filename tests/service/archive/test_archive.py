@@ -5,16 +5,19 @@ import random
 import time
 
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 
 from reelrank.archive import log, snapshot
 from reelrank.archive.contents import INDEX, Contents, DamagedFileError
 from reelrank.archive.erasures import record_erasure
 from reelrank.archive.log import archive_log, archived, archived_tables, delete_old, set_aside_damaged
-from reelrank.archive.parquet import read_table
+from reelrank.archive.parquet import read_table, to_entries, to_table
 from reelrank.archive.refill import refill
 from reelrank.features.changes import ItemState
 from reelrank.store import base
 from reelrank.store.base import Write
+from reelrank.store.batches import log_entry, log_line
 from reelrank.store.opening import open_store
 from reelrank.store.records import Event, Profile, decode_live, digest
 
@@ -44,7 +47,7 @@ async def traffic(store, seed, count=200):
     """Late events, ties in time, impressions, profiles and item changes."""
     rng, writes = random.Random(seed), []
     for number in range(count):
-        kind = rng.choice(["click", "rating", "impression"])
+        kind = rng.choice(["click", "rating", "impression", "view", "buy"])
         rating = rng.choice([0.0, 2.5, 5.0]) if kind == "rating" else None
         who, what, when = (
             rng.choice(USERS),
@@ -80,7 +83,7 @@ async def test_every_field_of_every_entry_is_archived(store, registry):
 
 @pytest.mark.parametrize("with_snapshot", [True, False])
 async def test_a_refill_brings_back_the_live_state(store, registry, refilled, monkeypatch, with_snapshot):
-    monkeypatch.setattr(snapshot, "SEGMENT_ROWS", 300)
+    monkeypatch.setattr(snapshot, "SEGMENT_ROWS", 360)
     monkeypatch.setattr(snapshot, "_PART_ROWS", 37)
     for seed in range(6):
         await traffic(store, seed)
@@ -98,7 +101,9 @@ async def test_a_refill_reads_the_live_state_and_not_the_whole_past(store, regis
         await store.put_items([ItemState(day, "a", "Title")])
         await archive_log(store, registry)
     rows = []
-    monkeypatch.setattr(snapshot, "read_table", lambda *given: rows.append(read_table(*given)) or rows[-1])
+    monkeypatch.setattr(
+        snapshot, "read_table", lambda *arguments: rows.append(read_table(*arguments)) or rows[-1]
+    )
     assert await refilled() == await state(store)
     assert sum(map(len, rows)) == 2
 
@@ -154,10 +159,10 @@ async def test_a_user_erased_while_their_events_are_archived_is_in_no_file(store
     assert len(holders(registry, "z")) >= 2
     write = log.write_table
 
-    def erasing_first(*given):
+    def erasing_first(*arguments):
         monkeypatch.setattr(log, "write_table", write)
         record_erasure(registry, digest("z"), time.time())
-        write(*given)
+        write(*arguments)
 
     monkeypatch.setattr(log, "write_table", erasing_first)
     await archive_log(store, registry)
@@ -222,3 +227,28 @@ async def test_a_truncated_file_is_named_and_can_be_done_without(
     await archive_log(store, registry)
     assert Contents.review(registry)[1] is None
     assert await refilled() == await state(store)
+
+
+TEXTS = st.text(st.sampled_from('\\",\n\r\t{}[]nu\0 é\u2028\ufeff'), max_size=5) | st.sampled_from(
+    ["null", "NaN", "007"]
+)
+NUMBERS = st.floats(allow_nan=False, allow_infinity=False)
+
+
+@given(
+    st.lists(
+        st.builds(
+            Event,
+            *(TEXTS, NUMBERS, TEXTS, TEXTS, TEXTS, NUMBERS, st.none() | NUMBERS),
+            context=st.dictionaries(TEXTS, TEXTS | NUMBERS | st.lists(TEXTS, max_size=2), max_size=2),
+            request_id=st.none() | TEXTS,
+            position=st.none() | st.integers(1, 2**63 - 1),
+        )
+    )
+)
+@example([Event("null", 0.1, 'a"b,', "\\", "{", 1e22, None, {"null": "null"}, "")])
+def test_any_text_and_number_comes_through_the_logs_lines(events):
+    lines = list(map(log_line, events))
+    assert list(map(log_entry, lines)) == events
+    read = [entry for part in to_entries(to_table(b"".join(lines))) for entry in part]
+    assert sorted(map(repr, read)) == sorted(map(repr, events))
