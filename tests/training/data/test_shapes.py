@@ -287,3 +287,32 @@ def test_a_recipe_of_the_first_release_is_spelt_as_it_was():
         "timestamp_unit",
         "decimal",
     ]
+
+
+def test_unix_times_are_not_taken_for_digits_of_a_date(read):
+    mixed = [*spelt("%Y%m%d%H%M")[:50], *TIMES[50:]]
+    assert read(log(timestamp=mixed)).interactions["timestamp"].to_pylist() == TIMES
+    assert read(log(timestamp=[1801011200] * ROWS)).interactions["timestamp"][0].as_py() == 1801011200
+
+
+@pytest.mark.parametrize("name", ["Book-Title", "trackName"])
+def test_a_title_under_another_name(read, name):
+    items = table(
+        item_id=range(10, 30), brand_name=["Acme", "Bolt"] * 10, **{name: list("abcdefghijklmnopqrst")}
+    )
+    assert read(log(), items=items).items.to_pylist()[0] == {
+        "item_id": "10",
+        "title": "a",
+        "item.brand_name": "Acme",
+    }
+
+
+def test_a_shops_export_is_keyed_by_the_column_that_holds_the_logs_ids(read):
+    items = "Handle,Title,Size\n" + "".join(f"p{n},T{n},S\np{n},,M\np{n},,L\n" for n in range(10, 30))
+    dataset = read(table(user_id=USERS, item_id=[f"p{item}" for item in ITEMS]), items=items)
+    assert dataset.items["title"].to_pylist() == [f"T{n}" for n in range(10, 30)]
+
+
+def test_a_first_row_of_equal_numbers_is_no_header(read):
+    with pytest.raises(DataError, match="has no header"):
+        read("1,1,1\n1,2,5\n")

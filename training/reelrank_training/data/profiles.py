@@ -13,7 +13,7 @@ from reelrank.features.schema import Feature
 from reelrank_training.data.dataset import Reading
 from reelrank_training.data.features import expected, feature_columns, missing_features
 from reelrank_training.data.roles import find_key, missing_column, with_text_ids
-from reelrank_training.data.sources import ATTRIBUTE, USUAL_NAMES, DataConfig, Role, find_name
+from reelrank_training.data.sources import ATTRIBUTE, USUAL_NAMES, Role, find_name, name_words
 from reelrank_training.data.table import Column, TextTable, counted
 
 ProfileSide = Literal["user", "item"]
@@ -68,7 +68,8 @@ def _check_match(ids: Column, logged: pa.Array, side: ProfileSide, strict: bool,
     )
 
 
-def _title_name(table: TextTable, id_name: str, config: DataConfig, is_logged: bool) -> str | None:
+def _title_name(table: TextTable, id_name: str, reading: Reading, is_logged: bool) -> str | None:
+    config = reading.config
     if wanted := config.columns.get("title"):
         if not (name := find_name([wanted], table.names)) and not is_logged:
             raise missing_column(table, "title", wanted)
@@ -76,7 +77,16 @@ def _title_name(table: TextTable, id_name: str, config: DataConfig, is_logged: b
     # A title stays one when the model also reads its words.
     taken = [name for name, kind in config.item.items() if kind != "text"]
     free = [name for name in table.names if name != id_name and not find_name([name], taken)]
-    return None if "title" in config.columns else find_name([*USUAL_NAMES["title"], "name"], free)
+    features = [feature.name for feature in reading.schema.on("item")] if reading.schema else []
+    others = [name for name in free if name not in features]
+    # As `Book-Title` or `track_name`. A `brand_name` repeats.
+    named = [name for name in others if name_words(name)[-1] == "title"] + [
+        name
+        for name in others
+        if name_words(name)[-1] == "name"
+        and len(pc.unique(table.column(name).cells)) > 0.9 * len(table.cells) > 10
+    ]
+    return None if "title" in config.columns else find_name([*USUAL_NAMES["title"], "name", *named], free)
 
 
 def _complete(table: pa.Table, logged: pa.Array) -> pa.Table:
@@ -111,7 +121,7 @@ def read_profiles(
     reading.record(side, table.column(key), role, reason)
 
     columns: dict[str, pa.ChunkedArray] = {role: table.cells[key]}
-    title = _title_name(table, key, config, "title" in logged_roles) if side == "item" else None
+    title = _title_name(table, key, reading, "title" in logged_roles) if side == "item" else None
     if title:
         columns["title"] = table.column(title).cells
         reading.record(side, table.column(title), "title", "its name")

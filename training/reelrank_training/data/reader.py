@@ -124,9 +124,13 @@ def _read(file: File, which: Which, reading: Reading) -> TextTable | None:
 def _named(file: File, table: TextTable) -> TextTable:
     """Take types out of the names, and add the columns that folders such as `day=2026-01-31` stand for."""
     names = [TYPE_SUFFIX.sub("", name) or name for name in table.names]
-    name, count = Counter(names).most_common(1)[0]
-    if count > 1 and not name[:1].isdecimal():
-        raise DataError(f"{file}: the header row has {count} columns named {name!r}; rename or remove one")
+    for name, count in Counter(names).items():
+        if count > 1 and not name[:1].isdecimal():
+            raise DataError(
+                f"{file}: the header row has {count} columns named {name!r}; rename or remove one"
+            )
+    # The first row of a file without a header may well repeat a number.
+    names = [f"{name} ({at + 1})" if name in names[:at] else name for at, name in enumerate(names)]
     # RecBole puts spaces between a list's values.
     spaced = [name for name, typed in zip(names, table.names, strict=True) if typed.endswith(":token_seq")]
     table = replace(table, cells=table.cells.rename_columns(names))

@@ -141,7 +141,8 @@ def _share_found(ids: pa.ChunkedArray, table: TextTable, name: str) -> float:
     if pa.types.is_list(table.cells[name].type):
         return 0
     keys = table.column(name).cells
-    if 2 * pc.count_distinct(keys).as_py() < len(keys):
+    # A shop's export repeats a key for each variant.
+    if 20 * pc.count_distinct(keys).as_py() < len(keys):
         return 0
     return pc.mean(pc.is_in(pc.unique(ids[:SAMPLE_ROWS]).drop_null(), keys)).as_py() or 0
 

@@ -43,7 +43,8 @@ ISO_8601 = r"""CASE WHEN regexp_matches(cell, '^\d{4}[-/]\d') THEN epoch(coalesc
     TRY_CAST(regexp_replace(replace(cell, ',', '.'), ' ([+-][\d:]+)$', '\1') AS TIMESTAMPTZ))) END"""
 CLOCKS = (" %H:%M:%S", " %H:%M", "", "T%H:%M:%S", " %H:%M:%S.%f", " %H:%M:%S%z", " %I:%M:%S %p", " %I:%M %p")
 PARTIAL_FORMATS = ["%Y", "%Y-%m", "%b %Y", "%B %Y"]
-COMPACT_DATE = r"^((?:18|19|20)\d\d[01]\d[0-3]\d)[T_ -]?(\d\d)?(\d\d)?(\d\d)?\.?(\d{3}|\d{6})?(Z|[+-]\d{4})?$"
+# From 1900 only: Unix time has 18 for its first digits from 2027.
+COMPACT_DATE = r"^((?:19|20)\d\d[01]\d[0-3]\d)[T_ -]?(\d\d)?(\d\d)?(\d\d)?\.?(\d{3}|\d{6})?(Z|[+-]\d{4})?$"
 COMPACT_FORMATS = [
     f"%Y%m%d{clock}{zone}"
     for clock in ("", " %H", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f")
@@ -171,11 +172,14 @@ def _by_size(values: pa.ChunkedArray) -> pa.ChunkedArray:
     return values
 
 
+def _from_spreadsheet(days: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.round(pc.multiply(pc.subtract(days, SPREADSHEET_DAY_OF_1970), SECONDS_A_DAY), 3)
+
+
 def _from_numbers(column: Column, unit: str | None) -> pa.ChunkedArray:
     values = numbers(column)
     if unit == "spreadsheet":
-        days = pc.subtract(values, SPREADSHEET_DAY_OF_1970)
-        return pc.round(pc.multiply(days, SECONDS_A_DAY), 3)
+        return _from_spreadsheet(values)
     if unit:
         return pc.divide(values, PER_SECOND[unit])
     span = pc.min_max(values).as_py()
@@ -221,8 +225,14 @@ def _doubt_digits(column: Column, texts: pa.ChunkedArray, reading: Reading) -> N
 
 def _inferred(column: Column, reading: Reading) -> pa.ChunkedArray:
     texts = as_text(sample(column.values, EVIDENCE_ROWS))
-    if 2 * _compact(texts).null_count < len(texts):
+    spelt = texts.filter(pc.is_valid(_compact(texts)))
+    if 2 * len(spelt) > len(texts):
         return _compact(column.cells)
+    if (pc.max(pc.utf8_length(spelt)).as_py() or 0) in (12, 14) and 20 * len(spelt) > len(texts):
+        # Joined logs may spell some times in digits and others as Unix time.
+        seconds = _compact(column.cells)
+        rest = replace(column, values=pc.if_else(pc.is_null(seconds), column.cells, None))
+        return pc.coalesce(seconds, computed(ISO_8601, rest.cells), _by_size(numbers(rest)))
     if pc.all(pc.match_substring_regex(texts, r"^\d+(\.\d+)?$")).as_py():
         _doubt_digits(column, texts, reading)
         if not (seconds := _from_numbers(column, None)).null_count:
@@ -248,6 +258,7 @@ def date_seconds(column: Column) -> pa.ChunkedArray:
         _by_formats(matching(r"^\d{4}(-\d\d)?$|^[A-Za-z]+ \d{4}$"), PARTIAL_FORMATS),
         _compact(cells),
         computed(ISO_8601, cells),
+        _from_spreadsheet(read_numbers(matching(r"^\d{5}(\.\d+)?$"), ".")),
         _by_size(read_numbers(matching(r"^-?\d{9,}(\.\d+)?$"), ".")),
     )
     seconds = pc.coalesce(

@@ -34,10 +34,10 @@ SPELT_OUT = re.compile(
     re.IGNORECASE,
 )
 # These are dates only under a name that says so.
-DIGITS = re.compile(r"(18|19|20)\d\d[01]\d[0-3]\d(\d{4}|\d{6})?|\d{9,10}|\d{12,13}|\d\d?\.\d\d?\.\d\d")
-DATE_WORDS = frozenset(
-    ["date", "time", "at", "timestamp", "ts", "released", "published", "created", "birthday", "dob"]
-)
+DIGITS = re.compile(r"(19|20)\d\d[01]\d[0-3]\d(\d{4}|\d{6})?|\d{9,10}|\d{12,13}|\d\d?\.\d\d?\.\d\d")
+SPREADSHEET_DAY = re.compile(r"[1-5]\d{4}(\.\d+)?")
+DAY_WORDS = frozenset(["date", "released", "published", "created", "birthday", "dob"])
+TIME_WORDS = DAY_WORDS | {"time", "at", "timestamp", "ts"}
 # Catalogues give only the year or the month where the day is not known.
 PARTIAL = re.compile(r"\d{4}(-\d\d)?")
 
@@ -54,7 +54,9 @@ class Date(Kind[str]):
     def recognise(self, cells: Cells) -> str | None:
         if cells.words[-1] in CODE_ENDINGS:
             return None
-        shapes = [SPELT_OUT, DIGITS] if DATE_WORDS.intersection(cells.words) else [SPELT_OUT]
+        shapes = [SPELT_OUT, DIGITS] if TIME_WORDS.intersection(cells.words) else [SPELT_OUT]
+        if cells.words[-1] in DAY_WORDS and cells.side != "context":
+            shapes.append(SPREADSHEET_DAY)
         texts = [text for text in cells.texts[:: len(cells.texts) // 1000 + 1] if not PARTIAL.fullmatch(text)]
         dates = sum(any(shape.fullmatch(text) for shape in shapes) for text in texts)
         return "its values are dates" if 2 * dates > len(texts) else None

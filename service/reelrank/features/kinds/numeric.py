@@ -46,7 +46,8 @@ QUANTITY_OR_BAND_WORDS = _words("cost size score weight rank rating value rate t
 # Numbers under these names stand for labels.
 LABEL_ENDINGS = _words(
     "brand vendor seller shop store supplier maker manufacturer publisher author artist album genre color "
-    "colour city country region state language department aisle status model sku ean upc gtin isbn number"
+    "colour city country region state language department aisle status model sku ean upc gtin isbn "
+    "number index unnamed"
 )
 LEAST_NUMBER_SHARE = 0.8
 MOST_BANDS = 12
