@@ -12,6 +12,7 @@ With N rows, S slots (the widths of a side's fields), H = `history_length` and F
 
 The dot product of the two vectors' first `fm_width` columns is the FM's output, and that of the
 other columns is the two-tower model's. `hidden` is a side's share of the MLP's first layer.
+Where the model has a term for repeats, item codes follow it: H for a query, and one for an item.
 `raw` is the FM's output plus `deep`. `pull` weighs each history entry's neighbours.
 `terms` holds, per field, its pooled embedding (k), its linear term, and the sum of the pairs inside
 it, so that `raw` = `bias` + the last two columns + the dot products of all pairs of fields + `deep`.

@@ -66,7 +66,7 @@ def test_the_linear_time_form_equals_the_sum_over_all_pairs(slots, rng):
 def test_autograd_gives_the_three_closed_form_gradients(corpus, rng):
     model, example = model_and_example(corpus, "fm")
     table = model.table.mean.requires_grad_()
-    model(model.sums(example)).sum().backward()
+    model(model.sums(example), example).sum().backward()
 
     slots, x = model.slots(example), np.zeros(len(table))
     np.add.at(x, slots.rows[0], slots.weights[0])

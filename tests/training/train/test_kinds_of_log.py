@@ -61,6 +61,22 @@ def test_positives_only(tmp_path):
     assert np.mean(liked) > 0.6
 
 
+def test_deepfm_learns_that_users_come_back_to_their_own_items(tmp_path):
+    rng = np.random.default_rng(0)
+    habits = rng.integers(300, size=(150, 3))
+    rows = [
+        {"user_id": user, "item_id": item, "clicked": clicked}
+        for user in rng.integers(150, size=1500)
+        for item, clicked in ((rng.choice(habits[user]), 1), (rng.integers(300), 0))
+    ]
+    log, test = write_csv(tmp_path / "log.csv", rows[:2400]), write_csv(tmp_path / "test.csv", rows[2400:])
+    deepfm, svd = (fit(Sources(str(log)), tmp_path / kind, kind=kind) for kind in ("deepfm", "svd"))
+    assert deepfm.metrics(test)["model"]["log_loss"] < 0.8 * svd.metrics(test)["model"]["log_loss"]
+    chosen = History.of([(START, str(habits[0, 0]), None)])
+    own, other = (deepfm.predict("newcomer", str(item), since=chosen) for item in habits[:2, 0])
+    assert own.probability > 0.8 > 0.5 > other.probability
+
+
 def ad_rows(count, rng):
     """Clicks that follow a logistic regression on twenty context columns, a third of them noise."""
     columns = {"user_id": rng.zipf(1.15, count) % 5000, "item_id": rng.integers(30, size=count)}

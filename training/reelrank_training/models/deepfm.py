@@ -20,6 +20,7 @@ from reelrank_training.models.bags import Renumbering, bags, pool, squared, tens
 from reelrank_training.models.embeddings import Covariates, GaussianTable, knot_covariates
 from reelrank_training.models.history_fields import HistoryEncoder, standard_fields
 from reelrank_training.models.ordinal import OrdinalLoss
+from reelrank_training.models.repeats import RepeatTerm, has_repeats
 from reelrank_training.models.responses import PositionBias, ResponseHead
 from reelrank_training.recipe import Count, ModelKind
 
@@ -75,7 +76,8 @@ def _label(field: Field) -> str:
 class DeepFM(nn.Module):
     """raw = bias + FM(fields) + MLP(the fields' vectors), with both parts reading one table.
 
-    "fm" has no MLP, and "svd" reads only the two ids. Fields come in the order query, history, item.
+    Where the log has repeats, the deep part has a term for them too.
+    "fm" has no deep part, and "svd" reads only the two ids. Fields come in the order query, history, item.
     Training runs `forward`. Serving runs `query` and `item` once a side, and `pair` for each candidate.
     """
 
@@ -110,6 +112,7 @@ class DeepFM(nn.Module):
         self.responses = ResponseHead(log, len(self.widths) * (self.factors + 1)) if log.shown.any() else None
         has_positions = log.place.any() and (self.responses or corpus.schema.feedback == "click")
         self.positions = PositionBias(log) if has_positions else None
+        self.repeats = RepeatTerm(corpus) if options.kind == "deepfm" and has_repeats(corpus) else None
         shape = [len(self.widths) * self.factors, *options.layers, 1] if options.kind == "deepfm" else []
         self.layers = nn.ModuleList(nn.Linear(inputs, outputs) for inputs, outputs in pairwise(shape))
 
@@ -141,8 +144,11 @@ class DeepFM(nn.Module):
             hidden = layer(hidden.relu())
         return hidden.view(-1)
 
-    def forward(self, sums: FMSums) -> Tensor:
+    def forward(self, sums: FMSums, examples: Examples) -> Tensor:
         raw = self.bias + sums.output()
+        if self.repeats:
+            history, ratings, rows = tensors([*examples.window, examples.item.rows], raw.device)
+            raw = raw + self.repeats(self.repeats.query(history, ratings), self.repeats.item(rows))
         if not self.layers:
             return raw
         return raw + self._after_first_layer(self.layers[0](sums.pooled[..., :-1].flatten(1)))
@@ -150,8 +156,8 @@ class DeepFM(nn.Module):
     @torch.no_grad()
     def predict(self, examples: Examples) -> Floats:
         starts = range(0, len(examples.item.rows), PREDICTION_BATCH)
-        parts = [self.forward(self.sums(examples.take(slice(at, at + PREDICTION_BATCH)))) for at in starts]
-        return torch.cat(parts).cpu().numpy()
+        parts = (examples.take(slice(at, at + PREDICTION_BATCH)) for at in starts)
+        return torch.cat([self.forward(self.sums(part), part) for part in parts]).cpu().numpy()
 
     def tables(self) -> tuple[Tensor, Tensor]:
         """The rows that `query` reads, and those that `item` reads."""
@@ -164,10 +170,17 @@ class DeepFM(nn.Module):
         if self.history.names:
             history_rows, history_weights = self.history(history, ratings, self.item_rows.start)
             rows, weights = torch.cat([rows, history_rows], 1), torch.cat([weights, history_weights], 1)
-        return self._share(embedding(rows, table), weights, is_query=True)
+        vector, hidden, terms = self._share(embedding(rows, table), weights, is_query=True)
+        if self.repeats:
+            hidden = torch.cat([hidden, self.repeats.query(history, ratings)], 1)
+        return vector, hidden, terms
 
     def item(self, table: Tensor, rows: Tensor, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        return self._share(embedding(rows - self.item_rows.start, table), weights, is_query=False)
+        embedded = embedding(rows - self.item_rows.start, table)
+        vector, hidden, terms = self._share(embedded, weights, is_query=False)
+        if self.repeats:
+            hidden = torch.cat([hidden, self.repeats.item(rows)], 1)
+        return vector, hidden, terms
 
     def _share(self, embedded: Tensor, weights: Tensor, is_query: bool) -> tuple[Tensor, Tensor, Tensor]:
         """A side's vector, its share of the first layer, and its fields' terms.
@@ -202,6 +215,12 @@ class DeepFM(nn.Module):
         by_query = positions.view(vector.shape[0], -1)
         is_own = vector.new_tensor(np.arange(int(vector.shape[1])) < self.factors + 2)
         fm = embedding(by_query, item_vectors) @ (vector * is_own).unsqueeze(2)
-        first_layer = embedding(by_query, item_hidden) + hidden[:, None]
-        deep = self._after_first_layer(first_layer.view(-1, int(hidden.shape[1])))
+        hidden, item_hidden = hidden[:, None], embedding(by_query, item_hidden)
+        units = int(item_hidden.shape[2]) - bool(self.repeats)
+        if self.repeats:
+            repeats = self.repeats(hidden[..., units:], item_hidden[..., units:])
+            hidden, item_hidden = hidden[..., :units], item_hidden[..., :units]
+        deep = self._after_first_layer((item_hidden + hidden).view(-1, units))
+        if self.repeats:
+            deep = deep + repeats
         return fm.view(-1) + deep, deep

@@ -146,12 +146,12 @@ class ClickLearner:
         """Those of the given log rows that teach the click model anything."""
         return rows[self._weights[0][rows] + self._weights[1][rows] > 0]
 
-    def _losses(self, sums: FMSums, labels: Labelled) -> Tensor:
+    def _losses(self, sums: FMSums, inputs: Examples, labels: Labelled) -> Tensor:
         model, rows = self.model, labels.rows
         # A sampled non-click has a row, but was not shown.
         is_logged = labels.items == self.corpus.log.item[rows]
         weights = tensors([self._weights[0][rows], self._weights[1][rows] * is_logged], self.group.device)
-        raw, offsets = model(sums), model.positions(rows) if model.positions else 0.0
+        raw, offsets = model(sums, inputs), model.positions(rows) if model.positions else 0.0
         if model.responses is None:
             losses: Tensor = weights[0] * model.loss(raw + offsets, labels.ratings, labels.clicked)
             return losses
@@ -168,7 +168,8 @@ class ClickLearner:
     def step(self, batch: Ints, rate: float) -> float:
         model, table = self.model, self.model.table
         labels = labelled(self.corpus, batch, self.rng)
-        slots = model.slots(self._dropout(labels))
+        inputs = self._dropout(labels)
+        slots = model.slots(inputs)
         distinct, renumbered = model.renumber(slots.rows)
         rows = torch.from_numpy(distinct).to(self.group.device)
         part = self.group.part(len(labels.rows))
@@ -183,7 +184,7 @@ class ClickLearner:
         )
         noise *= torch.randn(noise.shape, generator=self._noise, device=noise.device)
         noise.requires_grad_()
-        losses = self._losses(sums.shifted(noise), labels.take(part))
+        losses = self._losses(sums.shifted(noise), inputs.take(part), labels.take(part))
         gradient = self._optimizer.gradients(losses.sum() / len(batch), means, self.group)
         table.pass_to_loadings(rows, gradient)
 
