@@ -11,13 +11,12 @@
 import math
 from collections.abc import Callable
 from functools import lru_cache, partial
-from typing import Final, Literal
+from typing import Final
 
 from reelrank.errors import InputError
 from reelrank.features.history import Action
 from reelrank.features.schema import Schema
 
-EventType = Literal["impression", "click", "rating"]
 IMPRESSION: Final = "impression"
 CLICK: Final = "click"
 RATING: Final = "rating"
@@ -62,6 +61,14 @@ def check_event(schema: Schema, event_type: str, rating: float | None) -> str:
         raise InputError("rating", 'must be given when `type` is "rating", and only then')
     schema.checked_rating(rating)
     return event_type
+
+
+def session_action(schema: Schema, event_type: str | None, rating: float | None) -> Action:
+    """For an entry of a request's own history, which need not name its type."""
+    event_type = check_event(schema, event_type or type_and_rating(rating)[0], rating)
+    if not enters_history(event_type):
+        raise InputError("type", "an impression is not part of a history")
+    return action_of(event_type, rating)
 
 
 def liking(schema: Schema, action: Action) -> float:

@@ -15,6 +15,7 @@ from reelrank.engine.engine import Engine
 from reelrank.options import DEFAULT_HOME, Home, Models
 from reelrank.registry import Registry
 from reelrank_training.data.commands import demo_data, download
+from reelrank_training.data.feedback import labelled_rows
 from reelrank_training.data.files import absolute
 from reelrank_training.data.load import load
 from reelrank_training.data.sources import Sources
@@ -93,7 +94,7 @@ def fit(
     from reelrank_training.train.process_group import join_process_group
 
     settings = Config.read(config) if config else Config()
-    sources = replace(sources, overrides=settings.data)
+    sources = replace(sources, overrides=settings.data, events=settings.events)
     if dry_run:
         show_dry_run(sources)
         return
@@ -145,7 +146,8 @@ def evaluate(
         )
     for note in notes:
         typer.echo(note, err=True)
-    metrics = score(engine, dataset.interactions).metrics()
+    rows = dataset.interactions
+    metrics = score(engine, rows.filter(labelled_rows(rows, engine.schema))).metrics()
     if as_json:
         print(json.dumps({"version": engine.version, "trained_rows": trained, **metrics}, indent=2))
     else:

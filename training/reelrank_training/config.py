@@ -1,5 +1,6 @@
 """The file that `--config` names."""
 
+import math
 import tomllib
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import msgspec
 from msgspec import Struct, field, inspect
 
 from reelrank.errors import ConfigError
+from reelrank.events import IMPRESSION, RATING
 from reelrank_training.data.sources import DataConfig
 from reelrank_training.models.ensemble import ModelOptions
 
@@ -29,6 +31,17 @@ def _check_names(value: object, expected: inspect.Type, where: str) -> None:
 class Config(Struct, frozen=True, forbid_unknown_fields=True):
     data: DataConfig = field(default_factory=DataConfig)
     model: ModelOptions = field(default_factory=ModelOptions)
+    events: dict[str, float] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        names = [name.strip().casefold() for name in self.events]
+        for name, (spelt, weight) in zip(names, self.events.items(), strict=True):
+            if name in (IMPRESSION, RATING):
+                raise ValueError(f"[events]: {spelt!r} has a meaning of its own, and takes no weight")
+            if not name or spelt != spelt.strip() or names.count(name) > 1:
+                raise ValueError(f"[events]: {spelt!r} is empty, has spaces around it, or occurs twice")
+            if not math.isfinite(weight):
+                raise ValueError(f"[events]: the weight of {spelt!r} must be a finite number")
 
     @classmethod
     def read(cls, path: Path) -> "Config":

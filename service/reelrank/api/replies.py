@@ -137,6 +137,11 @@ class ModelReply(Struct):
     feedback: Feedback
     click_threshold: float | None
     rating_range: tuple[float, float] | None
+    # What `probability` is the chance of, in words, and the type of event if it is one.
+    probability: str
+    target: str | None
+    # The weights of the types that `/events` takes beside impression, click and rating.
+    event_types: dict[str, float]
     features: list[FeatureSummary]
     counts: dict[str, int]
     metrics: dict[str, dict[str, float]]

@@ -19,7 +19,9 @@ from reelrank.api.values import (
 )
 from reelrank.engine.options import OrderBy, RankOptions
 from reelrank.engine.rules.filter import Range
-from reelrank.events import EventType
+
+# Sums and squares of values must stay finite.
+MAX_VALUE = 1e15
 
 
 class Body(BaseModel):
@@ -32,7 +34,8 @@ def _example(**body: object) -> ConfigDict:
 
 class SessionEvent(Body):
     item_id: Id
-    rating: float | None = Field(None, description="Left out, the entry is a click.")
+    type: Id | None = Field(None, description="As in `/events`. Left out, the entry is a rating or a click.")
+    rating: float | None = None
 
 
 class Visit(Body):
@@ -105,8 +108,12 @@ class EventReport(Body):
     event_id: Id | None = Field(None, description="An event sent twice under one id has one effect.")
     user_id: Id
     item_id: Id
-    type: EventType
+    type: Id = Field(description="`impression`, `click`, `rating`, or one of the model's `event_types`.")
     rating: float | None = None
+    value: float | None = Field(None, ge=-MAX_VALUE, le=MAX_VALUE, description="An amount of money or time.")
+    order_id: Id | None = Field(None, description="Joins the events of one basket.")
+    position: int | None = Field(None, ge=1, lt=2**31, description="Where the item was shown, from 1.")
+    variant: Id | None = Field(None, description="Labels traffic that another system ranked.")
     timestamp: Timestamp | None = None
     context: Features | None = None
     request_id: Id | None = Field(None, description="Of the ranking that showed the item.")

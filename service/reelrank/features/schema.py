@@ -112,9 +112,6 @@ class Schema(Struct, frozen=True):
             if feature.side == "item" and feature.name in item:
                 yield from ((feature.name, label) for label in KINDS[feature.kind].labels(item[feature.name]))
 
-    def is_click(self, rating: float) -> bool:
-        return self.click_threshold is not None and rating >= self.click_threshold
-
     def checked_rating(self, rating: float | None) -> float | None:
         if rating is None:
             return None

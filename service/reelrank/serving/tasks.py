@@ -9,6 +9,7 @@ from reelrank.engine.explain import Explanation, explain
 from reelrank.engine.query import Instance, QueryContext, query_context
 from reelrank.engine.ranking import RankOptions, rank_all
 from reelrank.errors import InputError
+from reelrank.events import session_action
 from reelrank.features.encoder import Vocabulary, tokens
 from reelrank.features.history import History
 from reelrank.serving.users import Found
@@ -22,6 +23,7 @@ class SessionEntry(Protocol):
     """An entry that counts as history for one request, and is never stored."""
 
     item_id: str
+    type: str | None
     rating: float | None
 
 
@@ -68,13 +70,13 @@ def _context(engine: Engine, request: UserRequest, found: Found) -> QueryContext
     if not request.history:
         return known
     try:
-        ratings = [schema.checked_rating(entry.rating) for entry in request.history]
+        actions = [session_action(schema, entry.type, entry.rating) for entry in request.history]
     except InputError as error:
         raise error.inside("history") from None
     past, items = known.history, [entry.item_id for entry in request.history]
     after = past.times[-1] if past else 0
     times = [after + 1 + step for step in range(len(items))]
-    history = past.merged(History.of(zip(times, items, ratings, strict=True)))
+    history = past.merged(History.of(zip(times, items, actions, strict=True)))
     return known._replace(history=history, seen=known.seen + items)
 
 

@@ -41,9 +41,12 @@ class ReportedEvent(Protocol):
     rating: float | None
     timestamp: float | None
     request_id: str | None
+    type: str
+    value: float | None
+    order_id: str | None
+    position: int | None
+    variant: str | None
 
-    @property
-    def type(self) -> str: ...
     @property
     def context(self) -> Mapping[str, object] | None: ...
 
@@ -74,22 +77,25 @@ class Writer:
         return self._last
 
     def _write(self, report: ReportedEvent, schema: Schema, counted: set[str]) -> Write:
-        check_event(schema, report.type, report.rating)
         now, stated = self._now(), report.timestamp
         event = Event(
             event_id=report.event_id or secrets.token_hex(16),
             received_at=now,
             user_id=report.user_id,
             item_id=report.item_id,
-            type=report.type,
+            type=check_event(schema, report.type, report.rating),
             timestamp=now if stated is None or stated > now + _AHEAD_SECONDS else stated,
             rating=report.rating,
             context=_values(schema, "context", report.context) if report.context else {},
             request_id=report.request_id,
+            value=report.value,
+            order_id=report.order_id,
+            position=report.position,
+            variant=report.variant,
         )
         version = (report.request_id or "").rpartition(".")[0]
         clicked = is_click(schema, event.type, event.rating)
-        outcome = CLICK if clicked else IMPRESSION if event.type == "impression" else OTHER
+        outcome = CLICK if clicked else OTHER if enters_history(event.type) else IMPRESSION
         about = (version, outcome) if version in counted else None
         # Being shown is a chance, and only an item's first few are of interest.
         feeds = enters_history(event.type) or self._versions.deployment.active.is_untried(event.item_id)

@@ -98,7 +98,10 @@ class Site:
     def fit(self):
         config = self.home.parent / "quick.toml"
         config.write_text(QUICK)
-        cli.fit(self.files.ratings, self.files.items, self.files.users, config=config, home=self.home)
+        files = self.files
+        cli.fit(
+            str(files.ratings), items=str(files.items), users=str(files.users), config=config, home=self.home
+        )
 
     def copy(self, folder, redis_url=None):
         """The copy shares the source files."""

@@ -21,6 +21,7 @@ DISLIKE_WORDS = (
 TARGET_WORDS = ("purchase", "transaction", "buy", "order", "booking", "conversion")
 # A type with a smaller share of the rows is too rare to be taken for the target unasked.
 LEAST_TARGET_SHARE = 0.005
+MAX_TYPES = 200
 
 
 def flags(rows: pa.Table, name: str, default: bool) -> Flags:
@@ -92,6 +93,11 @@ def _respelt(rows: pa.Table, known: list[str]) -> pa.Table:
     """Types that differ only in case become one, spelt as it is known or first occurs."""
     spellings = {name.casefold(): name for name in reversed([*BUILT_IN, *known])}
     types = rows["type"].combine_chunks().dictionary_encode()
+    if len(types.dictionary) > MAX_TYPES:
+        raise DataError(
+            f"the log has {len(types.dictionary):,} types of event, and the limit is {MAX_TYPES}; "
+            'if that column is a feature, set type = "" under [data.columns]'
+        )
     names = [spellings.setdefault(name.casefold(), name) for name in types.dictionary.to_pylist()]
     return _with_column(rows, "type", pa.array(names, pa.string()).take(types.indices))
 
@@ -166,16 +172,14 @@ def _journeys(rows: pa.Table, types: Types, schema: Schema) -> tuple[Flags, Flag
 
 
 def with_event_types(
-    rows: pa.Table, schema: Schema, configured: Mapping[str, float], is_new: bool
+    rows: pa.Table, schema: Schema, configured: Mapping[str, float] | None = None
 ) -> tuple[pa.Table, Schema]:
     """Weigh the types that have no weight, and label the rows by them where the log has no labels.
 
-    Only a schema that `is_new` gets a target. A later one keeps its weights, and what `probability` means.
+    A first fit passes the `configured` weights. A later one keeps its own, and what `probability` means.
     """
-    given = dict(schema.event_weights)
-    built_in = {name: name for name in BUILT_IN}
-    if is_new:
-        given = {built_in.get(name.casefold(), name): weight for name, weight in configured.items()}
+    is_new, given = configured is not None, dict(schema.event_weights)
+    given |= {CLICK if name.casefold() == CLICK else name: w for name, w in (configured or {}).items()}
     if "type" not in rows.column_names:
         return rows, replace(schema, event_weights=given)
     rows = _respelt(rows, list(given))

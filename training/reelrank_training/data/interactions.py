@@ -105,6 +105,8 @@ class Log(NamedTuple):
 
 def _label_role(roles: dict[Role, str], threshold: float | None, reading: Reading) -> Role | None:
     schema = reading.schema
+    if schema and schema.target:
+        return None
     if schema and schema.feedback != "positive":
         return "rating" if schema.feedback == "rating" else "clicked"
     wants_ratings = threshold is not None or reading.config.columns.get("rating")
@@ -171,6 +173,8 @@ def read_log(found: LogRoles, threshold: float | None, reading: Reading) -> Log:
     timed = schema.timed if schema else "timestamp" in roles
     needed: list[Role] = [*ID_ROLES]
     needed += [role for role in (label, "timestamp" if timed else None) if role]
+    if schema.target if schema else label is None and "type" in roles:
+        needed.append("type")
     for role in (role for role in needed if role not in roles):
         reason = ", which the model was fitted with" if schema else ", which --click-threshold applies to"
         raise missing_column(table, role, reason=reason)

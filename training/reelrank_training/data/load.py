@@ -13,6 +13,7 @@ from reelrank.errors import DataError
 from reelrank.features.kinds.list import LIST_SEPARATOR
 from reelrank.features.schema import Schema
 from reelrank_training.data.dataset import Dataset, Reading
+from reelrank_training.data.feedback import feedback_notes, with_event_types
 from reelrank_training.data.files import File, files_at
 from reelrank_training.data.interactions import read_log
 from reelrank_training.data.movielens import find_layout
@@ -113,6 +114,7 @@ def load(sources: Sources, schema: Schema | None = None) -> Dataset:
     del table
     users = read_profiles(sides.pop("user_id", None), "user", rows["user_id"], roles, reading)
     items = read_profiles(sides.pop("item_id", None), "item", rows["item_id"], roles, reading)
+    is_new = schema is None
     if schema is None:
         keys = {"user_id.key": users.key, "item_id.key": items.key}
         schema = replace(
@@ -121,7 +123,9 @@ def load(sources: Sources, schema: Schema | None = None) -> Dataset:
             attributes=items.attributes,
             columns=roles | {role: key for role, key in keys.items() if key},
         )
-        reading.notes.extend(leak_warnings(name, rows, schema))
+    rows, schema = with_event_types(rows, schema, sources.events if is_new else None)
+    if is_new:
+        reading.notes.extend(feedback_notes(schema, sources.events) + leak_warnings(name, rows, schema))
     titled = with_titles(items.table, rows["item_id"], log.titles)
     # Arrow's allocator would otherwise hold on to the text of the cells while the model trains.
     pa.default_memory_pool().release_unused()

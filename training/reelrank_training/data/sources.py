@@ -168,6 +168,8 @@ class Sources(Struct, frozen=True):
     users: str | None = None
     click_threshold: float | None = None
     overrides: DataConfig = field(default_factory=DataConfig)
+    # The config's `[events]`.
+    events: dict[str, float] = field(default_factory=dict)
 
     @property
     def logs(self) -> tuple[str, ...]:

@@ -41,6 +41,8 @@ def _caption(dataset: Dataset) -> str:
     if schema.rating_range:
         low, high = schema.rating_range
         labels = f"Ratings from {low:g} to {high:g}; {clicks} ({schema.click_threshold:g} or more)."
+    elif schema.target:
+        labels = f"Events by type; {pc.mean(rows['clicked']).as_py():.1%} are or lead to {schema.target!r}."
     else:
         labels = "Every row is a click." if schema.feedback == "positive" else f"Click labels; {clicks}."
     if not schema.timed:

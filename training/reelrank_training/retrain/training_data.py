@@ -13,6 +13,7 @@ from reelrank.features.schema import Schema
 from reelrank.registry import Registry
 from reelrank_training.arrays import Flags, Floats
 from reelrank_training.data.dataset import Dataset
+from reelrank_training.data.feedback import with_event_types
 from reelrank_training.data.load import load
 from reelrank_training.data.table import counted
 from reelrank_training.recipe import Recipe
@@ -65,9 +66,12 @@ def gather(registry: Registry, active: Manifest, settings: Settings, as_of: floa
         notes.append(
             f"only events name {counted(unlisted, 'item')}; they join the catalogue without features"
         )
+    # An event may complete a journey that began in the sources.
+    rows = pa.concat_tables([sources.interactions, logged], promote_options="default")
+    rows, schema = with_event_types(rows, schema)
     dataset = Dataset(
         schema,
-        pa.concat_tables([sources.interactions, logged], promote_options="default"),
+        rows,
         items,
         updated_users(sources.users, entries.profiles, logged["user_id"], schema),
         tuple(notes),

@@ -20,6 +20,7 @@ from reelrank.api.replies import (
 from reelrank.api.routing import gives, new_router, worker_of
 from reelrank.bundle import files
 from reelrank.errors import NotFoundError, StoreError
+from reelrank.events import probability_meaning
 from reelrank.serving.overview import summaries
 
 router = new_router("operations")
@@ -41,6 +42,9 @@ async def model(request: Request) -> Response:
             feedback=schema.feedback,
             click_threshold=schema.click_threshold,
             rating_range=schema.rating_range,
+            probability=f"The chance of {probability_meaning(schema)}.",
+            target=schema.target,
+            event_types=schema.event_weights,
             features=[
                 FeatureSummary(f.name, f.side, f.kind, engine.examples[f.key]) for f in schema.features
             ],
