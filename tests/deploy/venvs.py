@@ -49,10 +49,13 @@ def _link(requirement, folder):
 
 
 class Venv:
-    def __init__(self, folder, extras=""):
+    def __init__(self, folder, extras="", requirement=None):
         self.folder, self.bin = Path(folder), Path(folder, "bin")
         venv.create(folder, symlinks=True)
-        _link(f"reelrank[{extras}]", Path(sysconfig.get_path("purelib", "venv", {"base": folder})))
+        _link(
+            requirement or f"reelrank[{extras}]",
+            Path(sysconfig.get_path("purelib", "venv", {"base": folder})),
+        )
 
     def install(self, *arguments, cwd=None):
         builder = _link(*PYPROJECT["build-system"]["requires"], self.folder / "builder")

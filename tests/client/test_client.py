@@ -1,0 +1,176 @@
+"""The Python client, against a real server."""
+
+import asyncio
+import datetime
+import re
+import time
+from decimal import Decimal
+
+import httpx
+import pytest
+
+from reelrank_client import (
+    AccessError,
+    AsyncClient,
+    BufferFullError,
+    Client,
+    EventCounts,
+    EventSender,
+    InvalidRequestError,
+    NotFoundError,
+    UnavailableError,
+)
+from tests.deploy.tools import ROOT, output
+from tests.deploy.venvs import Venv
+from tests.harness import Server, event, wait_until
+
+KEY = "a-key-for-reading-and-writing"
+
+
+@pytest.fixture(scope="module")
+def server(new_home):
+    keys = {"read_keys": KEY, "write_keys": KEY, "event_keys": "a-key-for-a-page"}
+    with Server(new_home(), max_batch=300, max_body_bytes=40_000, **keys) as running:
+        yield running
+
+
+@pytest.fixture
+def client(server):
+    with Client(server.url, KEY, timeout=60, trust_env=False) as opened:
+        yield opened
+
+
+class Unreliable(httpx.HTTPTransport):
+    """Each mishap befalls one request: a reply in the server's place, or an error in place of its reply."""
+
+    def __init__(self, *mishaps):
+        super().__init__()
+        self.mishaps = list(mishaps)
+
+    def handle_request(self, request):
+        mishap = self.mishaps.pop(0) if self.mishaps else None
+        if isinstance(mishap, httpx.Response):
+            return mishap
+        reply = super().handle_request(request)
+        if mishap:
+            reply.close()
+            raise mishap
+        return reply
+
+
+def history(client, user):
+    return [entry.item_id for entry in client.user(user).history]
+
+
+@pytest.mark.slow
+def test_the_readme_runs_from_the_wheel_with_nothing_but_httpx(server, tmp_path):
+    folder = ROOT / "clients" / "python"
+    venv = Venv(tmp_path / "venv", requirement="httpx").install(folder)
+    assert not venv.has("numpy")
+    (example,) = re.findall(r"```python\n(.*?)```", (folder / "README.md").read_text(), re.DOTALL)
+    example = example.replace("http://localhost:8000", server.url).replace(
+        "key=None", f"key={KEY!r}, timeout=60"
+    )
+    assert len(output(venv.bin / "python", "-I", "-c", example, env={}).splitlines()) == 5
+
+
+def test_both_clients_give_the_same_typed_replies(server, client):
+    async def ask():
+        async with AsyncClient(server.url, KEY, timeout=60, trust_env=False) as other:
+            return await asyncio.gather(other.rank(user_id=1, k=3, explain=True), other.item(1))
+
+    ranking, item = asyncio.run(ask())
+    assert ranking.item_ids == client.rank(user_id="1", k=3).item_ids
+    assert item == client.item("1") == client.search_items("1")[0]
+    instances = [{"user_id": 1, "item_id": item_id} for item_id in ranking.item_ids]
+    assert [one.probability for one in client.predict_batch(instances * 200)] == pytest.approx(
+        [one.probability for one in ranking.items] * 200, abs=1e-5
+    )
+    assert client.predict(**instances[0]).model_version == client.request("GET", "/model")["model_version"]
+
+
+@pytest.mark.parametrize("name", ["a/b?c#d", "..", "é %2F"])
+def test_any_id_reaches_its_own_path(client, name):
+    values = {"attributes": {"price": Decimal("1.5"), "until": datetime.date(2030, 1, 2)}}
+    assert client.put_item(name, values).attributes == {"price": 1.5, "until": "2030-01-02"}
+    client.put_user(name, {"age": 30})
+    client.patch_users([{"user_id": name, "age": 31}])
+    assert client.search_users(name)[0].features == client.user(name).features == {"age": 31}
+    client.withdraw_item(name)
+    client.erase_user(name)
+    for read in (client.item, client.user):
+        with pytest.raises(NotFoundError):
+            read(name)
+
+
+def test_scenarios(client):
+    client.put_scenario("short", k=2)
+    assert client.scenarios() == {"short": {"k": 2}}
+    assert len(client.rank(scenario="short").items) == 2
+    client.delete_scenario("short")
+    with pytest.raises(InvalidRequestError) as caught:
+        client.rank(scenario="short")
+    assert (caught.value.status, caught.value.field) == (422, "scenario")
+
+
+def test_bulk_changes_are_split_to_fit_and_an_error_counts_as_the_caller_does(client):
+    items = [{"item_id": f"bulk-{number}", "title": "x" * 100, "year": 2000} for number in range(700)]
+    assert client.patch_items(iter(items)) == 700
+    items[650]["year"] = "soon"
+    with pytest.raises(InvalidRequestError, match=r"^items\.650\.year") as caught:
+        client.patch_items(items)
+    assert 350 <= caught.value.done <= 650
+
+
+def test_an_event_key_sends_any_number_of_events_and_reads_nothing(server):
+    with Client(server.url, "a-key-for-a-page", timeout=60, trust_env=False) as page:
+        assert page.send_events([event("page", "1", "impression")] * 250) == EventCounts(250, 0)
+        with pytest.raises(AccessError):
+            page.rank()
+
+
+def test_an_event_whose_reply_is_lost_counts_once(server, client):
+    with Client(server.url, KEY, timeout=60, transport=Unreliable(httpx.ReadTimeout("lost"))) as unlucky:
+        assert unlucky.send_events([event("once", "1")]) == EventCounts(0, 1)
+    assert history(client, "once") == ["1"]
+
+
+def test_retries_wait_as_long_as_asked_and_then_give_up(server, monkeypatch):
+    waits = []
+    monkeypatch.setattr(time, "sleep", waits.append)
+    busy = [
+        httpx.Response(503, headers={"Retry-After": seconds}, text="<html>") for seconds in ("7", "x", "0")
+    ]
+    with Client(server.url, KEY, timeout=60, retries=2, transport=Unreliable(*busy, *busy[:2])) as client:
+        with pytest.raises(UnavailableError, match="503"):
+            client.rank()
+        assert client.rank().items
+    assert [int(wait) for wait in waits] == [7, 0, 7, 0]
+
+
+def test_the_sender_flushes_on_close_and_passes_over_a_refused_event(client):
+    refused = []
+    with EventSender(
+        client, interval=600, on_refused=lambda one, _: refused.append(one["item_id"])
+    ) as sender:
+        for number in range(400):
+            sender.add(**event("buffered", str(number), **({"rating": 99} if number in (3, 390) else {})))
+    assert refused == ["3", "390"]
+    assert sorted(history(client, "buffered"), key=int) == [str(n) for n in range(400) if n not in (3, 390)]
+
+
+def test_the_sender_keeps_events_through_an_outage_up_to_its_capacity(server, client):
+    transport = Unreliable(*[httpx.Response(503)] * 100_000)
+    with (
+        Client(server.url, KEY, timeout=60, retries=0, transport=transport) as unlucky,
+        EventSender(unlucky, interval=0.02, capacity=2) as sender,
+    ):
+        sender.add(**event("patient", "1"))
+        sender.add(**event("patient", "2"))
+        with pytest.raises(BufferFullError):
+            sender.add(**event("patient", "3"))
+        with pytest.raises(UnavailableError):
+            sender.flush()
+        transport.mishaps = []
+        wait_until(lambda: not sender.unsent)
+    assert history(client, "patient") == ["1", "2"]
