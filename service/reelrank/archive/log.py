@@ -53,6 +53,12 @@ def archived_tables(registry: Registry) -> Iterator[pa.Table]:
         yield read_table(registry, name, list(COLUMNS))
 
 
+def archived_user_ids(registry: Registry) -> Iterator[str]:
+    """Those with a history or a profile, some of them repeatedly. The archive must have just been tended."""
+    for segment in Contents.read(registry).index.segments:
+        yield from read_table(registry, segment.name, ["user_id"])["user_id"].unique().drop_null().to_pylist()
+
+
 @asynccontextmanager
 async def _turn(store: Store) -> AsyncIterator[Lease]:
     """One run at a time changes the archive, and another waits."""

@@ -1,0 +1,1 @@
+"""Lists in bulk, from the registry and the store, without a server."""
