@@ -20,7 +20,6 @@ from benchmarks.load import clean_load, known_ids, process_status, served
 from benchmarks.serving import rank_bodies
 from reelrank.engine.engine import Engine
 from reelrank.engine.ranking import RankOptions, rank
-from reelrank.engine.rules.filter import Range
 from reelrank.registry import Registry
 from tests.harness import SCRIPTS, environment, publish_variant, wait_until
 
@@ -30,7 +29,7 @@ RECALL_USERS = 100
 RECALL_CASES = (
     RankOptions(),
     RankOptions(filter={"genre": "genre-3"}),
-    RankOptions(filter={"year": Range(1980)}),
+    RankOptions(filter={"year": {"min": 1980}}),
     RankOptions(order_by="probability"),
 )
 

@@ -19,6 +19,7 @@ from reelrank.bundle import checksums, files
 from reelrank.bundle.manifest import Manifest
 from reelrank.bundle.verdict import Verdict
 from reelrank.errors import ConfigError, ConflictError, NotFoundError, RegistryError
+from reelrank.scenarios import unservable
 from reelrank.state import POSITIVE, STATE_FORMAT, Experiment, State
 from reelrank.storage import Storage
 
@@ -161,6 +162,10 @@ class Registry(Storage):
             )
 
         with self.fetched(version):
+            if problems := unservable(self, self.manifest(version).schema):
+                raise ConfigError(
+                    f"{version} cannot serve: {'; '.join(problems)}. Change or delete that scenario first"
+                )
             return self.change(
                 with_canary if share < 100 else lambda state: state.promoted(version, reason), seen
             )

@@ -13,6 +13,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, generate_la
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from reelrank.engine.ranking import Ranking
 from reelrank.serving.reader import Answer
 from reelrank.serving.worker import Worker
 
@@ -48,6 +49,16 @@ _probability = Histogram(
     registry=_own,
 )
 _redated = Counter("reelrank_future_events", "Events dated ahead of the clock.", registry=_own)
+_scenario_rankings = Counter(
+    "reelrank_scenario_rankings", "Rankings by a scenario.", ["scenario", "version", "result"], registry=_own
+)
+_scenario_seconds = Histogram(
+    "reelrank_scenario_seconds",
+    "Time in the store and in scoring.",
+    ["scenario"],
+    buckets=_SECONDS,
+    registry=_own,
+)
 _events = Counter("reelrank_events", "Events acknowledged.", ["result"], registry=_own)
 _dropped = Counter("reelrank_log_lines_dropped", "Lines that stderr did not take.", registry=_own)
 
@@ -83,6 +94,13 @@ def count_answer(
     for names in unknown:
         for name in names:
             _counter(_unknown, name).inc()
+
+
+def count_scenario(name: str, answer: Answer[Ranking]) -> None:
+    """Only stored scenarios get here, so the names are few."""
+    result = "empty" if not answer.result.items else "unmatched" if answer.result.unmatched else "ok"
+    _counter(_scenario_rankings, name, answer.version, result).inc()
+    _histogram(_scenario_seconds, name).observe(sum(answer.stages))
 
 
 def count_events(accepted: int, duplicates: int, redated: int) -> None:

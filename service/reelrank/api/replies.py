@@ -10,6 +10,7 @@ from starlette.responses import Response
 from reelrank.engine.engine import Prediction
 from reelrank.engine.explain import Contribution
 from reelrank.engine.ranking import RankedItem
+from reelrank.engine.rules.filter import Unmatched
 from reelrank.features.schema import Feedback, Side
 from reelrank.serving.overview import VersionSummary
 from reelrank.serving.reader import PastEvent
@@ -46,12 +47,13 @@ class BatchReply(Struct, gc=False):
     degraded: bool
 
 
-class RankReply(Struct, gc=False):
+class RankReply(Struct, gc=False, omit_defaults=True):
     items: list[RankedItem]
     request_id: str
     model_version: str
     unknown: list[str]
     degraded: bool
+    unmatched: list[Unmatched] | None = None
 
 
 class ExplainReply(Struct):
@@ -70,7 +72,7 @@ class EventsReply(Struct):
 
 
 class ItemReply(Struct):
-    """The item's features are further keys."""
+    """The item's features are further keys, as is an object of its `attributes` if it has any."""
 
     item_id: str
     title: str | None
@@ -113,6 +115,33 @@ class ErasedReply(ProfileReply):
     erased: bool = True
 
 
+class UsersReply(Struct):
+    users: list[ProfileReply]
+
+
+class PatchedUsersReply(Struct):
+    patched: int
+
+
+class PatchedItemsReply(Struct):
+    patched: int
+    # How many of the ids were not in the catalogue.
+    created: int
+
+
+class ScenarioReply(Struct):
+    """The fields of /rank that were saved."""
+
+
+class ScenariosReply(Struct):
+    scenarios: dict[str, ScenarioReply]
+
+
+class DeletedReply(Struct):
+    name: str
+    deleted: bool = True
+
+
 class FeatureSummary(Struct):
     name: str
     side: Side
@@ -143,6 +172,8 @@ class ModelReply(Struct):
     # The weights of the types that `/events` takes beside impression, click and rating.
     event_types: dict[str, float]
     features: list[FeatureSummary]
+    # Their kind, which may also be "boolean", is that of their examples.
+    attributes: list[FeatureSummary]
     counts: dict[str, int]
     metrics: dict[str, dict[str, float]]
     canary: str | None

@@ -41,6 +41,12 @@ def worker_of(request: Request) -> Worker:
     return worker
 
 
+def only(request: Request, *valid: str) -> None:
+    """A misspelt `query` would otherwise list anything, as if it matched."""
+    for name in request.query_params.keys() - valid:
+        raise InputError(name[:64], f"no such parameter; valid parameters: {', '.join(valid)}")
+
+
 def _inner_model(annotation: object) -> type[BaseModel] | None:
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         return annotation

@@ -8,6 +8,7 @@ from pydantic_core import CoreSchema
 from pydantic_core import core_schema as cs
 
 from reelrank.errors import InputError
+from reelrank.features.changes import MAX_ATTRIBUTES
 from reelrank.features.kinds import KINDS
 from reelrank.features.times import LARGEST_SECONDS, SECONDS_AT_1900, iso_seconds
 from reelrank.settings import Limits, read
@@ -83,7 +84,6 @@ Timestamp = Annotated[
         cs.no_info_after_validator_function(_seconds, cs.str_schema(max_length=64, strict=True)),
     ),
 ]
-Scalar = str | bool | int | float
 # The largest that any kind takes. The schema then holds each value to its own kind's limits.
 _LONGEST_TEXT = max(kind.longest_text or LIMITS.max_id_length for kind in KINDS.values())
 _LONGEST_LIST = max(kind.longest_list for kind in KINDS.values())
@@ -100,13 +100,34 @@ FeatureValue = Annotated[
 Features = Annotated[dict[str, FeatureValue], Field(max_length=MAX_FEATURES)]
 
 _bound = cs.typed_dict_field(cs.union_schema([_number, _text]), required=False)
+_range = {"min": _bound, "max": _bound}
+_negated = cs.union_schema([*_scalars, _list, cs.typed_dict_schema(_range, extra_behavior="forbid")])
 Condition = Annotated[
-    Scalar | list[Scalar] | dict[str, float],
+    object,
     _one_of(
-        f'must be {{"min": ..., "max": ...}} with numbers or dates, {_VALUE}',
+        f'must be {{"min": ..., "max": ...}} with numbers or dates, {{"not": ...}}, {_VALUE}',
         *_scalars,
         _list,
-        cs.typed_dict_schema({"min": _bound, "max": _bound}, extra_behavior="forbid"),
+        cs.typed_dict_schema(
+            _range | {"not": cs.typed_dict_field(_negated, required=False)}, extra_behavior="forbid"
+        ),
+    ),
+]
+
+# The store's format holds no larger integer.
+_stored = (_text, _scalars[1], cs.int_schema(strict=True, ge=-(2**63), lt=2**63), _number)
+_attribute_list = cs.list_schema(cs.union_schema(list(_stored)), max_length=MAX_LIST_VALUES, fail_fast=True)
+_attribute = cs.union_schema([*_stored, _attribute_list, cs.none_schema()])
+_attribute_name = cs.str_schema(max_length=64, pattern=r"^\w([\w .-]*\w)?$")
+Attributes = Annotated[
+    object,
+    _one_of(
+        f"must be an object with up to {MAX_ATTRIBUTES} names of up to 64 letters, digits, `_`, `-`, `.` or "
+        f"spaces, and for each true, false, null, {_VALUE}",
+        cs.dict_schema(_attribute_name, _attribute, max_length=MAX_ATTRIBUTES),
+        *_scalars,
+        _list,
+        cs.none_schema(),
     ),
 ]
 

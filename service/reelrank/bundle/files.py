@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from reelrank.bundle import version1
 from reelrank.bundle.manifest import FORMAT_VERSION, Manifest
 from reelrank.errors import BundleError
+from reelrank.features.schema import Value
 
 MANIFEST = "manifest.json"
 QUERY_GRAPH, ITEM_GRAPH, PAIR_GRAPH = "query.onnx", "item.onnx", "pair.onnx"
@@ -29,6 +30,8 @@ CONTENT_VECTORS = "content_vectors.npy"
 INDEX, INDEX_WHITENING = "index.faiss", "index_whitening.npy"
 # Optional: a JSON list of the ids withdrawn when the version was fitted.
 WITHDRAWN = "withdrawn.json"
+# Where the schema has attributes: a JSON object with each one's values, by catalogue position.
+ATTRIBUTES = "attributes.json"
 # Optional: the gate's `Verdict`, and the training report.
 VERDICT, REPORT = "verdict.json", "report.html"
 
@@ -82,6 +85,15 @@ def read_whitening(directory: Path) -> NDArray[np.float32]:
         if version1.has_index(directory)
         else read_array(directory, INDEX_WHITENING)
     )
+
+
+def write_attributes(directory: Path, columns: Mapping[str, list[Value | None]]) -> None:
+    (directory / ATTRIBUTES).write_bytes(msgspec.json.encode(columns))
+
+
+def read_attributes(directory: Path) -> dict[str, list[Value | None]]:
+    path = directory / ATTRIBUTES
+    return msgspec.json.decode(path.read_bytes()) if path.exists() else {}
 
 
 def read_withdrawn(directory: Path) -> list[str]:

@@ -1,5 +1,6 @@
 """A bundle's vocabulary, users and items: one SQLite file, so that any entry can be read alone."""
 
+import random
 import sqlite3
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -12,7 +13,6 @@ from msgspec import Struct, field, msgpack
 from numpy.typing import NDArray
 
 from reelrank.features.history import History
-from reelrank.features.kinds.text import fold as fold
 from reelrank.features.schema import Schema, Values
 
 TABLES = "tables.sqlite"
@@ -22,9 +22,7 @@ PRAGMA journal_mode = OFF;
 PRAGMA synchronous = OFF;
 CREATE TABLE vocabulary (token TEXT PRIMARY KEY, row INTEGER NOT NULL) WITHOUT ROWID;
 CREATE TABLE users (user_id TEXT PRIMARY KEY, record BLOB NOT NULL);
-CREATE TABLE items (
-    position INTEGER PRIMARY KEY, item_id TEXT, title TEXT, folded TEXT, features BLOB, unknown BLOB
-);
+CREATE TABLE items (position INTEGER PRIMARY KEY, item_id TEXT, title TEXT, features BLOB, unknown BLOB);
 CREATE TABLE postings (feature TEXT, value TEXT, positions BLOB, PRIMARY KEY (feature, value));
 """
 
@@ -44,6 +42,7 @@ class ItemRecord(Struct, gc=False):
     title: str
     features: Values
     likes: float = 0
+    attributes: Values = field(default_factory=dict)
 
 
 decode_user = msgpack.Decoder(UserRecord).decode
@@ -64,14 +63,14 @@ def write_tables(
             postings[key].append(position)
     pack = msgpack.Encoder().encode
     item_rows = (
-        (at, item.item_id, item.title, fold(item.title), pack(item.features), pack(names) if names else None)
+        (at, item.item_id, item.title, pack(item.features), pack(names) if names else None)
         for at, (item, names) in enumerate(zip(items, unknown, strict=True))
     )
     with closing(sqlite3.connect(directory / TABLES)) as db, db:
         db.executescript(_DEFINITIONS)
         db.executemany("INSERT INTO vocabulary VALUES (?, ?)", vocabulary.items())
         db.executemany("INSERT INTO users VALUES (?, ?)", ((user, pack(record)) for user, record in users))
-        db.executemany("INSERT INTO items VALUES (?, ?, ?, ?, ?, ?)", item_rows)
+        db.executemany("INSERT INTO items VALUES (?, ?, ?, ?, ?)", item_rows)
         db.executemany(
             "INSERT INTO postings VALUES (?, ?, ?)",
             ((*key, np.array(positions, "<i4").tobytes()) for key, positions in postings.items()),
@@ -123,10 +122,9 @@ class Tables:
         found = self._scans.execute(query, (prefix, limit))
         return [token.removeprefix(prefix) for (token,) in found if token.startswith(prefix)]
 
-    def titled(self, words: Sequence[str]) -> Iterator[int]:
-        """Positions of the items whose folded title holds every word, most popular first."""
-        conditions = " AND ".join(["instr(folded, ?)"] * len(words)) or "1"
-        return (at for (at,) in self._scans.execute(f"SELECT position FROM items WHERE {conditions}", words))
+    def labels_of(self, feature: str) -> list[str]:
+        query = "SELECT value FROM postings WHERE feature = ?"
+        return [label for (label,) in self._scans.execute(query, (feature,))]
 
     def item_column(self, name: str) -> list[str]:
         return [text for (text,) in self._scans.execute(f"SELECT {name} FROM items ORDER BY position")]
@@ -137,6 +135,30 @@ class Tables:
 
     def all_tokens(self) -> Iterator[tuple[str, int]]:
         return self._scans.execute("SELECT token, row FROM vocabulary")
+
+    def user_count(self) -> int:
+        count: int = self._scans.execute("SELECT count(*) FROM users").fetchall()[0][0]
+        return count
+
+    def user_ids(self) -> Iterator[str]:
+        return (user_id for (user_id,) in self._scans.execute("SELECT user_id FROM users ORDER BY user_id"))
+
+    def users_like(self, text: str, count: int) -> list[str]:
+        """Ids that start with the text, and then others that hold it in any case of its ASCII letters."""
+        starting = "SELECT user_id FROM users WHERE user_id >= ? ORDER BY user_id LIMIT ?"
+        found = [one for (one,) in self._scans.execute(starting, (text, count)) if one.startswith(text)]
+        if len(found) < count:
+            holding = (
+                "SELECT user_id FROM users WHERE instr(lower(user_id), lower(?)) ORDER BY user_id LIMIT ?"
+            )
+            found += (one for (one,) in self._scans.execute(holding, (text, count)))
+        return list(dict.fromkeys(found))[:count]
+
+    def random_users(self, count: int) -> list[str]:
+        ((last,),) = self._scans.execute("SELECT coalesce(max(rowid), 0) FROM users").fetchall()
+        rows = random.sample(range(1, last + 1), min(count, last))
+        query = "SELECT user_id FROM users WHERE rowid = ?"
+        return [user_id for row in rows for (user_id,) in self._scans.execute(query, (row,))]
 
     def all_users(self) -> Iterator[tuple[str, bytes]]:
         return self._scans.execute("SELECT user_id, record FROM users")

@@ -1,7 +1,6 @@
 """Finish a bundle whose graphs are exported, with the code that will serve it."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -9,17 +8,16 @@ from numpy.typing import NDArray
 
 from reelrank.bundle import files
 from reelrank.bundle.manifest import Manifest
-from reelrank.bundle.tables import ItemRecord, UserRecord, decode_user, write_tables
+from reelrank.bundle.tables import ItemRecord, UserRecord, write_tables
 from reelrank.engine import index
 from reelrank.engine.engine import Engine
 from reelrank.engine.graphs import CPU, Graph, ItemTables
-from reelrank.engine.items import encode_items, item_shares, numeric_table, unknown_features
-from reelrank.engine.query import query_context
+from reelrank.engine.items import attribute_values, encode_items, item_shares, numeric_table, unknown_features
+from reelrank.engine.reindexing import typical_queries
 from reelrank.engine.signals.content import content_vectors
 from reelrank.errors import BundleError
 
 _CHUNK = 8192
-_TYPICAL_USERS = 1000
 
 
 def assemble(
@@ -65,19 +63,12 @@ def assemble(
         files.write_arrays(directory, {**arrays, **fitted})
         write_tables(directory, manifest.schema, vocabulary, items, unknown[:-1], users)
         files.write_manifest(directory, manifest)
+        if manifest.schema.attributes:
+            files.write_attributes(directory, attribute_values(manifest.schema, items))
         if len(items) > index.EXHAUSTIVE_ITEMS:
             _build_index(directory)
 
 
 def _build_index(directory: Path) -> None:
-    """For the queries of some stored users, each at another point of their history."""
-    engine, rng = Engine(directory), np.random.default_rng(0)
-    step = 1 + engine.manifest.counts["users"] // _TYPICAL_USERS
-    contexts = [engine.stored_context(None)]
-    for _, packed in islice(engine.tables.all_users(), 0, None, step):
-        record = decode_user(packed)
-        moments = [None, *rng.permutation(record.history.times)[:1].tolist()]
-        contexts += (query_context(engine.layout, record, timestamp=moment) for moment in moments)
-    weights = np.array([engine.signals.for_history(len(context.history)).weights for context in contexts])
-    typical = engine.queries([engine.query(context) for context in contexts])
-    index.build(directory, engine.signals, typical, weights, engine.catalogue.stranger)
+    engine = Engine(directory)
+    index.build(directory, engine.signals, *typical_queries(engine), engine.catalogue.stranger)

@@ -110,32 +110,58 @@ class Scorer:
         return self._with_click(rows, positions, self._bound(rows, positions))[0]
 
     def best(
-        self, rows: Positions, lists: Sequence[Positions], depth: int, by_click: bool, prune: bool
+        self,
+        rows: Positions,
+        lists: Sequence[Positions],
+        depth: int,
+        by_click: bool,
+        prune: bool,
+        lifts: Sequence[Floats | None] = (),
     ) -> Scored:
-        """The best `depth` of each list. Ties keep their order, so pages agree. A short list is padded."""
+        """The best `depth` of each list. Ties keep their order, so pages agree. A short list is padded.
+
+        `lifts` are added to the scores of their list's items, and count in an order by click too.
+        """
         lengths = [len(positions) for positions in lists]
         positions = np.zeros((len(lists), max(lengths)), np.int64)
         for line, own in zip(positions, lists, strict=True):
             line[: len(own)] = own
         bound = self._bound(rows, positions)
+        lifted = None
+        for at, lift in enumerate(lifts):
+            if lift is not None:
+                lifted = np.zeros_like(bound) if lifted is None else lifted
+                lifted[at, : len(lift)] = lift
+        if lifted is not None:
+            bound += lifted
         if min(lengths) < max(lengths):
             bound[np.arange(max(lengths)) >= np.array(lengths)[:, None]] = -np.inf
         tried = max(lengths)
-        if prune and not by_click:
+        if prune:
             # Usually enough to spare a second try. The longer the list, the closer its best lie together.
             tried = 2 * depth + math.isqrt(min(tried, 2500)) // 2
-        found = self._best_among(rows, positions, bound, tried, depth, by_click)
+        if by_click:
+            return self._best_by_click(rows, positions, bound, lifted, depth)
+        found = self._best_among(rows, positions, bound, tried, depth)
         if tried < max(lengths):
             could_win = np.count_nonzero(bound >= found.scores[:, -1:], axis=1)
             if len(unsure := (could_win > tried).nonzero()[0]):
                 again = self._best_among(
-                    rows[unsure], positions[unsure], bound[unsure], int(could_win.max()), depth, by_click
+                    rows[unsure], positions[unsure], bound[unsure], int(could_win.max()), depth
                 )
                 found.indices[unsure], found.scores[unsure], found.logits[unsure] = again
         return found
 
+    def _best_by_click(
+        self, rows: Positions, positions: Positions, bound: Floats, lifted: Floats | None, depth: int
+    ) -> Scored:
+        scores, logits = self._with_click(rows, positions, bound)
+        order = logits if lifted is None else np.log(click.probabilities(logits)) + lifted
+        top = np.where(np.isinf(bound), np.inf, -order).argsort(kind="stable")[:, :depth]
+        return Scored(top, along(scores, top), along(logits, top))
+
     def _best_among(
-        self, rows: Positions, positions: Positions, bound: Floats, tried: int, depth: int, by_click: bool
+        self, rows: Positions, positions: Positions, bound: Floats, tried: int, depth: int
     ) -> Scored:
         """The best `depth` of the `tried` items with the highest bounds."""
         leading = None
@@ -143,6 +169,5 @@ class Scorer:
             leading = np.sort(bound.argpartition(-tried)[:, -tried:])
             positions, bound = along(positions, leading), along(bound, leading)
         scores, logits = self._with_click(rows, positions, bound)
-        order = np.where(np.isinf(bound), -np.inf, logits) if by_click else scores
-        top = (-order).argsort(kind="stable")[:, :depth]
+        top = (-scores).argsort(kind="stable")[:, :depth]
         return Scored(top if leading is None else along(leading, top), along(scores, top), along(logits, top))

@@ -1,6 +1,8 @@
 """Which items a ranking chooses from."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -9,13 +11,15 @@ from reelrank.engine.blend import Scorer
 from reelrank.engine.catalogue import Mask
 from reelrank.engine.engine import Engine
 from reelrank.engine.graphs import Positions
-from reelrank.engine.index import EXHAUSTIVE_ITEMS, Index
+from reelrank.engine.index import Index
 from reelrank.engine.options import RankOptions
 from reelrank.engine.query import Earlier, QueryContext
-from reelrank.engine.rules.filter import matching
+from reelrank.engine.scope import Scope, Tiers
 
 _SHORTLIST, _SIMILAR_SHORTLIST = 50, 1000
 _MOST_OVERFETCHED = 500
+# One search without a mask serves each tier that is expected to have enough among this many results.
+_MOST_SHARED = 1000
 _NOTHING = Earlier(np.empty(0, np.int64), frozenset())
 # The trends' leaders hold a trending list of this length, counting what is left out of it.
 _LONGEST_LED = 64
@@ -28,36 +32,26 @@ class Candidates(NamedTuple):
 
 
 def candidates_of(
-    engine: Engine,
-    scorer: Scorer,
-    row: int,
-    context: QueryContext,
-    options: RankOptions,
-    within: Mask | None = None,
+    engine: Engine, scorer: Scorer, row: int, context: QueryContext, options: RankOptions, scope: Scope | None
 ) -> Candidates:
-    """`within` narrows the catalogue further than the options do."""
     catalogue, excluded = engine.catalogue, [*options.exclude, *options.seeds]
     earlier = context.earlier or _NOTHING
     if options.excludes_seen:
         excluded += context.seen
-    # One reading of the size, since items may be added meanwhile.
-    size = catalogue.size if within is None else len(within)
-    if options.filter:
-        passing = matching(catalogue, engine.schema, options.filter, size)
-        within = passing if within is None else within & passing
     if options.only_seen:
+        seen = np.append(catalogue.known_positions(context.seen), earlier.positions)
         had = np.zeros(catalogue.size, bool)
-        had[np.append(catalogue.known_positions(context.seen), earlier.positions)] = True
-        within = had[:size] if within is None else within & had[:size]
+        had[seen] = True
+        scope = (scope or Scope.whole(catalogue)).narrowed(had)
     earlier = earlier if options.excludes_seen else _NOTHING
     if options.candidates is not None:
-        return _from_candidates(engine, options.candidates, excluded, earlier, within)
+        return _from_candidates(engine, options.candidates, excluded, earlier, scope)
     barred = np.concatenate([catalogue.locate(excluded), earlier.positions, [catalogue.stranger]])
-    return Candidates(None, _from_catalogue(engine, scorer, row, options, barred, within))
+    return Candidates(None, _from_catalogue(engine, scorer, row, options, barred, scope))
 
 
 def _from_candidates(
-    engine: Engine, ids: Sequence[str], excluded: Sequence[str], earlier: Earlier, within: Mask | None
+    engine: Engine, ids: Sequence[str], excluded: Sequence[str], earlier: Earlier, scope: Scope | None
 ) -> Candidates:
     catalogue = engine.catalogue
     kept_ids = set(ids)
@@ -65,9 +59,7 @@ def _from_candidates(
     if len(kept_ids) < len(ids):
         ids = [item_id for item_id in dict.fromkeys(ids) if item_id in kept_ids]
     positions = catalogue.locate(ids)
-    dropped = catalogue.withdrawn.take(positions)
-    if within is not None:
-        dropped |= ~_passes(within, positions)
+    dropped = ~scope.allows(positions) if scope else catalogue.withdrawn.take(positions)
     if len(earlier.positions):
         dropped |= np.isin(positions, earlier.positions)
     if not np.count_nonzero(dropped):
@@ -77,34 +69,30 @@ def _from_candidates(
 
 
 def _from_catalogue(
-    engine: Engine, scorer: Scorer, row: int, options: RankOptions, barred: Positions, within: Mask | None
+    engine: Engine, scorer: Scorer, row: int, options: RankOptions, barred: Positions, scope: Scope | None
 ) -> Positions:
     catalogue, index = engine.catalogue, None if options.exhaustive else engine.index
-    if options.order_by == "trending" and (within is not None or len(barred) + options.depth > _LONGEST_LED):
+    if options.order_by == "trending" and (scope or len(barred) + options.depth > _LONGEST_LED):
         index = None
-    search = _Search(engine, index, scorer, row, options) if index else None
-    if search and within is None and len(barred) < _MOST_OVERFETCHED:
-        # No mask, since making one costs as much as the catalogue is large.
-        found = search.nearest(len(barred))
-        if 4 * np.count_nonzero(catalogue.withdrawn.take(found)) < search.wanted:
-            positions = search.shortlist(found, barred)
-            return positions.compress(~catalogue.withdrawn.take(positions))
-
-    allowed = (
-        ~catalogue.withdrawn[: catalogue.size]
-        if within is None
-        else within & ~catalogue.withdrawn[: len(within)]
-    )
-    allowed[barred[barred < len(allowed)]] = False
-    if search is None or np.count_nonzero(allowed) <= EXHAUSTIVE_ITEMS:
+    if index is None:
+        allowed = scope.allowed.copy() if scope else ~catalogue.withdrawn[: catalogue.size]
+        allowed[barred[barred < len(allowed)] if scope else barred] = False
         return allowed.nonzero()[0]
-    positions = search.shortlist(search.nearest(0, allowed), barred)
-    return positions[_passes(allowed, positions)]
 
-
-def _passes(mask: Mask, positions: Positions) -> Mask:
-    """An item that was added after the mask was made does not."""
-    return mask.take(positions, mode="clip") & (positions < len(mask))
+    search, extra = _Search(engine, index, scorer, row, options), len(barred)
+    if scope is None and extra < _MOST_OVERFETCHED:
+        # No mask, since making one costs as much as the catalogue is large.
+        found = search.nearest(search.wanted + extra)
+        if 4 * np.count_nonzero(catalogue.withdrawn.take(found)) < search.wanted:
+            positions = search.shortlist([found], barred)
+            return positions.compress(~catalogue.withdrawn.take(positions))
+    scope = scope or Scope.whole(catalogue)
+    if extra >= _MOST_OVERFETCHED:
+        unbarred = np.ones(catalogue.size, bool)
+        unbarred[barred] = False
+        scope, extra = scope.narrowed(unbarred), 1
+    positions = search.shortlist(list(search.by_tier(scope.tiers, barred, extra)), barred)
+    return positions.compress(scope.allows(positions))
 
 
 class _Search:
@@ -123,11 +111,37 @@ class _Search:
             self.wanted = _SIMILAR_SHORTLIST + options.depth
         self._others = [engine.catalogue.changed, *scorer.nominees(row)]
 
-    def nearest(self, extra: int, allowed: Mask | None = None) -> Positions:
-        return self._index.search(self._probe, self._by_click, self.wanted + extra, allowed)
+    def nearest(self, count: int, allowed: Mask | None = None, scan_for: int | None = None) -> Positions:
+        return self._index.search(self._probe, self._by_click, count, allowed, scan_for or count)
 
-    def shortlist(self, found: Positions, barred: Positions) -> Positions:
-        return _difference(np.concatenate([found, *self._others]), barred)
+    def by_tier(self, tiers: Tiers, barred: Positions, extra: int) -> Iterator[Positions]:
+        """Each tier's best, since a boost may lift them past all others.
+
+        Once enough of the overall best lie in the tiers so far, nothing deeper in a lower one can win.
+        """
+        wanted, enough, size = self.wanted, self.wanted // 2, len(tiers.numbers)
+        # Enough results for the most lifted tiers that are common enough, with a margin for chance.
+        counts = (math.ceil(1.25 * enough * size / max(total, 1)) for total in accumulate(tiers.sizes))
+        count = next((count for count in counts if count <= max(_MOST_SHARED, 2 * wanted)), 0)
+        hits = np.empty(0, np.int64)
+        if count:
+            hits = self.nearest(max(count, wanted) + extra, scan_for=wanted + extra)
+        numbers = tiers.numbers.take(hits, mode="clip")
+        barred_numbers = tiers.numbers.take(barred, mode="clip")
+        covered = 0
+        for tier in range(len(tiers.sizes)):
+            own, spare = hits.compress(numbers == tier), int(np.count_nonzero(barred_numbers == tier))
+            covered += max(0, len(own) - spare)
+            if covered >= enough:
+                yield own[: wanted + spare]
+            elif tier in tiers.members:
+                yield tiers.members[tier]
+            else:
+                yield own
+                yield self.nearest(wanted + spare, tiers.numbers == tier)
+
+    def shortlist(self, found: list[Positions], barred: Positions) -> Positions:
+        return _difference(np.concatenate([*found, *self._others]), barred)
 
 
 def _difference(positions: Positions, barred: Positions) -> Positions:

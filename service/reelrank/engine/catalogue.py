@@ -1,40 +1,46 @@
 """A version's items, with the changes made since it was fitted."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from itertools import islice, repeat
+from functools import partial
+from itertools import chain, islice, repeat, takewhile
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from reelrank.bundle import files
 from reelrank.bundle.manifest import Manifest
-from reelrank.bundle.tables import Tables, fold
+from reelrank.bundle.tables import Tables
 from reelrank.engine.counts import Counts
 from reelrank.engine.graphs import CUDA, DeviceItemTables, Floats, ItemTables, Model, Positions
 from reelrank.engine.items import (
     encode_items,
     item_shares,
     item_values,
-    numeric_table,
     ranged_features,
     unknown_features,
 )
-from reelrank.features.changes import ItemState
+from reelrank.engine.search import TitleSearch
+from reelrank.features.changes import ItemState, patched
+from reelrank.features.columns import AttributeColumn, Column, FeatureColumn, IdColumn
 from reelrank.features.encoder import Encoded, tokens
-from reelrank.features.schema import Values
+from reelrank.features.schema import Value, Values
 
 Mask = NDArray[np.bool_]
 _Cell = TypeVar("_Cell", bound=np.generic)
-_SEARCH_POOL = 500
+_Kept = TypeVar("_Kept")
+# The most recently changed items, which requests score beside the index's results until it has them.
+_BESIDE_INDEX = 256
+# What `remembered` keeps takes up to about 10 bytes for each item.
+_KEPT_BYTES, _MOST_KEPT, _LONGEST_KEY = 64 * 2**20, 256, 2**16
 
 
 class Item(NamedTuple):
     item_id: str
     title: str | None
     features: Values
+    attributes: Values
 
 
 class Described(NamedTuple):
@@ -53,6 +59,16 @@ def grown(array: NDArray[_Cell], size: int) -> NDArray[_Cell]:
     larger = np.zeros((size + max(256, size // 8), *array.shape[1:]), array.dtype)
     larger[: len(array)] = array
     return larger
+
+
+class _Description(NamedTuple):
+    title: str
+    features: Values
+    received_at: float
+
+
+def _feature_at(tables: Tables, changed: dict[int, Values], name: str, position: int) -> Value | None:
+    return (changed[position] if position in changed else tables.item_features(position)).get(name)
 
 
 class Catalogue:
@@ -82,12 +98,29 @@ class Catalogue:
         self.withdrawn[self.known_positions(files.read_withdrawn(directory))] = True
         # Withdrawn ids that only other versions list. A caller can still name them as candidates.
         self.withdrawn_unlisted: frozenset[str] = frozenset()
-        # Positions whose entry in the bundle's filter and search indexes is outdated or absent.
+        # Positions whose entry in the nearest-neighbour index is outdated or absent, each with the number
+        # of its last change and in that order, and the newest of them.
+        self.unindexed: dict[int, int] = {}
         self.changed: Positions = np.empty(0, np.int64)
-        self._numbers = files.read_array(directory, files.ITEM_NUMBERS)
+        self._changes = 0
         self._unknown = tables.unknown_item_features()
         self._changed_features: dict[int, Values] = {}
-        self._changed_postings: dict[tuple[str, str], set[int]] = defaultdict(set)
+        self._feature_columns = self._columns_of_features(directory)
+        # By casefolded name. It is replaced and never changed, since readers walk it.
+        stored = files.read_attributes(directory).items()
+        self.attributes = {name.casefold(): AttributeColumn(name, values) for name, values in stored}
+        self._titles, self._kept = TitleSearch(), dict[str, object]()
+
+    def _columns_of_features(self, directory: Path) -> dict[str, FeatureColumn]:
+        schema = self._manifest.schema
+        numbers = dict(
+            zip(ranged_features(schema), files.read_array(directory, files.ITEM_NUMBERS).T, strict=True)
+        )
+        value_at = partial(_feature_at, self._tables, self._changed_features)
+        return {
+            one.name: FeatureColumn(one, self._tables, numbers.get(one), partial(value_at, one.name))
+            for one in schema.on("item")
+        }
 
     def _placed(self, vectors: Floats, hidden: Floats) -> ItemTables:
         if self._model.pair_graph.provider == CUDA:
@@ -111,7 +144,9 @@ class Catalogue:
         return self._tables.item_features(position) if changed is None else changed
 
     def item(self, position: int) -> Item:
-        return Item(self.ids[position], self.titles[position], self.features(position))
+        return Item(
+            self.ids[position], self.titles[position], self.features(position), self._attributes_at(position)
+        )
 
     def unknown(self, positions: Iterable[int]) -> list[str]:
         """The fields in which any of these items holds what the model has not seen."""
@@ -123,90 +158,132 @@ class Catalogue:
             names += self._unknown.get(position, ())
         return names
 
-    def numbers(self, feature: str, size: int) -> NDArray[np.float64]:
-        names = [ranged.name for ranged in ranged_features(self._manifest.schema)]
-        return self._numbers[:size, names.index(feature)]
+    def _attributes_at(self, position: int) -> Values:
+        values = ((column.name, column.value_at(position)) for column in self.attributes.values())
+        return {name: value for name, value in values if value is not None}
 
-    def having(self, feature: str, values: Sequence[str], size: int) -> Mask:
-        changed = self.changed
-        live = [at for value in values for at in tuple(self._changed_postings.get((feature, value), ()))]
-        mask = np.zeros(size, bool)
-        for value in values:
-            mask[self._tables.items_with(feature, value)] = True
-        mask[changed[changed < size]] = False
-        mask[[at for at in live if at < size]] = True
-        return mask
+    def column(self, name: str) -> Column:
+        """Letter case does not matter. A feature hides an attribute that a later fit made one."""
+        folded = name.casefold()
+        alike = (column for own, column in self._feature_columns.items() if own.casefold() == folded)
+        if found := self._feature_columns.get(name) or next(alike, None) or self.attributes.get(folded):
+            return found
+        if folded == IdColumn.name:
+            return IdColumn(self.positions.get)
+        valid = [IdColumn.name, *self._feature_columns, *(one.name for one in self.attributes.values())]
+        raise ValueError(f"no such feature or attribute; valid names: {', '.join(valid)}")
+
+    def recalled(self, key: str) -> object:
+        return self._kept.get(key)
+
+    def remembered(self, key: str, compute: Callable[[], _Kept]) -> _Kept:
+        """What was computed from the items, for as long as none of them changes."""
+        kept = self._kept
+        if (found := kept.get(key)) is None:
+            found = compute()
+            if len(kept) >= min(_MOST_KEPT, 8 + _KEPT_BYTES // (10 * self.size)):
+                kept.clear()
+            if len(key) <= _LONGEST_KEY:
+                kept[key] = found
+        return cast(_Kept, found)
 
     def search(self, query: str, count: int) -> list[int]:
-        """Titles that hold every word: those that start with the query first, then by popularity."""
-        words = fold(query).split()
-        changed = {at: fold(self.titles[at] or "") for at in self.changed.tolist()}
-        live = [at for at, title in changed.items() if all(word in title for word in words)]
-        stored = (at for at in self._tables.titled(words) if at not in changed and not self.withdrawn[at])
-        found = [*islice(stored, max(count, _SEARCH_POOL)), *(at for at in live if not self.withdrawn[at])]
-        start = " ".join(words)
-        found.sort(key=lambda at: (not fold(self.titles[at] or "").startswith(start), at))
-        return found[:count]
+        """The item with this id, then the titles that hold every word."""
+        size, own = self.size, self.positions.get(query.strip())
+        titled = (
+            at for at in self._titles.matches(self.titles[:size], query) if at not in (own, self.stranger)
+        )
+        found = titled if own is None else chain([own], titled)
+        return list(islice((at for at in found if not self.withdrawn[at]), count))
 
     def apply(self, states: Sequence[ItemState]) -> None:
+        """Each item may come once."""
         if not states:
             return
-        described = [state for state in states if self._is_news(state)]
+        described = {state.item_id: found for state in states if (found := self._news(state))}
+        new_ids = (item_id for item_id in described if item_id not in self.positions)
+        added = {item_id: position for position, item_id in enumerate(new_ids, self.size)}
         if described:
-            self._describe(described)
+            self._describe(described, added)
+        unlisted = set()
         for state in states:
-            if (position := self.positions.get(state.item_id)) is not None:
+            position = added.get(state.item_id) or self.positions.get(state.item_id)
+            if position is not None:
                 self.withdrawn[position] = state.withdrawn
-        unlisted = {
-            state.item_id for state in states if state.withdrawn and state.item_id not in self.positions
-        }
-        self.withdrawn_unlisted = self.withdrawn_unlisted - {state.item_id for state in described} | unlisted
+                for name, value in (state.attributes or {}).items():
+                    self._attribute(name).set(position, value)
+            elif state.withdrawn:
+                unlisted.add(state.item_id)
+        self.size += len(added)
+        self.positions |= added
+        if unlisted or added:
+            self.withdrawn_unlisted = self.withdrawn_unlisted.difference(added) | unlisted
+        self._note_unindexed([self.positions[item_id] for item_id in described])
+        self._kept = {}
 
-    def _is_news(self, state: ItemState) -> bool:
-        """A change that this version was fitted with must not keep its item outside the indexes."""
-        position = self.positions.get(state.item_id)
-        return state.title is not None and (
-            position is None
-            or state.title != self.titles[position]
-            or self._manifest.schema.salvage("item", state.features) != self.features(position)
-        )
+    def _attribute(self, name: str) -> AttributeColumn:
+        if name.casefold() not in self.attributes:
+            self.attributes = self.attributes | {name.casefold(): AttributeColumn(name)}
+        return self.attributes[name.casefold()]
 
-    def _describe(self, states: Sequence[ItemState]) -> None:
-        schema, fields = self._manifest.schema, self._manifest.layout.item
-        new_ids = [state.item_id for state in states if state.item_id not in self.positions]
-        added = {item_id: self.size + offset for offset, item_id in enumerate(new_ids)}
-        items = {
-            added.get(state.item_id) or self.positions[state.item_id]: schema.salvage("item", state.features)
-            for state in states
-        }
+    def _note_unindexed(self, positions: Iterable[int]) -> None:
+        for position in positions:
+            self.unindexed.pop(position, None)
+            self.unindexed[position] = self._changes = self._changes + 1
+        self.changed = np.fromiter(islice(reversed(self.unindexed), _BESIDE_INDEX), np.int64)
+
+    def note_indexed(self, indexed: dict[int, int]) -> None:
+        """Given what `unindexed` was when an update of the index began."""
+        # A dict is in the order of its changes, so only its end can be later.
+        last = next(reversed(indexed.values()), -1)
+        later = takewhile(lambda change: change[1] > last, reversed(self.unindexed.items()))
+        self.unindexed = dict(reversed(list(later)))
+        self._note_unindexed(())
+
+    def _news(self, state: ItemState) -> _Description | None:
+        """None if the model would read the item as before, as after a change that it was fitted with."""
+        schema, position = self._manifest.schema, self.positions.get(state.item_id)
+        if state.title is None and (state.patch is None or not (state.patch or position is None)):
+            return None
+        if state.title is not None:
+            title, features = state.title, schema.salvage("item", state.features)
+        elif position is None:
+            title, features = state.item_id, {}
+        else:
+            title, features = self.titles[position] or state.item_id, self._tables.item_features(position)
+        if state.patch:
+            title, features = (
+                str(state.patch.get("title") or title),
+                patched(schema, "item", features, state.patch),
+            )
+        if position is not None and title == self.titles[position] and features == self.features(position):
+            return None
+        return _Description(title, features, state.received_at)
+
+    def _describe(self, described: dict[str, _Description], added: dict[str, int]) -> None:
+        fields, size = self._manifest.layout.item, self.size + len(added)
+        positions = [added.get(item_id) or self.positions[item_id] for item_id in described]
+        items = {position: one.features for position, one in zip(positions, described.values(), strict=True)}
         needed = {token for item in items.items() for token in tokens(fields, item_values(fields, *item))}
         encoded = encode_items(fields, items.items(), self._tables.rows(needed))
-        self._store(list(items), item_shares(self._model.item_graph, encoded), self.size + len(added))
-        self._numbers[list(items)] = numeric_table(schema, list(items.values()))
-        titles = [state.title or "" for state in states]
+        self._store(positions, item_shares(self._model.item_graph, encoded), size)
+        titles = [one.title for one in described.values()]
         for follow in self.followers:
-            follow(Described(np.array(list(items)), encoded, titles, self.size + len(added)))
+            follow(Described(np.array(positions), encoded, titles, size))
         if added:
-            times = np.array([state.received_at for state in states if state.item_id in added])
+            times = np.array([described[item_id].received_at for item_id in added])
             self.counts.add_items(np.array(list(added.values())), added, times)
         self.ids += added
         self.titles += [None] * len(added)
-        for (position, features), state, one in zip(items.items(), states, encoded, strict=True):
-            self.titles[position] = state.title
-            self.withdrawn[position] = state.withdrawn
-            self._unknown[position] = unknown_features(one)
-            for key in schema.labels(self._changed_features.get(position, {})):
-                self._changed_postings[key].discard(position)
-            for key in schema.labels(features):
-                self._changed_postings[key].add(position)
-        self._changed_features |= items
-        self.size += len(added)
-        self.changed = np.union1d(self.changed, list(items))
-        self.positions |= added
+        for (position, features), title, one in zip(items.items(), titles, encoded, strict=True):
+            before, self._changed_features[position] = self.features(position), features
+            self.titles[position], self._unknown[position] = title, unknown_features(one)
+            for name, column in self._feature_columns.items():
+                if before.get(name) != features.get(name):
+                    column.set(position, before.get(name), features.get(name))
 
     def _store(self, positions: list[int], shares: ItemTables, size: int) -> None:
         vectors, hidden = grown(self.shares.vectors, size), grown(self.shares.hidden, size)
-        self.popularity, self._numbers = grown(self.popularity, size), grown(self._numbers, size)
-        self.withdrawn = grown(self.withdrawn, size)
+        self.popularity, self.withdrawn = grown(self.popularity, size), grown(self.withdrawn, size)
         vectors[positions], hidden[positions] = shares.vectors, shares.hidden
         self.shares = self._placed(vectors, hidden)

@@ -6,7 +6,9 @@ Keys are centred and then scaled so that real queries are white. A distance betw
 expected difference of their scores, which is what clustering and quantisation should preserve.
 """
 
+import copy
 import math
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +28,11 @@ _MEMBERS = 8
 _LANES = 16
 
 
+def keys_of(signals: Signals, typical: Queries, weights: Floats, positions: Positions) -> Floats:
+    tables = (dot.table[positions] for dot in signals.indexed(typical.repeated(0, 1), weights[:1]))
+    return np.hstack([signals.click.index_keys(typical, positions), *tables])
+
+
 def build(directory: Path, signals: Signals, typical: Queries, weights: Floats, count: int) -> None:
     """Index the first `count` items, for queries and weights that resemble those of real requests."""
     import faiss
@@ -36,8 +43,7 @@ def build(directory: Path, signals: Signals, typical: Queries, weights: Floats, 
     # A direction that no sampled query takes may still matter to a later one.
     scales = np.sqrt(np.maximum(variances, 1e-5 * variances[-1]))
     lanes = np.eye(len(axes), _LANES * math.ceil(len(axes) / _LANES))
-    tables = (dot.table[:count] for dot in signals.indexed(typical, weights))
-    keys = np.hstack([signals.click.index_keys(typical, count), *tables])
+    keys = keys_of(signals, typical, weights, np.arange(count))
     keys -= keys.mean(axis=0, dtype=np.float64)
     keys = keys @ (axes * scales @ lanes).astype(np.float32)
 
@@ -59,7 +65,23 @@ class Index:
         self._index = faiss.read_index(str(directory / files.INDEX))
         self._whitening = files.read_whitening(directory)
         self._centroids = self._index.quantizer.reconstruct_n()
-        lists = self._index.invlists
+        self._survey()
+
+    def with_keys(self, positions: Positions, keys: Iterable[tuple[Positions, Floats]]) -> "Index":
+        """A copy in which these items have other keys, which come centred and in parts."""
+        faiss, changed = self._faiss, copy.copy(self)
+        # For the calling thread. The other cores are other workers'.
+        faiss.omp_set_num_threads(1)
+        changed._index = faiss.clone_index(self._index)
+        changed._index.remove_ids(positions)
+        scaling = np.linalg.pinv(self._whitening.astype(float)).T.astype(np.float32)
+        for part, own in keys:
+            changed._index.add_with_ids(own @ scaling, part)
+        changed._survey()
+        return changed
+
+    def _survey(self) -> None:
+        faiss, lists = self._faiss, self._index.invlists
         self._sizes = np.array([lists.list_size(at) for at in range(lists.nlist)])
         # Some members of each list, to estimate how much of it a filter lets through.
         self._members = np.zeros((lists.nlist, _MEMBERS), np.int64)
@@ -70,12 +92,15 @@ class Index:
         self._least_met = max(_PROBES, _PROBED_SHARE * lists.nlist) * self._mean_size
 
     def search(
-        self, probe: Floats, by_click: bool, count: int, allowed: NDArray[np.bool_] | None = None
+        self, probe: Floats, by_click: bool, count: int, allowed: NDArray[np.bool_] | None, scan_for: int
     ) -> Positions:
-        """About the best `count` allowed positions; fewer only if there are no more."""
+        """About the best `count` allowed positions; fewer only if there are no more.
+
+        It looks as far as it takes to be sure of the first `scan_for`.
+        """
         probe = probe[None] @ self._whitening
         # The lists follow the score, and say too little about the click logit alone.
-        to_meet = self._index.ntotal if by_click else max(self._least_met, _SCANNED * count)
+        to_meet = self._index.ntotal if by_click else max(self._least_met, _SCANNED * scan_for)
         lists = math.ceil(to_meet / self._mean_size)
         parameters = self._faiss.SearchParametersIVF()
         if allowed is not None:
@@ -84,7 +109,7 @@ class Index:
             selector = self._faiss.IDSelectorBitmap(bitmap)
             parameters.sel = selector
             # What a filter lets through may all lie far from the query, where the lists' order says less.
-            passing = allowed.take(self._members).mean(axis=1) * self._sizes
+            passing = allowed.take(self._members, mode="clip").mean(axis=1) * self._sizes
             nearest_first = passing[(self._centroids @ -probe[0]).argsort()]
             lists = int(nearest_first.cumsum().searchsorted(2 * to_meet)) + 1
         while True:

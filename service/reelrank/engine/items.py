@@ -5,10 +5,13 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from reelrank.bundle.tables import ItemRecord
 from reelrank.engine.graphs import Graph, ItemTables, slots
 from reelrank.features.encoder import Encoded, Field, Vocabulary, encode
 from reelrank.features.kinds import KINDS
 from reelrank.features.schema import Feature, Schema, Value, Values
+
+_TRUTHS = dict.fromkeys(("true", "yes", "y", "t"), True) | dict.fromkeys(("false", "no", "n", "f"), False)
 
 
 def item_values(
@@ -35,6 +38,16 @@ def unknown_features(encoded: Encoded) -> list[str]:
 
 def ranged_features(schema: Schema) -> list[Feature]:
     return [feature for feature in schema.on("item") if KINDS[feature.kind].ranged]
+
+
+def attribute_values(schema: Schema, items: Sequence[ItemRecord]) -> dict[str, list[Value | None]]:
+    """By catalogue position. A column of nothing but yes and no, in any spelling, holds booleans."""
+    columns: dict[str, list[Value | None]] = {}
+    for attribute in schema.attributes:
+        values = [item.attributes.get(attribute.name) for item in items]
+        truths = [_TRUTHS.get(str(value).lower()) for value in values]
+        columns[attribute.name] = list(truths) if truths.count(None) == values.count(None) else values
+    return columns
 
 
 def numeric_table(schema: Schema, items: Sequence[Values]) -> NDArray[np.float64]:

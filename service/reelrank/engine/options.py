@@ -5,6 +5,9 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from reelrank.engine.rules.boost import Boost
+from reelrank.engine.rules.filter import Filter
+from reelrank.engine.rules.pin import Pin
 from reelrank.errors import InputError
 
 OrderBy = Literal["score", "probability", "trending"]
@@ -21,7 +24,12 @@ class RankOptions(Struct, gc=False):
     only_seen: bool = False
     similar_to: Sequence[str] = ()
     goes_with: Sequence[str] = ()
-    filter: Mapping[str, object] = field(default_factory=dict)
+    filter: Filter = field(default_factory=dict)
+    # It holds beside the request's own, even where both name one feature.
+    scenario_filter: Filter | None = None
+    boost: Sequence[Boost] = ()
+    pin: Sequence[Pin] = ()
+    max_per: Mapping[str, int] = field(default_factory=dict)
     order_by: OrderBy = "score"
     diversity: float = 0
     explore: float = 0
@@ -54,12 +62,23 @@ class RankOptions(Struct, gc=False):
         return by_default if self.exclude_seen is None else self.exclude_seen
 
     @property
+    def is_scoped(self) -> bool:
+        return bool(self.filter or self.scenario_filter or self.boost)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the list is simply the best k."""
+        return not (self.pin or self.max_per or self.diversity or self.explore)
+
+    @property
     def reads_catalogue(self) -> bool:
-        """Whether the work may grow with the catalogue, in spite of an index."""
+        """Whether the work may grow with the catalogue, in spite of an index and a kept scope."""
         is_unindexed = self.order_by != "score" and not self.candidates
-        return bool(self.filter or self.only_seen or self.explore or is_unindexed)
+        return bool(self.only_seen or self.explore or is_unindexed)
 
     @property
     def depth(self) -> int:
         """How many of the best items the cut to k looks at."""
-        return max(100, 3 * self.k) if self.diversity else self.k
+        if self.diversity:
+            return max(100, 3 * self.k)
+        return 2 * self.k + 5 if self.max_per else self.k

@@ -5,18 +5,16 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from msgspec import Struct
-from msgspec.structs import replace
 
 from reelrank.engine.blend import Mix, Scored, Scorer
 from reelrank.engine.candidates import Candidates, candidates_of
-from reelrank.engine.counts import FEW_CHANCES
 from reelrank.engine.engine import Engine
-from reelrank.engine.explain import Reason, Why, explanations
+from reelrank.engine.explain import explanations
 from reelrank.engine.options import PURPOSES, RankOptions
 from reelrank.engine.query import QueryContext
-from reelrank.engine.rules.diversity import diversified
-from reelrank.engine.rules.exploration import CONTENDERS, drawn, explored_places
+from reelrank.engine.rules.filter import Unmatched
+from reelrank.engine.scope import Scope, scope_of
+from reelrank.engine.selection import NO_LEADERS, Leaders, RankedItem, Selection
 from reelrank.engine.signals.click import probabilities
 from reelrank.errors import InputError, NotFoundError
 from reelrank.features.encoder import Vocabulary
@@ -28,19 +26,10 @@ __all__ = ["RankOptions", "RankedItem", "Ranking", "rank", "rank_all", "similar"
 _RETRAIN = "the serving version was fitted by a release that could not do this; retrain it, or fit again"
 
 
-class RankedItem(Struct, gc=False, omit_defaults=True):
-    item_id: str
-    title: str | None
-    score: float
-    probability: float
-    explored: bool = False
-    because: Reason | None = None
-    why: Why | None = None
-
-
 class Ranking(NamedTuple):
     items: list[RankedItem]
     unknown: list[str]
+    unmatched: Sequence[Unmatched] = ()
 
 
 class _Shape(NamedTuple):
@@ -82,74 +71,63 @@ def rank_all(
     queries = [engine.query(context, vocabulary) for context, _ in jobs]
     mixes = [_mix(engine, *job) for job in jobs]
     scorer = Scorer(engine.signals, engine.queries(queries), mixes)
-    pools = [candidates_of(engine, scorer, row, *job) for row, job in enumerate(jobs)]
-    rankings = [Ranking([], query.encoded.unknown) for query in queries]
-    groups = defaultdict(list)
-    for row, pool in enumerate(pools):
-        if len(pool.positions):
-            groups[_Shape.of(jobs[row][1], pool)].append(row)
-    for (depth, by_click, prune, _), rows in groups.items():
-        found = scorer.best(np.array(rows), [pools[row].positions for row in rows], depth, by_click, prune)
-        for row, chances, *line in zip(rows, probabilities(found.logits).tolist(), *found, strict=True):
-            context, options = jobs[row]
-            items, unknown = _cut(engine, pools[row], Scored(*line), chances, options)
-            if options.explore:
-                items = _with_explored(engine, scorer, row, context, options, items)
-            if options.seeds and len(engine.catalogue.known_positions(options.seeds)) < len(options.seeds):
-                unknown.append("item_id")
-            rankings[row] = Ranking(items, list(dict.fromkeys(rankings[row].unknown + unknown)))
-            if options.explain:
-                positions = engine.catalogue.locate([item.item_id for item in items])
-                found_why = explanations(engine, context, vocabulary, mixes[row], options.purpose, positions)
-                for item, (because, why) in zip(items, found_why, strict=True):
-                    item.because, item.why = because, why
+    scopes = [scope_of(engine.catalogue, options) for _, options in jobs]
+    pools = [candidates_of(engine, scorer, row, *job, scopes[row]) for row, job in enumerate(jobs)]
+    all_leaders = _leaders(engine, scorer, [options for _, options in jobs], scopes, pools)
+    rankings = []
+    for row, ((context, options), scope, leaders) in enumerate(zip(jobs, scopes, all_leaders, strict=True)):
+        items, positions = leaders.items, leaders.positions
+        if not options.is_plain:
+            items = Selection(engine, scorer, row, context, options, scope).items(leaders)
+            positions = engine.catalogue.locate([item.item_id for item in items]).tolist()
+        if options.explain and items:
+            found = explanations(
+                engine, context, vocabulary, mixes[row], options.purpose, np.array(positions)
+            )
+            for item, position, (because, why) in zip(items, positions, found, strict=True):
+                boosts = scope.lifts.boosts_of(position) if scope and scope.lifts else []
+                item.because, item.why, item.rules = because, why, boosts + (item.rules or []) or None
+        unknown = queries[row].encoded.unknown + _unknown(engine, options, pools[row], positions)
+        rankings.append(Ranking(items, list(dict.fromkeys(unknown)), _unmatched(engine, options, scope)))
     return rankings
 
 
-def _with_explored(
+def _leaders(
     engine: Engine,
     scorer: Scorer,
-    row: int,
-    context: QueryContext,
-    options: RankOptions,
-    items: list[RankedItem],
-) -> list[RankedItem]:
-    places, catalogue = explored_places(len(items), options.explore), engine.catalogue
-    kept = items[: len(items) - len(places)]
-    wide = replace(
-        options, k=CONTENDERS, diversity=0, exclude=[*options.exclude, *(one.item_id for one in kept)]
-    )
-    pool = candidates_of(
-        engine, scorer, row, context, wide, catalogue.counts.chances[: catalogue.size] < FEW_CHANCES
-    )
-    if not places or not len(pool.positions):
-        return items
-    best = Scored(
-        *(part[0] for part in scorer.best(np.array([row]), [pool.positions], CONTENDERS, False, True))
-    )
-    untried = _cut(engine, pool, best, probabilities(best.logits).tolist(), wide).items
-    order = drawn(engine, pool.positions[best.indices], best.scores)
-    chosen = [replace(untried[at], explored=True) for at in order[: len(places)].tolist()]
-    rest = [item for item in items if all(item.item_id != one.item_id for one in chosen)]
-    for place, item in zip(places, chosen, strict=False):
-        rest.insert(place, item)
-    return rest[: len(items)]
+    options: Sequence[RankOptions],
+    scopes: Sequence[Scope | None],
+    pools: Sequence[Candidates],
+) -> list[Leaders]:
+    leaders, groups = [NO_LEADERS] * len(pools), defaultdict(list)
+    for row, pool in enumerate(pools):
+        if len(pool.positions):
+            groups[_Shape.of(options[row], pool)].append(row)
+    for (depth, by_click, prune, _), rows in groups.items():
+        lists = [pools[row].positions for row in rows]
+        lifts = [scope.lifts_at(pools[row].positions) if (scope := scopes[row]) else None for row in rows]
+        found = scorer.best(np.array(rows), lists, depth, by_click, prune, lifts)
+        for row, chances, *line in zip(rows, probabilities(found.logits).tolist(), *found, strict=True):
+            leaders[row] = Leaders.of(engine.catalogue, pools[row], Scored(*line), chances)
+    return leaders
 
 
-def _cut(
-    engine: Engine, pool: Candidates, best: Scored, chances: list[float], options: RankOptions
-) -> Ranking:
-    catalogue, ids = engine.catalogue, pool.ids
-    indices, scores = best.indices[: len(pool.positions)], best.scores
-    if options.diversity:
-        order = (best.logits if options.order_by == "probability" else scores)[: len(indices)]
-        picks = diversified(engine, pool.positions[indices], order, options.k, options.diversity)
-        indices, scores, chances = indices[picks], scores[picks], [chances[at] for at in picks]
-    chosen = pool.positions.take(indices).tolist()
-    names = [ids[at] for at in indices.tolist()] if ids else [catalogue.ids[at] for at in chosen]
-    items = list(map(RankedItem, names, [catalogue.titles[at] for at in chosen], scores.tolist(), chances))
-    has_untrained = ids and pool.positions[pool.positions.argmax()] >= engine.manifest.trained_items
-    return Ranking(items, ["item_id"] * bool(has_untrained) + catalogue.unknown(chosen))
+def _unknown(engine: Engine, options: RankOptions, pool: Candidates, chosen: list[int]) -> list[str]:
+    catalogue, seeds = engine.catalogue, options.seeds
+    has_untrained = pool.ids and pool.positions[pool.positions.argmax()] >= engine.manifest.trained_items
+    has_unlisted = seeds and len(catalogue.known_positions(seeds)) < len(seeds)
+    return ["item_id"] * bool(has_untrained or has_unlisted) + catalogue.unknown(chosen)
+
+
+def _unmatched(engine: Engine, options: RankOptions, scope: Scope | None) -> Sequence[Unmatched]:
+    found = scope.unmatched if scope else ()
+    if not options.pin or options.candidates is not None:
+        return found
+    pins = enumerate(pin.item_id for pin in options.pin)
+    return [
+        *found,
+        *(Unmatched(f"pin.{at}", one) for at, one in pins if one not in engine.catalogue.positions),
+    ]
 
 
 def similar(engine: Engine, item_id: str, k: int) -> list[RankedItem]:

@@ -4,6 +4,8 @@ from msgspec import Struct, field
 
 from reelrank.features.schema import Schema, Side, Value, Values
 
+# In the whole catalogue, and so on any item. Each name costs every worker some bytes for every item.
+MAX_ATTRIBUTES = 64
 # Named values that take the place of others. None clears one.
 Patch = dict[str, Value | None]
 

@@ -13,7 +13,7 @@ from reelrank.features.kinds.list import split
 from reelrank.settings import Limits, read
 
 Feedback = Literal["rating", "click", "positive"]
-Value = str | int | float | list[str | float]
+Value = str | bool | int | float | list[str | bool | int | float]
 Values = dict[str, Value]
 
 

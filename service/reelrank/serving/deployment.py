@@ -5,20 +5,26 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from reelrank.engine.engine import Engine
 from reelrank.engine.graphs import Provider
 from reelrank.engine.query import Instance
 from reelrank.engine.ranking import RankOptions, rank
+from reelrank.engine.reindexing import Reindexer
 from reelrank.errors import NotFoundError, ReelrankError
 from reelrank.features.changes import ItemState
 from reelrank.registry import Registry
+from reelrank.serving.pacing import paced
 from reelrank.state import State
+from reelrank.store.batches import chunks
 from reelrank.store.records import digest
 
 log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 5
+# Item changes: those applied between two requests, and those that are no matter to apply at once.
+_APPLIED_PART, _FEW = 20, 250
 
 
 class Deployment(NamedTuple):
@@ -42,6 +48,11 @@ class Deployment(NamedTuple):
         return self.canary if all(chosen) else self.active
 
 
+def _apply_all(engine: Engine, states: Sequence[ItemState]) -> None:
+    for part in chunks(states, _FEW):
+        engine.catalogue.apply(part)
+
+
 class Versions:
     deployment: Deployment
 
@@ -53,14 +64,16 @@ class Versions:
         # Why the registry's choice is not what serves.
         self.error: str | None = None
         self._retry_at = 0.0
+        # Whether requests wait for the event loop.
+        self.serves = False
+        self._reindexers: WeakKeyDictionary[Engine, Reindexer] = WeakKeyDictionary()
         # Brings a newly loaded version up to date, before it serves.
         self.prepare: Callable[[Engine], Awaitable[None]] | None = None
 
     def _open(self, version: str, items: list[ItemState]) -> Engine:
         with self._registry.fetched(version) as directory:
             engine = Engine(directory, self._provider, self._threads)
-        for start in range(0, len(items), 2000):
-            engine.catalogue.apply(items[start : start + 2000])
+        _apply_all(engine, items)
         visitor = engine.stored_context(None)
         rank(engine, visitor, RankOptions())
         engine.predict([Instance(visitor, engine.catalogue.ids[0])])
@@ -104,16 +117,32 @@ class Versions:
         engine = await asyncio.to_thread(self._open, version, list(before.values()))
         if self.prepare:
             await self.prepare(engine)
-        engine.catalogue.apply([item for key, item in self.items.items() if item is not before.get(key)])
+        while len(missed := [item for key, item in self.items.items() if item is not before.get(key)]) > _FEW:
+            before = dict(self.items)
+            await asyncio.to_thread(_apply_all, engine, missed)
+        engine.catalogue.apply(missed)
         return engine
 
-    def apply(self, states: Sequence[ItemState]) -> None:
+    def _is_newer(self, state: ItemState) -> bool:
+        return state.item_id not in self.items or state.received_at > self.items[state.item_id].received_at
+
+    async def apply(self, states: Sequence[ItemState]) -> None:
         """Take the item changes that are newer than those already held."""
-        newer = {
-            state.item_id: state
-            for state in states
-            if state.item_id not in self.items or state.received_at > self.items[state.item_id].received_at
-        }
-        self.items |= newer
-        for engine in self.deployment.engines:
-            engine.catalogue.apply(list(newer.values()))
+        async for part in paced(filter(self._is_newer, states), _APPLIED_PART if self.serves else _FEW):
+            # Asked again, since another caller may have come between.
+            newer = {state.item_id: state for state in part if self._is_newer(state)}
+            self.items |= newer
+            for engine in self.deployment.engines:
+                engine.catalogue.apply(list(newer.values()))
+
+    async def reindex(self) -> None:
+        """Move changed items in the indexes of large catalogues."""
+        for engine in filter(Reindexer.is_due, self.deployment.engines):
+            reindexer, changes = (
+                self._reindexers.setdefault(engine, Reindexer()),
+                dict(engine.catalogue.unindexed),
+            )
+            engine.index = await asyncio.to_thread(
+                reindexer.updated, engine, list(changes), engine.catalogue.size
+            )
+            engine.catalogue.note_indexed(changes)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
+from itertools import islice
 from typing import Generic, NamedTuple, TypeVar
 
 from msgspec import Struct
@@ -14,12 +15,14 @@ from msgspec import Struct
 from reelrank.engine.catalogue import Item
 from reelrank.engine.engine import Engine, Prediction
 from reelrank.engine.explain import Explanation
-from reelrank.engine.ranking import RankedItem, Ranking, RankOptions, similar
+from reelrank.engine.ranking import RankedItem, Ranking, RankOptions, rank, similar
+from reelrank.engine.scope import is_ready
 from reelrank.errors import NotFoundError, OverloadError, StoreError
 from reelrank.events import type_and_rating
 from reelrank.features.schema import Values
 from reelrank.serving.batching import Batcher
 from reelrank.serving.deployment import Versions
+from reelrank.serving.pacing import paced
 from reelrank.serving.sync import StoreSync
 from reelrank.serving.tasks import EXPLAIN, PREDICT, RANK, ItemJob, ItemRequest, RankJob, Task, UserRequest
 from reelrank.serving.users import UserLoader
@@ -32,6 +35,7 @@ Job = TypeVar("Job", ItemJob, RankJob)
 _LIGHT_INSTANCES, _LIGHT_CANDIDATES, _LIGHT_K = 16, 4096, 100
 _LIGHT_CATALOGUE = 40_000
 _BATCH_PART = 1000
+_SPARE_USERS = 20
 
 
 class PastEvent(Struct, gc=False):
@@ -125,7 +129,10 @@ class Reader:
             options.explain
             or options.k > _LIGHT_K
             or len(options.candidates or ()) + len(options.exclude) > _LIGHT_CANDIDATES
-            or (options.reads_catalogue and engine.catalogue.size > _LIGHT_CATALOGUE)
+            or (
+                engine.catalogue.size > _LIGHT_CATALOGUE
+                and (options.reads_catalogue or not is_ready(engine.catalogue, options))
+            )
         )
         if heavy:
             return (await self._together(RANK, [(engine, (request, options))], heavy))[0]
@@ -142,8 +149,28 @@ class Reader:
 
     async def search(self, query: str, k: int) -> list[Item]:
         catalogue = self._versions.deployment.active.catalogue
-        heavy = k > _LIGHT_K or catalogue.size > _LIGHT_CATALOGUE
-        return await self._run(heavy, lambda: list(map(catalogue.item, catalogue.search(query, k))))
+        return await self._run(True, lambda: list(map(catalogue.item, catalogue.search(query, k))))
+
+    async def search_users(self, query: str | None, k: int) -> dict[str, Values]:
+        """None picks at random. Erased users are passed over."""
+        engine, users = self._versions.deployment.active, dict[str, Values]()
+        find = engine.tables.random_users if query is None else partial(engine.tables.users_like, query)
+        ids = await self._run(True, partial(find, 2 * k + _SPARE_USERS))
+        async for part in paced(dict.fromkeys([query, *ids] if query else ids), _SPARE_USERS):
+            found = await self._users.fetch(engine, part, ())
+            if found.degraded:
+                raise StoreError("the store is down or refilling, so erased users could be listed")
+            users |= {user_id: record.features for user_id, record in found.users.items() if record}
+            if len(users) >= k:
+                break
+        return dict(islice(users.items(), k))
+
+    async def try_out(self, options: RankOptions) -> None:
+        """Raise as a request with these options would, on any version that serves."""
+        with suppress(StoreError):
+            await self._sync.follow_items()
+        for engine in self._versions.deployment.engines:
+            await self._run(True, partial(rank, engine, engine.stored_context(None), options))
 
     async def item(self, item_id: str) -> Item:
         # Another worker may have changed it a moment ago. If the store is down, what is known will do.

@@ -34,6 +34,8 @@ class StoreSync:
         self.status = Status(intact=False, epoch=None, backlog=0)
         # Whether this worker's catalogue is up to date with an intact store.
         self.current = False
+        # Whether it ever was. Until then, a change to an item could overwrite one that is yet to be read.
+        self.knows_items = False
         # Why the archive cannot be read in full.
         self.archive_error: str | None = None
         self._outage: str | None = None
@@ -99,11 +101,16 @@ class StoreSync:
         for engine in self._versions.deployment.engines:
             await self._follow_events(engine)
         self.status, self.current = status, sound
+        self.knows_items |= sound
 
     async def follow_items(self) -> None:
         while True:
-            states, self._revision = await self._store.changed_items(self._revision, _ITEM_PAGE)
-            self._versions.apply(states)
+            after = self._revision
+            states, revision = await self._store.changed_items(after, _ITEM_PAGE)
+            await self._versions.apply(states)
+            # Only now, and unless another caller was quicker: whoever returns has applied all before it.
+            if self._revision == after:
+                self._revision = revision
             if len(states) < _ITEM_PAGE:
                 return
             await asyncio.sleep(0)

@@ -10,7 +10,9 @@ from reelrank.archive.ownership import claim_store
 from reelrank.errors import ReelrankError
 from reelrank.registry import Registry
 from reelrank.serving.deployment import Versions
+from reelrank.serving.item_writer import ItemWriter
 from reelrank.serving.reader import Reader
+from reelrank.serving.scenarios import Scenarios
 from reelrank.serving.sync import StoreSync
 from reelrank.serving.users import UserLoader
 from reelrank.serving.writer import Writer
@@ -31,6 +33,8 @@ class Worker(NamedTuple):
     sync: StoreSync
     reader: Reader
     writer: Writer
+    items: ItemWriter
+    scenarios: Scenarios
 
 
 async def _repeat(duty: Callable[[], Awaitable[None]], seconds: float) -> None:
@@ -60,12 +64,15 @@ async def running(settings: Settings) -> AsyncIterator[Worker]:
         owner = await claim_store(store, registry, serving=True, take_over=settings.take_over)
         sync = StoreSync(store, registry, versions, owner)
         await sync.watch()
+        scenarios = Scenarios(registry)
         duties = {
             sync.watch: 0.25,
             sync.mend: 0.1,
             sync.copy_versions: 0.1,
             sync.tidy: 1,
             versions.follow: 0.5,
+            versions.reindex: 2,
+            scenarios.follow_scenarios: 1,
         }
         tasks = [asyncio.create_task(_repeat(duty, seconds)) for duty, seconds in duties.items()]
         try:
@@ -73,8 +80,11 @@ async def running(settings: Settings) -> AsyncIterator[Worker]:
                 if sync.current and not sync.status.missing:
                     break
                 await asyncio.sleep(0.05)
+            versions.serves = True
             with closing(Reader(versions, UserLoader(store), sync, settings.max_heavy)) as reader:
-                yield Worker(registry, store, versions, sync, reader, Writer(store, registry, versions, sync))
+                writer = Writer(store, registry, versions, sync)
+                items = ItemWriter(store, versions, sync)
+                yield Worker(registry, store, versions, sync, reader, writer, items, scenarios)
         finally:
             for task in tasks:
                 task.cancel()

@@ -1,4 +1,4 @@
-"""The use cases that write: events, profiles, erasures and item changes."""
+"""The use cases that write: events, profiles and erasures."""
 
 import asyncio
 import secrets
@@ -6,21 +6,19 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
-from msgspec.structs import replace
-
 from reelrank.archive.erasures import record_erasure
-from reelrank.engine.catalogue import Item
-from reelrank.errors import InputError, NotFoundError
+from reelrank.errors import InputError
 from reelrank.events import check_event, enters_history, is_click
-from reelrank.features.changes import ItemState
 from reelrank.features.schema import Schema, Side, Values
 from reelrank.registry import Registry
 from reelrank.serving.deployment import Versions
+from reelrank.serving.pacing import paced
 from reelrank.serving.sync import StoreSync
 from reelrank.store.base import CLICK, IMPRESSION, OTHER, Store, Write
 from reelrank.store.records import Event, Profile, digest
 
 _TICK = 1e-6
+_PATCH_PART = 250
 # Clocks differ by less than this. An event from further ahead would stay the user's newest until its time.
 _AHEAD_SECONDS = 300
 # A batch of up to this many events changes this worker's next ranking.
@@ -134,6 +132,30 @@ class Writer:
         await self._store.append([Write(Profile(self._now(), user_id, features))])
         return features
 
+    def _patch(self, user_id: str, raw: Mapping[str, object]) -> list[Write]:
+        """An entry for each value, so that the archive need keep only the latest of each."""
+        # A user is created by a patch of no feature, since no feature is named so.
+        patch = self._schema.parse("user", raw) or {"user_id": None}
+        return [
+            Write(Profile(self._now(), user_id, {} if value is None else {name: value}, patched=name))
+            for name, value in patch.items()
+        ]
+
+    async def patch_users(self, entries: Sequence[tuple[str, Mapping[str, object]]]) -> None:
+        """Check every entry before storing any."""
+        self._sync.check_owner()
+        writes: list[Write] = []
+        async for part in paced(enumerate(entries), _PATCH_PART):
+            for at, entry in part:
+                try:
+                    writes += self._patch(*entry)
+                except InputError as error:
+                    raise InputError(
+                        f"users.{at}.{error.field.removeprefix('user.')}", error.problem
+                    ) from None
+        async for some in paced(writes, _PATCH_PART):
+            await self._store.append(some)
+
     async def erase_user(self, user_id: str) -> None:
         # With the store down, nothing is begun.
         await self._store.status([])
@@ -142,27 +164,3 @@ class Writer:
         # The registry first: its record is what holds if the store is lost.
         await asyncio.to_thread(record_erasure, self._registry, user, now)
         await self._store.erase(user, now)
-
-    async def _change_item(self, state: ItemState) -> None:
-        self._sync.check_owner()
-        if earlier := self._versions.items.get(state.item_id):
-            # The newest change wins, even if an earlier writer's clock ran ahead.
-            state = replace(state, received_at=max(state.received_at, earlier.received_at + _TICK))
-        await self._store.put_items([state])
-        self._versions.apply([state])
-
-    async def put_item(self, item_id: str, title: str | None, raw: Mapping[str, object]) -> Item:
-        """Replace an item's features, and offer it again if it was withdrawn."""
-        features = _values(self._schema, "item", raw)
-        await self._sync.follow_items()
-        catalogue = self._versions.deployment.active.catalogue
-        title = title or catalogue.titles[catalogue.locate([item_id])[0]] or item_id
-        await self._change_item(ItemState(self._now(), item_id, title, features))
-        return Item(item_id, title, features)
-
-    async def withdraw_item(self, item_id: str) -> None:
-        await self._sync.follow_items()
-        if not any(item_id in engine.catalogue.positions for engine in self._versions.deployment.engines):
-            raise NotFoundError("no such item")
-        state = self._versions.items.get(item_id) or ItemState(0, item_id)
-        await self._change_item(replace(state, received_at=self._now(), withdrawn=True))

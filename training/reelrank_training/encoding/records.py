@@ -34,7 +34,8 @@ def feature_values(table: pa.Table, features: list[Feature]) -> list[Values]:
 def item_records(corpus: Corpus, likes: Floats) -> list[ItemRecord]:
     ids, titles = corpus.items["item_id"].to_pylist(), corpus.items["title"].to_pylist()
     features = feature_values(corpus.items, corpus.schema.on("item"))
-    return list(map(ItemRecord, ids, titles, features, likes.tolist()))
+    attributes = feature_values(corpus.items, list(corpus.schema.attributes))
+    return list(map(ItemRecord, ids, titles, features, likes.tolist(), attributes))
 
 
 def user_records(corpus: Corpus, split: Split) -> Iterator[tuple[str, UserRecord]]:

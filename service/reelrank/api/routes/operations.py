@@ -48,6 +48,10 @@ async def model(request: Request) -> Response:
             features=[
                 FeatureSummary(f.name, f.side, f.kind, engine.examples[f.key]) for f in schema.features
             ],
+            attributes=[
+                FeatureSummary(one.name, "item", *one.sample())
+                for one in engine.catalogue.attributes.values()
+            ],
             counts=manifest.counts,
             metrics=manifest.metrics,
             canary=deployment.canary.version if deployment.canary else None,

@@ -14,11 +14,19 @@ router = new_router("scoring")
 @router.post("/rank", responses=gives(RankReply))
 async def rank(request: Request, body: RankRequest) -> Response:
     """The best `k` of the given candidates, or of the whole catalogue."""
-    answer = await worker_of(request).reader.rank(body, body.options())
-    items, unknown = answer.result
+    worker, unique = worker_of(request), request.scope[REQUEST_ID]
+    if body.scenario is None:
+        answer = await worker.reader.rank(body, body.options())
+    else:
+        answer = await worker.reader.rank(body, body.options_in(await worker.scenarios.named(body.scenario)))
+        metrics.count_scenario(body.scenario, answer)
+        unique = f"{unique}~{body.scenario}"
+    items, unknown, unmatched = answer.result
     metrics.count_answer("/rank", answer, [item.probability for item in items[:1]], [unknown])
-    name = request_id(answer.version, request.scope[REQUEST_ID])
-    return json_reply(RankReply(items, name, answer.version, unknown, answer.degraded))
+    name = request_id(answer.version, unique)
+    return json_reply(
+        RankReply(items, name, answer.version, unknown, answer.degraded, list(unmatched) or None)
+    )
 
 
 @router.post("/predict", responses=gives(PredictReply))

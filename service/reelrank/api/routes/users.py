@@ -2,13 +2,22 @@
 
 from typing import Annotated
 
-from fastapi import Path, Request, Response
+from fastapi import Path, Query, Request, Response
 
 from reelrank.api import metrics
-from reelrank.api.replies import ErasedReply, EventsReply, ProfileReply, UserReply, flat_reply, json_reply
-from reelrank.api.requests import EventsRequest, UserBody
-from reelrank.api.routing import ALLOWANCE, BODY, gives, new_router, worker_of
-from reelrank.api.values import path_id
+from reelrank.api.replies import (
+    ErasedReply,
+    EventsReply,
+    PatchedUsersReply,
+    ProfileReply,
+    UserReply,
+    UsersReply,
+    flat_reply,
+    json_reply,
+)
+from reelrank.api.requests import EventsRequest, UserBody, UsersPatch
+from reelrank.api.routing import ALLOWANCE, BODY, gives, new_router, only, worker_of
+from reelrank.api.values import LIMITS, path_id
 
 router = new_router("users")
 UserId = Annotated[str, Path(examples=["new-user"])]
@@ -23,6 +32,27 @@ async def record_events(request: Request, body: EventsRequest) -> Response:
     accepted, redated = await worker.writer.record(body.events)
     metrics.count_events(accepted, len(body.events) - accepted, redated)
     return json_reply(EventsReply(accepted, len(body.events) - accepted))
+
+
+@router.get("/users", responses=gives(UsersReply))
+async def search_users(
+    request: Request,
+    query: Annotated[str, Query(max_length=LIMITS.max_id_length, examples=["1"])] = "",
+    k: Annotated[int, Query(ge=1, le=LIMITS.max_k)] = 10,
+    random: Annotated[bool, Query(description="Pick users at random, in place of a query.")] = False,
+) -> Response:
+    """Users whose id holds the query. One who came after the fit is found by the whole id alone."""
+    only(request, "query", "k", "random")
+    found = await worker_of(request).reader.search_users(None if random and not query else query, k)
+    return json_reply({"users": [flat_reply(ProfileReply(user_id), one) for user_id, one in found.items()]})
+
+
+@router.patch("/users", responses=gives(PatchedUsersReply))
+async def patch_users(request: Request, body: UsersPatch) -> Response:
+    """Change named features of many users. An unknown id is created. One bad entry refuses them all."""
+    entries = [(one.user_id, one.features("user_id", one.user_id)) for one in body.users]
+    await worker_of(request).writer.patch_users(entries)
+    return json_reply(PatchedUsersReply(len(entries)))
 
 
 @router.put("/users/{user_id:path}", responses=gives(ProfileReply))

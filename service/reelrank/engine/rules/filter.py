@@ -1,38 +1,54 @@
-"""Restrict a ranking by item features."""
+"""Restrict a ranking by items' features and attributes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
+from typing import NamedTuple
 
-import numpy as np
+from msgspec import Struct
 
 from reelrank.engine.catalogue import Catalogue, Mask
 from reelrank.errors import InputError
-from reelrank.features.kinds import KINDS
-from reelrank.features.kinds.base import Index
-from reelrank.features.kinds.base import Range as Range
-from reelrank.features.schema import Feature, Schema
+from reelrank.features.columns import Condition, Match
+
+# An item must meet every condition.
+Filter = Mapping[str, Condition]
 
 
-def _condition(catalogue: Catalogue, feature: Feature, wanted: object, size: int) -> Mask:
-    kind, name = KINDS[feature.kind], feature.name
-    index = Index(partial(catalogue.numbers, name, size), partial(catalogue.having, name, size=size))
-    if feature.length:
-        raise InputError(feature.key, "a vector cannot be filtered by")
+class Unmatched(Struct, gc=False):
+    """A value that no item has, and the place in the request that names it."""
+
+    rule: str
+    value: object
+
+
+class Passing(NamedTuple):
+    mask: Mask
+    unmatched: list[Unmatched]
+
+
+@contextmanager
+def blaming(place: str) -> Iterator[None]:
     try:
-        if isinstance(wanted, Range):
-            return kind.within(index, wanted)
-        parsed = map(feature.parse, wanted if isinstance(wanted, list) else [wanted])
-        return kind.among(index, [value for value in parsed if value is not None])
+        yield
     except ValueError as error:
-        raise InputError(feature.key, str(error)) from None
+        raise InputError(place, str(error)) from None
+    except InputError as error:
+        raise InputError(place, error.problem) from None
 
 
-def matching(catalogue: Catalogue, schema: Schema, conditions: Mapping[str, object], size: int) -> Mask:
-    """Items that meet every condition: a value, a list of values of which any will do, or a `Range`."""
-    mask = np.ones(size, bool)
-    for name, wanted in conditions.items():
-        try:
-            mask &= _condition(catalogue, schema.feature("item", name), wanted, size)
-        except InputError as error:
-            raise InputError(f"filter.{name[:64]}", error.problem) from None
-    return mask
+def _match(catalogue: Catalogue, name: str, condition: Condition, size: int) -> Match:
+    return catalogue.column(name).matching(condition, size)
+
+
+def matching(catalogue: Catalogue, conditions: Filter, size: int, place: str) -> Passing:
+    """Of the items on offer."""
+    passing = Passing(~catalogue.withdrawn[:size], [])
+    for name, condition in conditions.items():
+        rule = f"{place}.{name[:64]}"
+        with blaming(rule):
+            compute = partial(_match, catalogue, name, condition, size)
+            mask, unmatched = catalogue.remembered(repr((name, condition, size)), compute)
+        passing.mask[:] &= mask
+        passing.unmatched.extend(Unmatched(rule, value) for value in unmatched)
+    return passing

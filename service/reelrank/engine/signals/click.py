@@ -51,12 +51,12 @@ class Click:
     def logits(self, queries: Queries, rows: Positions, positions: Positions) -> Floats:
         return self.calibrated(self._output("raw", queries.vectors[rows], queries.hidden[rows], positions))
 
-    def index_keys(self, typical: Queries, count: int) -> Floats:
+    def index_keys(self, typical: Queries, positions: Positions) -> Floats:
         """For a linear stand-in: an item's share of the FM, and its deep part for an average query."""
         average = typical.vectors.mean(axis=0, keepdims=True), typical.hidden.mean(axis=0, keepdims=True)
-        (deep,) = self._output("deep", *average, np.arange(count)[None])
+        (deep,) = self._output("deep", *average, positions[None])
         return np.column_stack(
-            [self._catalogue.shares.vectors[:count, : self._manifest.graphs.fm_width], deep]
+            [self._catalogue.shares.vectors[positions, : self._manifest.graphs.fm_width], deep]
         )
 
     def index_probes(self, queries: Queries, weights: Floats) -> Floats:
