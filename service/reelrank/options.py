@@ -29,6 +29,14 @@ TakeOver = Annotated[
         "--take-over", envvar="REELRANK_TAKE_OVER", help="Use this store even if it is another deployment's."
     ),
 ]
+Goal = Annotated[
+    str,
+    typer.Option(
+        "--goal",
+        envvar="REELRANK_GOAL",
+        help="What gives an experiment's verdict: a type of event, TYPE.value, or `positive` for any like.",
+    ),
+]
 
 
 def run(app: typer.Typer) -> None:

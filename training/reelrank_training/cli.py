@@ -24,6 +24,7 @@ from reelrank_training.recipe import ModelKind, Recipe
 from reelrank_training.retrain.command import retrain
 from reelrank_training.retrain.entries import without_erased
 from reelrank_training.retrain.fingerprint import DataFingerprint
+from reelrank_training.retrain.source_changes import change_times
 
 app = typer.Typer(
     help="Fit and evaluate reelrank's models.",
@@ -112,7 +113,8 @@ def fit(
                 manifest = build_bundle(dataset, recipe, directory, as_of, on_round, group)
             DataFingerprint.of(dataset, recipe).write(directory)
             registry.publish(directory)
-    registry.promote(manifest.version)
+    change_times(registry, dataset, sources)
+    registry.promote(manifest.version, reason="A new fit.")
     console.print(metrics_table("Validation, on each user's latest rows", manifest.metrics))
     console.print(f"Version {manifest.version} is active.")
 

@@ -12,7 +12,6 @@ from reelrank.engine.explain import Contribution
 from reelrank.engine.ranking import RankedItem
 from reelrank.engine.rules.filter import Unmatched
 from reelrank.features.schema import Feedback, Side
-from reelrank.serving.overview import VersionSummary
 from reelrank.serving.reader import PastEvent
 
 _encode = msgspec.json.Encoder().encode
@@ -181,10 +180,6 @@ class ModelReply(Struct):
     store: StoreSummary
     # Why the version that the registry names is not the one that serves, or why its archive cannot be read.
     error: str | None
-
-
-class ModelsReply(Struct):
-    versions: list[VersionSummary]
 
 
 class HealthReply(Struct):

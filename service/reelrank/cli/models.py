@@ -1,6 +1,7 @@
 """`reelrank models`."""
 
 import asyncio
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated
 
 import msgspec
@@ -9,15 +10,19 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from reelrank.errors import StoreError
-from reelrank.options import DEFAULT_HOME, Home, Models, RedisUrl
+from reelrank.errors import NotFoundError, StoreError
+from reelrank.options import DEFAULT_HOME, Goal, Home, Models, RedisUrl
+from reelrank.state import POSITIVE, Change, State
 
 if TYPE_CHECKING:
+    from reelrank.experiments.results import Side
     from reelrank.registry import Registry
-    from reelrank.serving.overview import VersionSummary
-    from reelrank.state import State
+    from reelrank.serving.overview import ExperimentSummary, Overview, VersionSummary
 
-app = typer.Typer(help="Manage versions.", no_args_is_help=True)
+app = typer.Typer(help="Manage versions and experiments.", no_args_is_help=True)
+AsJson = Annotated[bool, typer.Option("--json", envvar="REELRANK_JSON", help="Print JSON.")]
+_FIGURES = ("auc", "ndcg@10")
+_RECENT_CHANGES = 5
 
 
 def _registry(home: Home, models: Models) -> "Registry":
@@ -26,57 +31,124 @@ def _registry(home: Home, models: Models) -> "Registry":
     return Registry.at(home, models)
 
 
-def _announce(state: "State") -> None:
+def _overview(home: Home, models: Models, redis_url: RedisUrl) -> "Overview":
+    from reelrank.serving.overview import Overview, overview, without_store
+    from reelrank.store.opening import open_store
+
+    async def read() -> Overview:
+        try:
+            async with open_store(home, redis_url) as store:
+                return await overview(registry, store)
+        except StoreError as error:
+            return without_store(registry, error)
+
+    registry = _registry(home, models)
+    found = asyncio.run(read()) if registry.versions() else Overview([], [], [])
+    if found.store_error:
+        typer.echo(f"warning: no click rates, and only earlier results. {found.store_error}", err=True)
+    return found
+
+
+def _announce(state: State) -> None:
     canary = f" Canary: {state.canary}, for {state.share:g}% of users." if state.canary else ""
     typer.echo(f"Active: {state.active}.{canary}")
 
 
-def _cells(summary: "VersionSummary") -> list[str]:
-    figures, rate, verdict = summary.metrics.get("model", {}), summary.click_rate, summary.verdict
-    gate = ("passed" if verdict.passed else "rejected") if verdict else ""
+def _print_table(headings: list[Column | str], rows: list[list[str]]) -> None:
+    table = Table(*headings, box=box.SIMPLE_HEAD, pad_edge=False)
+    for row in rows:
+        table.add_row(*row)
+    console = Console(markup=False, emoji=False)
+    console.width = console.width if console.is_terminal else 180
+    console.print(table)
+
+
+def _utc(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M} UTC"
+
+
+def _version_cells(summary: "VersionSummary") -> list[str]:
+    own, rate, verdict = summary.metrics.get("model", {}), summary.click_rate, summary.verdict
+    ours, theirs = (verdict.figures.get(name, {}) if verdict else {} for name in ("candidate", "active"))
     return [
         summary.version,
         f"canary {summary.share:g}%" if summary.role == "canary" else summary.role,
         "unreadable" if summary.error else summary.model or "",
-        *(f"{figures[name]:.3f}" if name in figures else "" for name in ("auc", "ndcg@10")),
-        gate,
+        f"{'passed' if verdict.passed else 'rejected'} against {verdict.compared_with}" if verdict else "",
+        *(
+            f"{ours[name] - theirs[name]:+.3f}" if name in ours and name in theirs else ""
+            for name in _FIGURES
+        ),
+        *(f"{own[name]:.3f}" if name in own else "" for name in _FIGURES),
         f"{rate.rate:.1%} ({rate.low:.1%} to {rate.high:.1%}) of {rate.shown:,}" if rate else "",
     ]
 
 
+def _side_cell(side: "Side") -> str:
+    return f"{side.total:,.0f}" + ("" if side.rate is None else f" ({side.rate:.3g} per item shown)")
+
+
+def _print_experiment(experiment: "ExperimentSummary") -> None:
+    results, share = experiment.results, f", for {experiment.share:g}% of users" if experiment.share else ""
+    since = f", from {_utc(experiment.started)}" if experiment.started else ""
+    until = f", {experiment.outcome} {_utc(experiment.ended)}" if experiment.ended else ""
+    typer.echo(f"\nExperiment: {experiment.treatment} against {experiment.control}{share}{since}{until}.")
+    typer.echo(f"Verdict by {experiment.goal}: {results.lift}. {results.note or ''}".rstrip())
+    rows = [
+        [name, scenario, _side_cell(one.treatment), _side_cell(one.control), str(one.lift)]
+        for scenario, measures in [("all", results.measures), *results.scenarios.items()]
+        for name, one in measures.items()
+    ]
+    if rows:
+        _print_table(["measure", "scenario", experiment.treatment, experiment.control, "verdict"], rows)
+
+
+def _print_history(changes: list[Change]) -> None:
+    rows = [
+        [_utc(one.at), one.action, one.version, f"{one.share:g}%", one.replaced or "", one.reason]
+        for one in changes
+    ]
+    if rows:
+        _print_table(
+            ["time", "change", Column("to", min_width=20), "users", Column("from", min_width=20), "reason"],
+            rows,
+        )
+
+
 @app.command("list")
 def list_versions(
-    home: Home = DEFAULT_HOME,
-    models: Models = None,
-    redis_url: RedisUrl = None,
-    as_json: Annotated[bool, typer.Option("--json", envvar="REELRANK_JSON", help="Print JSON.")] = False,
+    home: Home = DEFAULT_HOME, models: Models = None, redis_url: RedisUrl = None, as_json: AsJson = False
 ) -> None:
-    """Show each version's role, validation figures, gate verdict and live click rate."""
-    from reelrank.serving.overview import summaries
-    from reelrank.store.opening import open_store
-
-    async def outcomes() -> dict[str, dict[str, int]]:
-        try:
-            async with open_store(home, redis_url) as store:
-                return await store.outcomes()
-        except StoreError as error:
-            typer.echo(f"warning: no click rates. {error}", err=True)
-            return {}
-
-    registry = _registry(home, models)
-    found = summaries(registry, asyncio.run(outcomes())) if registry.versions() else []
+    """Show the versions with their figures, the running experiments, and the latest changes."""
+    found = _overview(home, models, redis_url)
     if as_json:
-        typer.echo(msgspec.json.encode(found))
-    elif not found:
+        typer.echo(msgspec.json.encode(found.versions))
+    elif not found.versions:
         typer.echo("No versions yet. Fit one: reelrank-train fit DATA")
     else:
-        headings = ("role", "model", "AUC", "NDCG@10", "gate", "click rate (95%)")
-        table = Table(Column("version", min_width=20), *headings, box=box.SIMPLE_HEAD, pad_edge=False)
-        for summary in found:
-            table.add_row(*_cells(summary))
-        console = Console(markup=False)
-        console.width = console.width if console.is_terminal else 160
-        console.print(table)
+        gate = ["gate", "AUC gain", "NDCG@10 gain"]
+        own = ["AUC*", "NDCG@10*", "click rate (95%)*"]
+        rows = list(map(_version_cells, found.versions))
+        _print_table([Column("version", min_width=20), "role", "model", *gate, *own], rows)
+        typer.echo("* On each version's own rows or period: not comparable. The gains are on the same rows.")
+        for experiment in found.experiments:
+            if not experiment.ended:
+                _print_experiment(experiment)
+        _print_history(found.history[-_RECENT_CHANGES:])
+
+
+@app.command()
+def history(
+    home: Home = DEFAULT_HOME, models: Models = None, redis_url: RedisUrl = None, as_json: AsJson = False
+) -> None:
+    """Show the promotions, the rollbacks, and the experiments with their verdicts."""
+    found = _overview(home, models, redis_url)
+    if as_json:
+        typer.echo(msgspec.json.encode({"history": found.history, "experiments": found.experiments}))
+        return
+    _print_history(found.history)
+    for experiment in found.experiments:
+        _print_experiment(experiment)
 
 
 @app.command()
@@ -86,17 +158,41 @@ def promote(
         float,
         typer.Option(envvar="REELRANK_PROMOTE_SHARE", help="Percentage of users; under 100 makes a canary."),
     ] = 100,
+    goal: Goal = POSITIVE,
     home: Home = DEFAULT_HOME,
     models: Models = None,
 ) -> None:
     """Make a version active, or the canary. Running servers follow."""
-    _announce(_registry(home, models).promote(version, share))
+    _announce(_registry(home, models).promote(version, share, goal=goal))
 
 
 @app.command()
 def rollback(home: Home = DEFAULT_HOME, models: Models = None) -> None:
     """End the canary if there is one; otherwise return to the version that was active before."""
     _announce(_registry(home, models).rollback())
+
+
+@app.command()
+def experiment(
+    variant: Annotated[str, typer.Argument(help="The label that the other system's events carry.")],
+    goal: Goal = POSITIVE,
+    end: Annotated[bool, typer.Option("--end", help="End it. The next such event starts a new one.")] = False,
+    home: Home = DEFAULT_HOME,
+    models: Models = None,
+) -> None:
+    """Set the goal of the experiment against another system, or end it. Its first event starts it."""
+
+    def step(state: State) -> State:
+        running = state.variant_experiment(variant)
+        if running is None:
+            labels = ", ".join(one.control for one in state.running if one.kind == "variant")
+            raise NotFoundError(
+                f"no experiment against {variant} is running. Those that are: {labels or 'none'}"
+            )
+        return state.with_ended(running, "ended") if end else state.with_edited(running, goal=goal)
+
+    _registry(home, models).change(step)
+    typer.echo(f"The experiment against {variant} {'has ended' if end else f'is judged by {goal}'}.")
 
 
 @app.command()

@@ -1,20 +1,27 @@
-"""The registry's versions with their figures, verdicts and live click rates."""
+"""The registry's versions with their figures and verdicts, its experiments, and its history."""
 
+import asyncio
 import math
 from collections.abc import Mapping
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from reelrank.bundle.verdict import Verdict
-from reelrank.errors import ReelrankError
+from reelrank.errors import ReelrankError, StoreError
+from reelrank.experiments.results import Results, results
 from reelrank.registry import Registry
-from reelrank.store.base import CLICK, IMPRESSION
+from reelrank.state import Change, Experiment, State
+from reelrank.store.base import CLICK, IMPRESSION, Store
 
 _Z = 1.96
 
 
 class ClickRate(Struct):
-    """Of the items that events name together with a request id. `low` and `high` are a 95% interval."""
+    """Over a version's whole life, so not to be compared with another's. `low` and `high` are a 95% interval.
+
+    It counts the items that events name together with a request id.
+    """
 
     shown: int
     clicks: int
@@ -31,10 +38,25 @@ class VersionSummary(Struct):
     model: str | None = None
     as_of: float | None = None
     counts: dict[str, int] = {}
+    # On rows of its own, so not to be compared with another version's. The verdict's figures can be.
     metrics: dict[str, dict[str, float]] = {}
     verdict: Verdict | None = None
     click_rate: ClickRate | None = None
     error: str | None = None
+
+
+class ExperimentSummary(Experiment, frozen=True, kw_only=True):
+    results: Results
+
+
+class Overview(Struct):
+    """Each list is oldest first."""
+
+    versions: list[VersionSummary]
+    experiments: list[ExperimentSummary]
+    history: list[Change]
+    # If set, there are no click rates, and results are those of the last look.
+    store_error: str | None = None
 
 
 def click_rate(counts: Mapping[str, int]) -> ClickRate | None:
@@ -47,9 +69,9 @@ def click_rate(counts: Mapping[str, int]) -> ClickRate | None:
     return ClickRate(shown, clicks, clicks / shown, max(0, centre - margin), min(1, centre + margin))
 
 
-def summaries(registry: Registry, outcomes: Mapping[str, Mapping[str, int]]) -> list[VersionSummary]:
-    """Oldest first."""
-    state = registry.state()
+def _versions(
+    registry: Registry, state: State, outcomes: Mapping[str, Mapping[str, int]]
+) -> list[VersionSummary]:
     roles = {state.active: ("active", 100 - state.share), state.canary: ("canary", state.share)}
     found = []
     for version in registry.versions():
@@ -64,3 +86,29 @@ def summaries(registry: Registry, outcomes: Mapping[str, Mapping[str, int]]) -> 
             summary.error = str(error)
         found.append(summary)
     return found
+
+
+def _overview(
+    registry: Registry,
+    outcomes: Mapping[str, Mapping[str, int]],
+    counters: Mapping[str, float],
+    error: str | None,
+) -> Overview:
+    state = registry.state()
+    experiments = [
+        ExperimentSummary(**asdict(one), results=results(registry, one, counters))
+        for one in state.experiments
+    ]
+    return Overview(_versions(registry, state, outcomes), experiments, list(state.history), error)
+
+
+def without_store(registry: Registry, error: StoreError) -> Overview:
+    return _overview(registry, {}, {}, str(error))
+
+
+async def overview(registry: Registry, store: Store) -> Overview:
+    try:
+        outcomes, counters = await store.outcomes(), await store.tallies()
+    except StoreError as error:
+        return await asyncio.to_thread(without_store, registry, error)
+    return await asyncio.to_thread(_overview, registry, outcomes, counters, None)

@@ -10,6 +10,7 @@ from reelrank.archive.ownership import claim_store
 from reelrank.errors import ReelrankError
 from reelrank.registry import Registry
 from reelrank.serving.deployment import Versions
+from reelrank.serving.experiments import Experiments
 from reelrank.serving.item_writer import ItemWriter
 from reelrank.serving.reader import Reader
 from reelrank.serving.scenarios import Scenarios
@@ -65,6 +66,7 @@ async def running(settings: Settings) -> AsyncIterator[Worker]:
         sync = StoreSync(store, registry, versions, owner)
         await sync.watch()
         scenarios = Scenarios(registry)
+        experiments = Experiments(store, registry, versions, scenarios)
         duties = {
             sync.watch: 0.25,
             sync.mend: 0.1,
@@ -73,6 +75,7 @@ async def running(settings: Settings) -> AsyncIterator[Worker]:
             versions.follow: 0.5,
             versions.reindex: 2,
             scenarios.follow_scenarios: 1,
+            experiments.look: 60,
         }
         tasks = [asyncio.create_task(_repeat(duty, seconds)) for duty, seconds in duties.items()]
         try:
@@ -82,7 +85,7 @@ async def running(settings: Settings) -> AsyncIterator[Worker]:
                 await asyncio.sleep(0.05)
             versions.serves = True
             with closing(Reader(versions, UserLoader(store), sync, settings.max_heavy)) as reader:
-                writer = Writer(store, registry, versions, sync)
+                writer = Writer(store, registry, versions, sync, experiments)
                 items = ItemWriter(store, versions, sync)
                 yield Worker(registry, store, versions, sync, reader, writer, items, scenarios)
         finally:

@@ -12,6 +12,7 @@ from reelrank.events import check_event, enters_history, is_click
 from reelrank.features.schema import Schema, Side, Values
 from reelrank.registry import Registry
 from reelrank.serving.deployment import Versions
+from reelrank.serving.experiments import Experiments
 from reelrank.serving.pacing import paced
 from reelrank.serving.sync import StoreSync
 from reelrank.store.base import CLICK, IMPRESSION, OTHER, Store, Write
@@ -61,8 +62,11 @@ def _values(schema: Schema, side: Side, raw: Mapping[str, object]) -> Values:
 
 
 class Writer:
-    def __init__(self, store: Store, registry: Registry, versions: Versions, sync: StoreSync) -> None:
+    def __init__(
+        self, store: Store, registry: Registry, versions: Versions, sync: StoreSync, experiments: Experiments
+    ) -> None:
         self._store, self._registry, self._versions, self._sync = store, registry, versions, sync
+        self._experiments = experiments
         self._last = 0.0
 
     @property
@@ -116,7 +120,7 @@ class Writer:
             report.timestamp is not None and report.timestamp > write.entry.received_at + _AHEAD_SECONDS
             for report, write in zip(reports, writes, strict=True)
         )
-        accepted = await self._store.append(writes)
+        accepted = await self._store.append(await self._experiments.tallied(writes))
         # The feed brings them a moment later, and tells which were no duplicates.
         if accepted == len(writes) <= _COUNTED_AT_ONCE:
             recent = [

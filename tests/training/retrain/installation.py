@@ -12,7 +12,7 @@ import socket
 import sys
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +20,8 @@ from rich.console import Console
 
 from reelrank.archive.erasures import record_erasure
 from reelrank.archive.log import archive_log
-from reelrank.bundle.files import REPORT
+from reelrank.bundle import checksums
+from reelrank.bundle.files import MANIFEST, REPORT
 from reelrank.engine.engine import Engine
 from reelrank.features.changes import ItemState
 from reelrank.registry import Registry
@@ -30,7 +31,7 @@ from reelrank.store.records import Event, digest
 from reelrank_training import cli, launcher
 from reelrank_training.retrain.job import run_once
 from reelrank_training.retrain.settings import Settings
-from reelrank_training.retrain.training_data import gather
+from reelrank_training.retrain.training_data import gather, read_sources
 from tests.harness import environment
 from tests.synthetic import MovieFiles, write_movies
 
@@ -98,14 +99,22 @@ class Site:
     def fit(self):
         config = self.home.parent / "quick.toml"
         config.write_text(QUICK)
-        files = self.files
-        cli.fit(
-            str(files.ratings), items=str(files.items), users=str(files.users), config=config, home=self.home
-        )
+        arguments = [*self.files.fit_arguments, "--config", config, "--home", self.home]
+        cli.app(list(map(str, arguments)), standalone_mode=False)
 
     def copy(self, folder, redis_url=None):
         """The copy shares the source files."""
         return Site(self.files, shutil.copytree(self.home, folder / "home"), redis_url)
+
+    def with_own_files(self, folder):
+        """Point the active version at a copy of its source files, which a test may then change."""
+        shared = self.files.ratings.parent
+        shutil.copytree(shared, folder)
+        self.files = MovieFiles(*(folder / path.name for path in astuple(self.files)))
+        bundle = self.home / "models" / "versions" / self.registry.active()
+        (bundle / MANIFEST).write_text((bundle / MANIFEST).read_text().replace(str(shared), str(folder)))
+        checksums.seal(bundle)
+        return self
 
     @property
     def registry(self):
@@ -156,16 +165,20 @@ class Site:
     def training_data(self, **settings):
         self.archive()
         active = self.registry.manifest(self.registry.active())
-        return gather(self.registry, active, self.settings(**settings), time.time())
+        return gather(
+            self.registry, active, read_sources(self.registry, active), self.settings(**settings), time.time()
+        )
 
     def event_rows(self, **settings):
         data = self.training_data(**settings)
         return data.dataset.interactions.slice(data.source_rows).to_pylist()
 
-    def retrain(self, output=None, **settings):
+    def retrain(self, output=None, accept=(), **settings):
         """In this process, which spares importing PyTorch again."""
         output = output or Watched()
-        ending = run_once(self.settings(**settings), Console(file=output, markup=False, soft_wrap=True))
+        ending = run_once(
+            self.settings(**settings), Console(file=output, markup=False, soft_wrap=True), accept
+        )
         self.output = output.getvalue()
         return ending
 

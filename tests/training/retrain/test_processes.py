@@ -67,6 +67,9 @@ def test_a_rejection_has_its_own_exit_code(site):
 def test_the_schedule_outlives_a_failed_run_and_ends_on_sigterm(site):
     site.registry.write("archive/1.parquet", b"not parquet")
     with Job(site, "--ignore", "2020-01-01/2020-01-02", schedule=EVERY_SECOND) as job:
+        job.until("sixth field as the seconds")
+        job.until("The next three runs are at")
+        assert job.lines[-1].count(",") == 2
         job.until("1.parquet is corrupt")
         site.registry.remove("archive/1.parquet")
         job.until("failed with exit code 1")
@@ -86,6 +89,8 @@ def test_the_schedule_outlives_a_failed_run_and_ends_on_sigterm(site):
         {"schedule": "0 0 30 2 *"},
         {"schedule": "61 * * * *"},
         {"share": 0},
+        {"auto": True},
+        {"accept": ["rows"], "schedule": "0 3 * * *"},
     ],
 )
 def test_a_bad_setting_is_refused_before_anything_is_done(tmp_path, given):

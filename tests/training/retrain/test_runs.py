@@ -1,5 +1,6 @@
 """Whole runs, in this process."""
 
+import dataclasses
 import time
 
 import pytest
@@ -8,6 +9,7 @@ from reelrank.errors import DataError, UnavailableError
 from reelrank.features.changes import ItemState
 from reelrank.features.encoder import encode
 from reelrank.store.records import Profile
+from reelrank_training.pipeline import build_bundle
 from reelrank_training.retrain.fingerprint import DataFingerprint
 from reelrank_training.retrain.ignored import ignore
 from reelrank_training.retrain.job import LEASE
@@ -52,12 +54,40 @@ def test_real_drift_is_promoted(site):
     assert figures["candidate"]["auc"] > figures["active"]["auc"] + 0.1
 
 
-def test_a_handful_of_events_is_promoted_untested_and_a_rollback_stands(site):
+def test_one_users_flood_does_not_decide_the_verdict(site):
+    flood = [logged("tireless", f"{item}", rating=1 + item * 7 % 5) for item in range(1, 401)]
+    site.log(*as_events(site.later_rows), *flood)
+    assert site.retrain() == Ending.DONE, site.output
+    # The latest 100 of the real rows, a third of the other 500, and ten of the flood's 133.
+    assert site.newest_verdict().rows == pytest.approx(100 + 167 + 10, abs=40)
+
+
+def test_a_candidate_that_wins_on_new_rows_and_spoils_older_ones_is_rejected(site, monkeypatch):
+    """The fit is made to take non-clicks for bad ratings, as the first release did."""
+
+    def confused(dataset, *arguments):
+        rows = dataset.interactions
+        ratings = rows["rating"].fill_null(1.0)
+        rows = rows.set_column(rows.column_names.index("rating"), "rating", ratings)
+        return build_bundle(dataclasses.replace(dataset, interactions=rows), *arguments)
+
+    monkeypatch.setattr("reelrank_training.retrain.candidate.build_bundle", confused)
+    first, pairs = (
+        site.registry.active(),
+        [(user, user * step % 100 + 1) for user in range(1, 121) for step in range(20)],
+    )
+    site.log(*(logged(user, item, "impression") for user, item in pairs))
+    assert site.retrain() == Ending.REJECTED
+    assert "RMSE on older rows" in site.newest_verdict().reason
+    assert site.registry.active() == first
+
+
+def test_a_handful_of_events_is_promoted_and_a_rollback_stands(site):
     assert_nothing_new(site)
     first = site.registry.active()
     site.log(logged("newcomer", 1))
     assert site.retrain() == Ending.DONE
-    assert "1 new row, too few to judge" in site.newest_verdict().reason
+    assert "1 new row, too few to judge by. No harm on 360 older rows" in site.newest_verdict().reason
     assert site.engine().tables.user("newcomer").index >= 0
     assert_nothing_new(site)
     assert site.registry.rollback().active == first
@@ -136,6 +166,7 @@ def test_source_files_that_are_reordered_grown_cut_or_gone(tmp_path):
     write_csv(site.files.ratings, [*rows, *site.later_rows, {**rows[0], "item_id": "0"}])
     assert site.retrain() == Ending.DONE
     assert "of the 601 new rows" in site.output
+    assert {check.rows for check in site.newest_verdict().checks} == {"new", "live", "older"}
     engine = site.engine()
     layout, vocabulary = engine.layout, dict(engine.tables.all_tokens())
     taken = [*vocabulary.values(), *(field.first_row for field in (*layout.query, *layout.item))]
@@ -146,7 +177,7 @@ def test_source_files_that_are_reordered_grown_cut_or_gone(tmp_path):
 
     write_csv(site.files.ratings, rows[:300])
     assert site.retrain() == Ending.REJECTED
-    assert "shrank from 3,601 rows to 300" in site.newest_verdict().reason
+    assert "shrank from 3,601 rows to 300" in site.output
 
     site.files.items.unlink()
     with pytest.raises(

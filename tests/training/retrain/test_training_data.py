@@ -10,6 +10,7 @@ from reelrank.errors import ConfigError, RegistryError
 from reelrank.features.changes import ItemState
 from reelrank.store.records import Profile, digest
 from reelrank_training.retrain.ignored import Period, ignore, read_ignored
+from tests.synthetic import DAY
 from tests.training.retrain.installation import logged
 
 
@@ -175,3 +176,13 @@ def test_a_bad_period_is_refused_and_changes_nothing(site, text):
 def test_a_printed_period_reads_back():
     period = Period(1_800_000_000.25, 1_800_000_060)
     assert Period.parse(str(period)) == period
+
+
+def test_a_window_leaves_out_old_events_and_keeps_old_profiles(site):
+    long_ago = time.time() - 40 * DAY
+    site.log(
+        replace(logged("u", 1), received_at=long_ago), logged("u", 2), Profile(long_ago, "u", {"age": 9})
+    )
+    assert [row["item_id"] for row in site.event_rows(window_days=30)] == ["2"]
+    assert by_id(site.training_data(window_days=30).dataset.users)["u"]["user.age"] == 9
+    assert len(site.event_rows()) == 2

@@ -7,9 +7,15 @@ from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
 from reelrank_training.evaluate.metrics import RankOutcomes, RowOutcomes
-from reelrank_training.retrain.gate.comparison import MAX_ROWS, Comparison, held_out
+from reelrank_training.retrain.gate.comparison import (
+    MAX_ROWS,
+    Comparison,
+    LiveComparison,
+    held_out,
+    within_cap,
+)
 from reelrank_training.retrain.gate.estimates import Estimate
-from reelrank_training.retrain.gate.verdicts import judge
+from reelrank_training.retrain.gate.verdicts import judge, judge_older
 from reelrank_training.retrain.ignored import Period
 
 ROWS, USERS = 3000, 200
@@ -24,16 +30,25 @@ class World:
         self.active, self.candidate = (self.truth + rng.normal(0, spread / 8, ROWS) for _ in range(2))
         self.users = rng.integers(USERS, size=ROWS)
         self.arrivals = np.arange(ROWS, dtype=float)
-        self.familiar = True
+        self.familiar, self.rating_error = True, 0
+        self.items = {"candidate": 50, "active": 50, "most_liked": 1}
         self.ndcg = {"candidate": 0.3, "active": 0.3, "most_liked": 0.1}
 
-    def verdict(self):
-        clicked, none = self.rng.random(ROWS) < expit(self.truth), np.full(ROWS, np.nan)
-        rows = (RowOutcomes(clicked, expit(logits), none, none) for logits in (self.candidate, self.active))
+    def comparison(self):
+        clicked, ratings = self.rng.random(ROWS) < expit(self.truth), self.truth + self.rng.normal(size=ROWS)
+        rows = (
+            RowOutcomes(clicked, expit(logits), ratings, logits + error)
+            for logits, error in ((self.candidate, self.rating_error), (self.active, 0))
+        )
         hits = {name: self.rng.binomial(4, mean, USERS) / 4 for name, mean in self.ndcg.items()}
-        rankings = {name: RankOutcomes(one, one, [["a"]] * USERS, 10) for name, one in hits.items()}
-        comparison = Comparison(self.users, self.arrivals, np.full(ROWS, self.familiar), *rows, rankings)
-        return judge(comparison, self.arrivals, "active", ROWS)
+        rankings = {
+            name: RankOutcomes(one, one, [[user % self.items[name]] for user in range(USERS)], 100)
+            for name, one in hits.items()
+        }
+        return Comparison(self.users, self.arrivals, np.full(ROWS, self.familiar), *rows, rankings)
+
+    def verdict(self):
+        return judge(self.comparison(), self.arrivals, "active", ROWS)
 
     def flood(self, rows):
         self.truth[rows] = 0
@@ -46,12 +61,13 @@ def test_equally_good_candidates_are_seldom_rejected():
 
 
 @pytest.mark.parametrize("familiar", [True, False])
-def test_a_flood_is_rejected_although_the_candidate_has_the_better_log_loss(familiar):
+def test_a_flood_is_found_although_the_candidate_has_the_better_log_loss(familiar):
     world = World().flood(slice(None))
     world.familiar = familiar
     verdict = world.verdict()
     assert verdict.figures["candidate"]["log_loss"] < verdict.figures["active"]["log_loss"]
-    assert not verdict.passed
+    # Labels of another kind are not what the probabilities are about: they get a warning.
+    assert verdict.passed != familiar
     assert "noise" in verdict.reason
 
 
@@ -118,7 +134,7 @@ def test_less_is_expected_on_another_kind_of_label(familiar):
     world = World()
     world.truth *= 0.3
     world.familiar = familiar
-    assert world.verdict().passed != familiar
+    assert ("noise" in world.verdict().reason) == familiar
 
 
 def test_a_worse_click_model_is_rejected():
@@ -143,6 +159,43 @@ def test_a_worse_ranking_is_rejected(ndcg, fault):
     verdict = world.verdict()
     assert verdict.passed == (fault is None)
     assert (fault or "No worse") in verdict.reason
+
+
+def test_worse_ratings_calibration_and_coverage_are_each_rejected():
+    off, overconfident, narrow = World(), World(), World()
+    off.rating_error = 0.5
+    overconfident.candidate *= 2
+    narrow.items["candidate"] = 10
+    assert off.verdict().reason.startswith("RMSE is")
+    assert "Calibration error is" in overconfident.verdict().reason
+    assert narrow.verdict().reason == "Coverage is 0.100, against the active version's 0.500."
+
+
+def test_a_candidate_that_falls_behind_in_live_time_is_rejected():
+    world, behind = World(), World(1)
+    behind.ndcg["candidate"] = 0.15
+    live = LiveComparison(np.arange(USERS) // 2, behind.comparison().rankings)
+    verdict = judge(world.comparison(), world.arrivals, "active", ROWS, live)
+    assert not verdict.passed
+    assert verdict.reason.startswith("NDCG@10 in live time")
+
+
+def test_harm_on_older_rows_counts_unless_it_is_won_back_on_new_ones():
+    older, unchanged, drifted = World(1), World(2), World(3)
+    older.candidate += 1
+    drifted.active -= 1.5
+    harmed = judge_older(unchanged.verdict(), older.comparison(), trained=True)
+    assert not harmed.passed
+    assert harmed.reason.startswith("Log loss on older rows")
+    assert judge_older(drifted.verdict(), older.comparison(), trained=True).passed
+    assert judge_older(unchanged.verdict(), World(4).comparison(), trained=True).passed
+
+
+def test_no_user_has_more_than_a_hundredth_of_the_rows_judged():
+    users = ["heavy"] * 3000 + [str(number // 5) for number in range(2000)]
+    table = pa.table({"user_id": users, "item_id": np.arange(5000).astype(str)})
+    kept = within_cap(table)
+    assert (kept[:3000].sum(), kept[3000:].sum()) == (20, 2000)
 
 
 def test_the_noise_of_rows_and_of_fits_add_up():

@@ -65,7 +65,7 @@ def _baskets(interactions: pa.Table) -> list[list[int]]:
     return list(found.values())
 
 
-def _events(interactions: pa.Table, schema: Schema) -> list[RecentEvent]:
+def recent_events(interactions: pa.Table, schema: Schema) -> list[RecentEvent]:
     columns = (interactions[name].to_pylist() for name in ("user_id", "item_id", "timestamp", "rating"))
     types = Types.of(interactions, schema)
     return [
@@ -81,7 +81,7 @@ def moments(
 
     An item that the version lacks is added when it first occurs, from `new_items` if it is there.
     """
-    logged, clicked = _events(interactions, engine.schema), np.asarray(interactions["clicked"])
+    logged, clicked = recent_events(interactions, engine.schema), np.asarray(interactions["clicked"])
     baskets = _baskets(interactions)
     asked = [at for at, rows in enumerate(baskets) if clicked[rows].any()]
     if most is not None and len(asked) > most:

@@ -30,9 +30,11 @@ class Entries(NamedTuple):
     items: pa.Table
 
 
-def read_entries(registry: Registry, erasures: Erasures) -> Entries:
+def read_entries(registry: Registry, erasures: Erasures, since: float) -> Entries:
+    """Events from before `since` are left out, a file at a time. Profiles and items hold at any age."""
+    wanted = (pc.field("kind") != "event") | (pc.field("received_at") >= since)
     empty = pa.schema(COLUMNS.items()).empty_table()
-    table = pa.concat_tables([empty, *archived_tables(registry)])
+    table = pa.concat_tables([empty, *(part.filter(wanted) for part in archived_tables(registry))])
     events, profiles, items = (table.filter(pc.field("kind") == k) for k in ("event", "profile", "item"))
     return Entries(_since_erasure(events, erasures), _since_erasure(profiles, erasures), items)
 

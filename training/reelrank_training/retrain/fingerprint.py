@@ -18,6 +18,7 @@ from reelrank_training.arrays import Flags
 from reelrank_training.data.dataset import Dataset
 from reelrank_training.data.sql import BATCH_ROWS, connect
 from reelrank_training.recipe import Recipe
+from reelrank_training.retrain.checks import SourceProfile
 
 _FILE = "intake.npz"
 
@@ -38,18 +39,23 @@ def row_hashes(table: pa.Table) -> NDArray[np.uint64]:
 class DataFingerprint:
     # Equal for two fits of the same rows, users and items by the same recipe, in whatever order.
     digest: str
-    source_rows: int
+    sources: SourceProfile
     # A short hash per row. A collision can only make a new row pass for an old one.
     keys: NDArray[np.uint32]
 
     @classmethod
     def of(
-        cls, dataset: Dataset, recipe: Recipe, withdrawn: Sequence[str] = (), source_rows: int | None = None
+        cls,
+        dataset: Dataset,
+        recipe: Recipe,
+        withdrawn: Sequence[str] = (),
+        sources: SourceProfile | None = None,
     ) -> "DataFingerprint":
+        """Without `sources`, the data set is taken to be the source files alone."""
         rows = row_hashes(dataset.interactions)
         sums = [int(hashes.sum()) for hashes in (rows, row_hashes(dataset.users), row_hashes(dataset.items))]
         digest = hashlib.sha256(msgspec.json.encode([recipe, sums, withdrawn])).hexdigest()
-        return cls(digest, len(rows) if source_rows is None else source_rows, rows.astype(np.uint32))
+        return cls(digest, sources or SourceProfile.of(dataset), rows.astype(np.uint32))
 
     @classmethod
     def read(cls, registry: Registry, version: str) -> "DataFingerprint":
@@ -57,11 +63,20 @@ class DataFingerprint:
         if content is None:
             raise BundleError(f"version {version} has no {_FILE}; run `reelrank-train fit` first")
         with np.load(io.BytesIO(content), allow_pickle=False) as stored:
-            return cls(str(stored["fingerprint"]), int(stored["source_rows"]), stored["keys"])
+            sources = SourceProfile({"rows": int(stored["source_rows"])})
+            if "sources" in stored:
+                sources = msgspec.json.decode(str(stored["sources"]), type=SourceProfile)
+            return cls(str(stored["fingerprint"]), sources, stored["keys"])
 
     def write(self, directory: Path) -> None:
         with files.writing(directory):
-            np.savez(directory / _FILE, fingerprint=self.digest, source_rows=self.source_rows, keys=self.keys)
+            np.savez(
+                directory / _FILE,
+                fingerprint=self.digest,
+                source_rows=self.sources.counts["rows"],
+                sources=msgspec.json.encode(self.sources).decode(),
+                keys=self.keys,
+            )
 
     def count_among(self, interactions: pa.Table) -> int:
         """How many of these rows went into the version, or 0 if colliding hashes could account for them."""

@@ -1,26 +1,35 @@
 """One run: lock, archive, join, fit, gate, publish, promote. It can be killed at any point and run again."""
 
+import shlex
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 import msgspec
+import numpy as np
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 from msgspec import Struct
 from rich.console import Console
 
+from reelrank.archive.erasures import read_erasures
 from reelrank.archive.log import archive_log
 from reelrank.bundle.manifest import Manifest
-from reelrank.errors import UnavailableError
+from reelrank.errors import ConfigError, ConflictError, UnavailableError
+from reelrank.features.changes import ItemState
 from reelrank.registry import Registry
 from reelrank.state import State
-from reelrank.store.base import Lease, Store
+from reelrank.store.base import Lease, Store, Write
 from reelrank.store.opening import open_store
+from reelrank.store.records import Profile, digest
+from reelrank_training.data.dataset import Dataset
+from reelrank_training.data.feedback import flags
 from reelrank_training.recipe import Recipe
+from reelrank_training.retrain.canary import decide
+from reelrank_training.retrain.checks import accepted_names, event_anomalies, source_anomalies
 from reelrank_training.retrain.fingerprint import DataFingerprint
 from reelrank_training.retrain.settings import Ending, Settings
-from reelrank_training.retrain.training_data import gather
+from reelrank_training.retrain.training_data import TrainingData, gather, read_sources
 
 LEASE = "retrain"
 _POLL_SECONDS = 0.25
@@ -41,6 +50,14 @@ class Lock:
 
     def archive(self, registry: Registry) -> int:
         return self.portal.call(archive_log, self.store, registry)
+
+    def send(self, registry: Registry, changes: Sequence[ItemState | Profile]) -> None:
+        if not changes:
+            return
+        erased = read_erasures(registry)
+        profiles = [one for one in changes if isinstance(one, Profile) and digest(one.user_id) not in erased]
+        self.portal.call(self.store.put_items, [one for one in changes if isinstance(one, ItemState)])
+        self.portal.call(self.store.append, list(map(Write, profiles)))
 
     def check(self) -> None:
         if not self.lease.held:
@@ -84,7 +101,7 @@ def last_attempt(registry: Registry) -> Attempt | None:
         return None
 
 
-def run_once(settings: Settings, console: Console) -> Ending:
+def run_once(settings: Settings, console: Console, accept: Collection[str] = ()) -> Ending:
     registry = Registry.at(settings.home, settings.models)
     # Before the store is opened: a mistyped --home would move the log to where no server looks.
     registry.active()
@@ -92,26 +109,36 @@ def run_once(settings: Settings, console: Console) -> Ending:
         if lock is None:
             console.print("Another retraining run holds the lock, so this one does nothing.")
             return Ending.GAVE_WAY
-        return _Run(settings, registry, lock, console).run()
+        return _Run(settings, registry, lock, console).run(accept)
 
 
 class _Run:
     def __init__(self, settings: Settings, registry: Registry, lock: Lock, console: Console) -> None:
         self._settings, self._registry, self._lock, self._console = settings, registry, lock, console
 
-    def run(self) -> Ending:
+    def run(self, accept: Collection[str]) -> Ending:
         registry, say = self._registry, self._console.print
+        waiting = decide(registry, self._settings, self._console) if self._settings.auto else None
         as_of, state = time.time(), registry.state()
         active = registry.manifest(state.active or registry.active())
+        accepted = accepted_names(accept, active.schema)
         say(f"Archiving the log of the {self._lock.store.name} store.")
         say(f"Archived {self._lock.archive(registry):,} entries. Joining the archive with the sources.")
-        data, recipe = gather(registry, active, self._settings, as_of), Recipe.of(active)
+        if waiting:
+            say(waiting)
+            return Ending.DONE
+        sources, recipe = read_sources(registry, active), Recipe.of(active)
+        data = gather(registry, active, sources, self._settings, as_of)
         say(*data.dataset.notes, sep="\n")
         earlier = DataFingerprint.read(registry, active.version)
-        current = DataFingerprint.of(data.dataset, recipe, data.withdrawn, data.source_rows)
+        current = DataFingerprint.of(data.dataset, recipe, data.withdrawn, data.sources)
         if version := self._already_fitted(active, earlier, current):
+            if version == active.version:
+                self._lock.send(registry, data.newer_in_files)
             say(f"Nothing new since version {version}.")
             return Ending.DONE
+        if not self._data_is_sound(sources, data, earlier, current, accepted):
+            return Ending.REJECTED
 
         # PyTorch takes seconds to import, which a run with nothing to do is spared.
         from reelrank_training.retrain.candidate import Candidate
@@ -123,14 +150,41 @@ class _Run:
             self._lock.check()
             version = registry.publish(directory)
         if verdict.passed:
-            ending = self._promote(version, state)
+            ending = self._promote(version, state, verdict.reason)
         else:
             say(f"Version {version} was rejected; {active.version} stays active.")
             ending = Ending.REJECTED
+        if ending == Ending.DONE:
+            self._lock.send(registry, data.newer_in_files)
         registry.write(_LAST_ATTEMPT, msgspec.json.encode(Attempt(version, as_of, current.digest)))
         if removed := registry.prune(self._settings.keep):
             say(f"Removed old versions: {', '.join(removed)}.")
         return ending
+
+    def _data_is_sound(
+        self,
+        sources: Dataset,
+        data: TrainingData,
+        earlier: DataFingerprint,
+        current: DataFingerprint,
+        accepted: set[str],
+    ) -> bool:
+        rows, new = data.dataset.interactions, current.absent_from(earlier)
+        shown = flags(rows, "shown", False) & ~np.isnan(data.received_at)
+        anomalies = [
+            *source_anomalies(sources, data.sources, earlier.sources),
+            *event_anomalies(np.asarray(rows["clicked"])[shown], new[shown]),
+        ]
+        for name, problem in anomalies:
+            self._console.print(f"{'Accepted' if name in accepted else 'Data check failed'}: {problem}")
+        if remedy := " ".join(
+            f"--accept {shlex.quote(name)}" for name, _ in anomalies if name not in accepted
+        ):
+            self._console.print(
+                f"Nothing was fitted. Mend the data or, if this is meant, run once with {remedy}. "
+                "To take in a new or renamed column, run `reelrank-train fit`."
+            )
+        return not remedy
 
     def _already_fitted(
         self, active: Manifest, earlier: DataFingerprint, current: DataFingerprint
@@ -142,16 +196,22 @@ class _Run:
             return f"{last.version}, which is not the active one"
         return None
 
-    def _promote(self, version: str, began_with: State) -> Ending:
-        say, share = self._console.print, self._settings.share
+    def _promote(self, version: str, began_with: State, reason: str) -> Ending:
+        say, settings, share = self._console.print, self._settings, self._settings.share
         self._lock.check()
-        if self._registry.state().serving != began_with.serving:
+        try:
+            self._registry.promote(
+                version, share, goal=settings.goal, automatic=settings.auto, reason=reason, seen=began_with
+            )
+        except ConfigError as error:
+            say(f"Version {version} passed, but was rejected: {error}")
+            return Ending.REJECTED
+        except ConflictError:
             say(
                 f"Version {version} passed, but is not promoted: someone changed what serves meanwhile. "
                 f"To serve it: reelrank models promote {version}"
             )
             return Ending.GAVE_WAY
-        self._registry.promote(version, share)
         role = "active" if share == 100 else f"the canary, for {share:g}% of users"
         ended = f" That ends the canary {began_with.canary}." if began_with.canary else ""
         say(f"Version {version} is {role}.{ended}")

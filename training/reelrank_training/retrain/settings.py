@@ -5,6 +5,9 @@ from enum import IntEnum
 from pathlib import Path
 
 from reelrank.options import DEFAULT_HOME
+from reelrank.state import POSITIVE
+
+DAY = 24 * 3600
 
 
 @dataclass(frozen=True)
@@ -19,12 +22,17 @@ class Settings:
     impression_wait: float = 30
     click_window: float = 1800
     lock_seconds: float = 10
+    window_days: float | None = None
+    auto: bool = False
+    auto_days: float = 7
+    goal: str = POSITIVE
 
 
 class Ending(IntEnum):
     """Exit codes. 1 is an error, and 2 a wrong command line."""
 
     DONE = 0
+    # By the data checks or by the gate.
     REJECTED = 3
     # Another run holds the lock, or someone changed what serves.
     GAVE_WAY = 4

@@ -9,18 +9,23 @@ import pyarrow.compute as pc
 from reelrank.archive.erasures import read_erasures
 from reelrank.bundle.manifest import Manifest
 from reelrank.errors import DataError
+from reelrank.features.changes import ItemState
 from reelrank.features.schema import Schema
 from reelrank.registry import Registry
+from reelrank.store.records import Profile
 from reelrank_training.arrays import Flags, Floats
 from reelrank_training.data.dataset import Dataset
 from reelrank_training.data.feedback import with_event_types
 from reelrank_training.data.load import load
 from reelrank_training.data.table import counted
+from reelrank_training.encoding.records import feature_values
 from reelrank_training.recipe import Recipe
+from reelrank_training.retrain.checks import SourceProfile
 from reelrank_training.retrain.entries import read_entries, stored_features, without_erased
 from reelrank_training.retrain.events import event_rows
 from reelrank_training.retrain.ignored import read_ignored
-from reelrank_training.retrain.settings import Settings
+from reelrank_training.retrain.settings import DAY, Settings
+from reelrank_training.retrain.source_changes import change_times
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,9 @@ class TrainingData:
     received_at: Floats
     prompted: Flags
     withdrawn: list[str]
+    sources: SourceProfile
+    # Each as a change for the store, which would otherwise go on serving the older PUT.
+    newer_in_files: list[ItemState | Profile]
 
     @property
     def source_rows(self) -> int:
@@ -42,26 +50,55 @@ class TrainingData:
 
     def where(self, kept: Flags) -> "TrainingData":
         dataset = replace(self.dataset, interactions=self.dataset.interactions.filter(kept))
-        return TrainingData(dataset, self.received_at[kept], self.prompted[kept], self.withdrawn)
+        return replace(
+            self, dataset=dataset, received_at=self.received_at[kept], prompted=self.prompted[kept]
+        )
 
 
-def gather(registry: Registry, active: Manifest, settings: Settings, as_of: float) -> TrainingData:
-    """`as_of` must be from before this call: serving masks whoever was erased since."""
-    erasures, schema = read_erasures(registry), active.schema
+def read_sources(registry: Registry, active: Manifest) -> Dataset:
     try:
-        sources = without_erased(load(Recipe.of(active).sources, schema), erasures)
+        return without_erased(load(Recipe.of(active).sources, active.schema), read_erasures(registry))
     except DataError as error:
         raise DataError(
             f"{error}. Retraining reads the files that version {active.version} was fitted on: "
             "restore them, or run `reelrank-train fit` on their new place"
         ) from error
-    entries = read_entries(registry, erasures)
+
+
+def gather(
+    registry: Registry, active: Manifest, sources: Dataset, settings: Settings, as_of: float
+) -> TrainingData:
+    """`as_of` must be from before the sources were read: serving masks whoever was erased since."""
+    schema, since = active.schema, as_of - (settings.window_days or np.inf) * DAY
+    entries = read_entries(registry, read_erasures(registry), since)
     events = event_rows(entries.events, schema, read_ignored(registry), settings, as_of)
     logged, count = events.interactions, len(sources.interactions)
-    summary = f"{counted(count, 'row')} from the sources and {len(logged):,} from events"
-    items = updated_items(sources.items, entries.items, logged["item_id"], schema)
-    listed = updated_items(sources.items, entries.items, logged["item_id"][:0], schema)
-    notes = [*sources.notes, *events.notes, summary]
+    window = f" of the last {settings.window_days:g} days" if settings.window_days else ""
+    notes = [
+        *events.notes,
+        f"{counted(count, 'row')} from the sources and {len(logged):,} from events{window}",
+    ]
+
+    changed_at, withdrawn = (
+        change_times(registry, sources, Recipe.of(active).sources),
+        withdrawn_items(entries.items),
+    )
+    # A state without a title only withdraws.
+    described = entries.items.filter(pc.is_valid(entries.items["title"]))
+    item_puts, item_rows = _newer(_latest(described, "item_id"), sources.items, changed_at["items"])
+    user_puts, user_rows = _newer(_latest(entries.profiles, "user_id"), sources.users, changed_at["users"])
+    for noun, puts, rows, table in (
+        ("item", item_puts, item_rows, sources.items),
+        ("user", user_puts, user_rows, sources.users),
+    ):
+        if len(rows):
+            notes.append(
+                f"the file's row is newer than the last PUT, and wins, for {counted(len(rows), noun)}"
+            )
+        if both := len(puts) - _absent(puts[f"{noun}_id"], table[f"{noun}_id"]).to_numpy().sum():
+            notes.append(f"a PUT is newer than the file's row, and wins, for {counted(int(both), noun)}")
+    items = updated_items(sources.items, item_puts, logged["item_id"], schema)
+    listed = updated_items(sources.items, item_puts, logged["item_id"][:0], schema)
     if unlisted := len(items) - len(listed):
         notes.append(
             f"only events name {counted(unlisted, 'item')}; they join the catalogue without features"
@@ -73,14 +110,16 @@ def gather(registry: Registry, active: Manifest, settings: Settings, as_of: floa
         schema,
         rows,
         items,
-        updated_users(sources.users, entries.profiles, logged["user_id"], schema),
-        tuple(notes),
+        updated_users(sources.users, user_puts, logged["user_id"], schema),
+        (*sources.notes, *notes),
     )
     return TrainingData(
         dataset,
         np.append(np.full(count, np.nan), events.received_at),
         np.append(np.zeros(count, bool), events.prompted),
-        withdrawn_items(entries.items),
+        withdrawn,
+        SourceProfile.of(sources),
+        _as_changes(item_rows, user_rows, schema, set(withdrawn)),
     )
 
 
@@ -94,6 +133,27 @@ def _latest(entries: pa.Table, key: str) -> pa.Table:
     return newest_first.take(pc.index_in(pc.unique(ids), value_set=ids))
 
 
+def _newer(puts: pa.Table, rows: pa.Table, changed_at: Floats) -> tuple[pa.Table, pa.Table]:
+    """The PUTs that stand, and the file's rows that have changed since theirs, with `changed_at`."""
+    key = rows.column_names[0]
+    at = np.asarray(pc.index_in(puts[key], value_set=rows[key].combine_chunks()).fill_null(-1))
+    outdated = np.asarray(puts["received_at"]) < np.append(changed_at, 0)[at]
+    return puts.filter(~outdated), rows.append_column("changed_at", pa.array(changed_at)).take(at[outdated])
+
+
+def _as_changes(
+    items: pa.Table, users: pa.Table, schema: Schema, withdrawn: set[str]
+) -> list[ItemState | Profile]:
+    changes: list[ItemState | Profile] = []
+    for row, features in zip(items.to_pylist(), feature_values(items, schema.on("item")), strict=True):
+        changes.append(
+            ItemState(row["changed_at"], row["item_id"], row["title"], features, row["item_id"] in withdrawn)
+        )
+    for row, features in zip(users.to_pylist(), feature_values(users, schema.on("user")), strict=True):
+        changes.append(Profile(row["changed_at"], row["user_id"], features))
+    return changes
+
+
 def _updated(table: pa.Table, changes: pa.Table, logged: pa.ChunkedArray) -> pa.Table:
     """A change replaces the whole row, as it does when serving. Every logged id gets a row."""
     key = table.column_names[0]
@@ -104,15 +164,12 @@ def _updated(table: pa.Table, changes: pa.Table, logged: pa.ChunkedArray) -> pa.
     return pa.concat_tables([table, unlisted], promote_options="default").sort_by(key)
 
 
-def updated_users(users: pa.Table, profiles: pa.Table, logged: pa.ChunkedArray, schema: Schema) -> pa.Table:
-    latest = _latest(profiles, "user_id")
+def updated_users(users: pa.Table, latest: pa.Table, logged: pa.ChunkedArray, schema: Schema) -> pa.Table:
     changes = {"user_id": latest["user_id"], **stored_features(latest["features"], schema, "user")}
     return _updated(users, pa.table(changes), logged)
 
 
-def updated_items(items: pa.Table, states: pa.Table, logged: pa.ChunkedArray, schema: Schema) -> pa.Table:
-    # A state without a title only withdraws.
-    latest = _latest(states.filter(pc.is_valid(states["title"])), "item_id")
+def updated_items(items: pa.Table, latest: pa.Table, logged: pa.ChunkedArray, schema: Schema) -> pa.Table:
     changes = {name: latest[name] for name in ("item_id", "title")}
     items = _updated(items, pa.table(changes | stored_features(latest["features"], schema, "item")), logged)
     return items.set_column(1, "title", pc.coalesce(items["title"], items["item_id"]))

@@ -1,7 +1,6 @@
 """Models, health and metrics."""
 
 import asyncio
-from contextlib import suppress
 
 from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, PlainTextResponse
@@ -12,16 +11,15 @@ from reelrank.api.replies import (
     FeatureSummary,
     HealthReply,
     ModelReply,
-    ModelsReply,
     ReadyReply,
     StoreSummary,
     json_reply,
 )
 from reelrank.api.routing import gives, new_router, worker_of
 from reelrank.bundle import files
-from reelrank.errors import NotFoundError, StoreError
+from reelrank.errors import NotFoundError
 from reelrank.events import probability_meaning
-from reelrank.serving.overview import summaries
+from reelrank.serving.overview import Overview, overview
 
 router = new_router("operations")
 
@@ -62,14 +60,11 @@ async def model(request: Request) -> Response:
     )
 
 
-@router.get("/models", responses=gives(ModelsReply))
+@router.get("/models", responses=gives(Overview))
 async def models(request: Request) -> Response:
-    """Every version, oldest first, with its gate verdict and live click rate."""
+    """Every version with its gate verdict, the experiments with their results, and the history."""
     worker = worker_of(request)
-    outcomes: dict[str, dict[str, int]] = {}
-    with suppress(StoreError):
-        outcomes = await worker.store.outcomes()
-    return json_reply(ModelsReply(await asyncio.to_thread(summaries, worker.registry, outcomes)))
+    return json_reply(await overview(worker.registry, worker.store))
 
 
 @router.get("/models/{version}/report", response_class=HTMLResponse)

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.stats import rankdata
 
 from reelrank_training.arrays import Flags, Floats, Ints
+from reelrank_training.evaluate.metrics import BINS
 
 # Standard errors that a difference must exceed: chance does so once in a hundred times, one-sided.
 BEYOND_NOISE = 2.33
@@ -23,6 +24,22 @@ class Estimate:
     @classmethod
     def mean(cls, values: Floats, users: Ints) -> "Estimate":
         return cls(float(values.mean()), (values - values.mean()) / len(values), users)
+
+    @classmethod
+    def exact(cls, value: float) -> "Estimate":
+        return cls(value, np.zeros(1), np.zeros(1, int))
+
+    @classmethod
+    def root_mean_square(cls, values: Floats, users: Ints) -> "Estimate":
+        squares = cls.mean(values**2, users)
+        root = math.sqrt(squares.value)
+        return cls(root, squares.influence / max(2 * root, 1e-9), users)
+
+    @classmethod
+    def calibration_error(cls, clicked: Flags, probabilities: Floats, users: Ints) -> "Estimate":
+        """With each bin's direction of error taken as given, it is a mean over the rows."""
+        errors, bins = probabilities - clicked, np.minimum((probabilities * BINS).astype(int), BINS - 1)
+        return cls.mean(errors * np.sign(np.bincount(bins, errors))[bins], users)
 
     @classmethod
     def auc(cls, clicked: Flags, scores: Floats, users: Ints) -> "Estimate":
@@ -48,6 +65,9 @@ class Estimate:
         """Whether it is above 0 beyond noise, and by more than is worth caring about."""
         return self.value > max(BEYOND_NOISE * self.error, tolerance)
 
-    def exceeds_chance(self, between_fits: float) -> bool:
+    def allowance(self, between_fits: float) -> float:
         """Two fits of the same data differ by up to `between_fits`, whichever rows they are judged on."""
-        return self.value > math.hypot(BEYOND_NOISE * self.error, between_fits)
+        return math.hypot(BEYOND_NOISE * self.error, between_fits)
+
+    def exceeds_chance(self, between_fits: float) -> bool:
+        return self.value > self.allowance(between_fits)

@@ -64,6 +64,7 @@ class Noise:
     shortfall: Shortfall
     # When the worst of the rows arrived; None if they are from the source files.
     period: Period | None
+    familiar: bool
 
 
 def find_noise(judged: Comparison, arrivals: Floats) -> Noise | None:
@@ -82,9 +83,13 @@ def find_noise(judged: Comparison, arrivals: Floats) -> Noise | None:
         )
         # Amid real drift, a few rows may fail to show the candidate's gain.
         if part and (part.surely_not_learned if drifted else not part.learned):
-            return Noise(part, _period(judged.received_at[stretch], judged.received_at[rows], arrivals))
+            return Noise(
+                part, _period(judged.received_at[stretch], judged.received_at[rows], arrivals), familiar
+            )
         if whole and not drifted:
-            return Noise(whole, _period(judged.received_at[rows], judged.received_at[rows], arrivals))
+            return Noise(
+                whole, _period(judged.received_at[rows], judged.received_at[rows], arrivals), familiar
+            )
     return None
 
 

@@ -1,0 +1,42 @@
+"""End an automatic canary by its experiment's verdict."""
+
+import asyncio
+import time
+
+from rich.console import Console
+
+from reelrank.errors import ConfigError
+from reelrank.experiments.results import results
+from reelrank.registry import Registry
+from reelrank.store.opening import open_store
+from reelrank_training.retrain.settings import DAY, Settings
+
+
+async def _counters(settings: Settings) -> dict[str, float]:
+    async with open_store(settings.home, settings.redis_url) as store:
+        return await store.tallies()
+
+
+def decide(registry: Registry, settings: Settings, console: Console) -> str | None:
+    """Promote the canary, roll it back, or return why it must wait. A manual one is left alone."""
+    state = registry.state()
+    experiment = state.canary_experiment
+    if experiment is None or not experiment.automatic:
+        return None
+    found = results(registry, experiment, asyncio.run(_counters(settings)))
+    reason = f"By {experiment.goal}: {found.lift}. {found.note or ''}".rstrip()
+    if found.lift.verdict == "worse":
+        registry.rollback(reason, seen=state)
+        console.print(f"The canary {state.canary} is rolled back. {reason}")
+        return None
+    if found.lift.verdict == "too early":
+        if time.time() - (experiment.started or 0) < settings.auto_days * DAY:
+            return f"The canary {state.canary} is still being judged. {reason}"
+        # Two good versions seldom differ enough to tell, and the newer knows more users and items.
+        reason = f"No harm was found in {settings.auto_days:g} days. {reason}"
+    try:
+        registry.promote(experiment.treatment, reason=reason, seen=state)
+    except ConfigError as error:
+        return f"The canary cannot become active: {error}"
+    console.print(f"The canary {state.canary} is now active. {reason}")
+    return None
