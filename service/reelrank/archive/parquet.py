@@ -82,7 +82,8 @@ def _object_table(lines: Sequence[bytes]) -> pa.Table:
 
 def to_table(lines: bytes) -> pa.Table:
     """From the log's lines."""
-    if lines.startswith(b"{") or b"\n{" in lines:
+    # The search for one byte is much the faster, and usually enough.
+    if b"{" in lines and (lines.startswith(b"{") or b"\n{" in lines):
         each = lines.splitlines(True)
         objects = _object_table([line for line in each if line.startswith(b"{")])
         return pa.concat_tables(

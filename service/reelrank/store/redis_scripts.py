@@ -63,20 +63,6 @@ local function push_feed(feed, users, room, tag, count, entries)
     size = redis.call('HINCRBY', users, 'feed-size', 0 - count_of(redis.call('LPOP', feed)))
   end
 end
--- Returns where it stopped, the number of entries, the entries, and the last batch's tag.
-local function read_batches(list, at, wanted)
-  local parts, count, tag, step = {}, 0, '', 4
-  while count < wanted do
-    local batches = redis.call('LRANGE', list, at, at + step - 1)
-    if #batches == 0 then break end
-    for _, batch in ipairs(batches) do
-      count, parts[#parts + 1] = count + count_of(batch), batch:sub(13)
-    end
-    at, tag = at + #batches, batches[#batches]:sub(5, 12)
-    step = math.min(4 * step, math.ceil((wanted - count) * #parts / (count + 1)))
-  end
-  return {at, count, table.concat(parts), tag}
-end
 """
 
 # What was seen in the last days, at 12 bytes a record where a key of its own would take over 100.
@@ -216,22 +202,28 @@ for i = 1, #ARGV, 5 do
 end
 """
 
-READ_LOG = f"{_BATCHES}return read_batches(KEYS[1], 0, tonumber(ARGV[1]))"
-
-# A cursor counts the batches ever fed.
+# A cursor counts the batches ever fed. Returns the next one, the number of entries, and the entries.
 READ_FEED = f"""{_BATCHES}
 local dropped = (redis.call('HGET', KEYS[1], 'feed-batches') or 0) - redis.call('LLEN', KEYS[2])
-local found = read_batches(KEYS[2], math.max(ARGV[1] - dropped, 0), tonumber(ARGV[2]))
-found[1] = found[1] + dropped
-return found
+local at, wanted, parts, count, step = math.max(ARGV[1] - dropped, 0), tonumber(ARGV[2]), {{}}, 0, 4
+while count < wanted do
+  local batches = redis.call('LRANGE', KEYS[2], at, at + step - 1)
+  if #batches == 0 then break end
+  for _, batch in ipairs(batches) do count, parts[#parts + 1] = count + count_of(batch), batch:sub(13) end
+  at, step = at + #batches, math.min(4 * step, math.ceil((wanted - count) * #parts / (count + 1)))
+end
+return {{dropped + at, count, table.concat(parts)}}
 """
 
-# Drop the log's first batches, unless the last of them is no longer the one that was read.
-TRIM = f"""{_EVEN_IF_FULL}{_BATCHES}
-if (redis.call('LINDEX', KEYS[2], ARGV[1] - 1) or ''):sub(5, 12) ~= ARGV[2] then return end
-local count = 0
-for _, batch in ipairs(redis.call('LPOP', KEYS[2], ARGV[1])) do count = count + count_of(batch) end
-redis.call('HINCRBY', KEYS[1], 'log-size', 0 - count)
+# Drop the log's first batches, unless their first and last tags show that they are not those that were read.
+TRIM = f"""{_EVEN_IF_FULL}
+local batches, entries, first, last = unpack(ARGV)
+local function tag(at) return (redis.call('LINDEX', KEYS[2], at) or ''):sub(5, 12) end
+if tag(0) ~= first or tag(batches - 1) ~= last then return end
+redis.call('LTRIM', KEYS[2], batches, -1)
+-- An erasure may have counted some of these entries off already.
+local left = math.max((redis.call('HGET', KEYS[1], 'log-size') or 0) - entries, 0)
+redis.call('HSET', KEYS[1], 'log-size', redis.call('EXISTS', KEYS[2]) * left)
 """
 
 ERASE = f"""{_EVEN_IF_FULL}

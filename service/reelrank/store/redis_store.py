@@ -4,6 +4,7 @@ Users are spread over shards by their digest, and a shard's keys share a Cluster
 can log an event and apply it. No user's text is ever part of a key.
 """
 
+import asyncio
 import hashlib
 import secrets
 from collections import Counter, defaultdict
@@ -137,7 +138,7 @@ class RedisStore(Store):
             for at in behind
         ]
         events: list[RecentEvent] = []
-        for at, (end, count, entries, _) in zip(behind, await self._link.send(commands), strict=True):
+        for at, (end, count, entries) in zip(behind, await self._link.send(commands), strict=True):
             onward[2 * at + 1] = end
             events += Batch(count, entries).recent_events()
         return events, tuple(onward)
@@ -181,25 +182,35 @@ class RedisStore(Store):
         ((states, revision),) = await self._link.send([command])
         return list(map(decode_item, states)), int(float(revision))
 
+    async def _oldest_batches(self, shard: str, wanted: int) -> Logged:
+        """Without a script, which would spend longer on the bytes than all the rest of archiving."""
+        stored: list[bytes] = []
+        count, step, log = 0, 4, self._link.key(LOG, shard)
+        while count < wanted:
+            (page,) = await self._link.send([("LRANGE", log, len(stored), len(stored) + step - 1)])
+            stored += page
+            count += sum(int.from_bytes(batch[:4]) for batch in page)
+            if len(page) < step:
+                break
+            step = min(8 * step, (wanted - count) * len(stored) // (count + 1) + 1)
+        places = [(LOG, shard, len(stored), count, stored[0][4:12], stored[-1][4:12])] if stored else []
+        return Logged(Batch(count, b"".join([batch[12:] for batch in stored])), places)
+
     async def oldest_logged(self, limit: int) -> Logged:
         share = limit // len(SHARDS) + 1
-        parts: list[Batch] = []
-        places: list[Place] = []
-        for shard in SHARDS:
-            command = call(scripts.READ_LOG, self._keys(shard, LOG), share)
-            ((batches, count, packed, tag),) = await self._link.send([command])
-            places += [(LOG, shard, batches, tag)] if batches else []
-            older = await self._version1.oldest_logged(shard, share)
-            parts += older.lines, Batch(count, packed)
-            places += older.places
-        return Logged(Batch.joined(parts), places)
+        readers = self._version1.oldest_logged, self._oldest_batches
+        parts = await asyncio.gather(*(read(shard, share) for shard in SHARDS for read in readers))
+        return Logged(
+            Batch.joined([part.lines for part in parts]), [place for part in parts for place in part.places]
+        )
 
     async def trim(self, places: Sequence[Place]) -> None:
+        commands = []
         for name, shard, *rest in places:
             users, log = self._keys(str(shard), "users", str(name))
-            await self._link.send(
-                [call(scripts.TRIM, [users, log], *rest) if name == LOG else ("XDEL", log, *rest)]
-            )
+            commands.append(call(scripts.TRIM, [users, log], *rest) if name == LOG else ("XDEL", log, *rest))
+        for part in chunks(commands, len(SHARDS)):
+            await self._link.send(part)
 
     async def note_archive(self, newest: int, coming: int) -> None:
         numbers = [f"{number:020d}" for number in (0, newest, coming)]
