@@ -286,4 +286,4 @@ class Catalogue:
         vectors, hidden = grown(self.shares.vectors, size), grown(self.shares.hidden, size)
         self.popularity, self.withdrawn = grown(self.popularity, size), grown(self.withdrawn, size)
         vectors[positions], hidden[positions] = shares.vectors, shares.hidden
-        self.shares = self._placed(vectors, hidden)
+        self.shares = self.shares.changed(vectors, hidden, positions)

@@ -1,6 +1,7 @@
 """The three onnxruntime sessions of a version. `bundle.manifest` describes their interface."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from pathlib import Path
 from typing import Literal
 
@@ -17,6 +18,8 @@ Floats = NDArray[np.float32]
 Positions = NDArray[np.int64]
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+# Until this share of a device's rows is outdated, a request that needs one brings its own rows.
+_OUTDATED_SHARE = 0.02
 
 
 class Graph:
@@ -29,8 +32,10 @@ class Graph:
         # Memory plans are cached per input shape, and every request has another.
         options.enable_mem_pattern = False
         options.log_severity_level = 3
+        # TF32, CUDA's default, keeps three digits: fewer than the export's parity check asks for.
+        chosen = (provider, {"use_tf32": 0} if provider == CUDA else {})
         try:
-            self.session = ort.InferenceSession(str(path), options, providers=[provider])
+            self.session = ort.InferenceSession(str(path), options, providers=[chosen])
         # onnxruntime's error classes share no base of their own.
         except Exception as error:
             raise BundleError(f"bundle {path.parent.name}: {path.name} does not load: {error}") from error
@@ -81,6 +86,10 @@ class ItemTables:
         self.vectors = vectors
         self.hidden = hidden
 
+    def changed(self, vectors: Floats, hidden: Floats, positions: Sequence[int]) -> "ItemTables":
+        """These tables once the rows at `positions` have changed, or were added."""
+        return ItemTables(vectors, hidden)
+
     def score(
         self, graph: Graph, outputs: Sequence[str], vector: Floats, hidden: Floats, positions: Positions
     ) -> list[Floats]:
@@ -99,14 +108,29 @@ class DeviceItemTables(ItemTables):
 
     def __init__(self, vectors: Floats, hidden: Floats, device: str) -> None:
         super().__init__(vectors, hidden)
+        self._device = device
+        # The rows that the device lacks, or holds in an earlier state.
+        self._outdated = np.zeros(len(vectors), bool)
         self._resident = {
             "item_vectors": ort.OrtValue.ortvalue_from_numpy(vectors, device, 0),
             "item_hidden": ort.OrtValue.ortvalue_from_numpy(hidden, device, 0),
         }
 
+    def changed(self, vectors: Floats, hidden: Floats, positions: Sequence[int]) -> ItemTables:
+        outdated = np.pad(self._outdated, (0, len(vectors) - len(self._outdated)))
+        outdated[positions] = True
+        if outdated.mean() > _OUTDATED_SHARE:
+            return DeviceItemTables(vectors, hidden, self._device)
+        tables = copy(self)
+        tables.vectors, tables.hidden, tables._outdated = vectors, hidden, outdated
+        return tables
+
     def score(
         self, graph: Graph, outputs: Sequence[str], vector: Floats, hidden: Floats, positions: Positions
     ) -> list[Floats]:
+        if self._outdated[positions].any():
+            asked = ItemTables(self.vectors[positions], self.hidden[positions])
+            return asked.score(graph, outputs, vector, hidden, np.arange(len(positions)))
         moving = {"query_vector": vector, "query_hidden": hidden, "positions": positions}
         binding = graph.session.io_binding()
         for name in graph.inputs:

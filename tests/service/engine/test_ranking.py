@@ -6,9 +6,10 @@ import random
 import numpy as np
 import pytest
 from msgspec.structs import replace
+from onnxruntime import OrtValue
 from pytest import approx
 
-from reelrank.engine.graphs import DeviceItemTables
+from reelrank.engine.graphs import DeviceItemTables, ItemTables
 from reelrank.engine.query import Instance
 from reelrank.engine.ranking import RankOptions, rank, rank_all
 from reelrank.features.changes import ItemState
@@ -71,6 +72,29 @@ def test_bound_tables_score_as_plain_ones_do(engine):
     np.testing.assert_array_equal(
         bound.score(model.pair_graph, ["raw"], *arguments), plain.score(model.pair_graph, ["raw"], *arguments)
     )
+
+
+def test_changed_rows_are_scored_without_uploading_the_tables_each_time(engine, monkeypatch):
+    model, plain = engine.model, engine.catalogue.shares
+    query = model.query_graph.run(
+        ["vector", "hidden"], engine.feed([engine.query(engine.stored_context("1"))])
+    )
+    uploads, upload = [], OrtValue.ortvalue_from_numpy
+    # On the CPU, onnxruntime would share the array's memory, as no GPU does.
+    monkeypatch.setattr(
+        OrtValue, "ortvalue_from_numpy", lambda array, *to: uploads.append(array) or upload(array.copy(), *to)
+    )
+    tables = DeviceItemTables(plain.vectors, plain.hidden, "cpu")
+    vectors, hidden = (np.vstack([table, table[:1]]) for table in (plain.vectors, plain.hidden))
+    for changed, times_uploaded in (([3], 1), ([len(vectors) - 1], 1), (list(range(50)), 2)):
+        vectors[changed] += 1
+        tables = tables.changed(vectors, hidden, changed)
+        for positions in (np.array([1, 3, *changed]), np.arange(60, 70)):
+            arguments = model.pair_graph, ["raw"], *query, positions
+            np.testing.assert_array_equal(
+                tables.score(*arguments), ItemTables(vectors, hidden).score(*arguments)
+            )
+        assert len(uploads) == 2 * times_uploaded
 
 
 def test_one_bad_job_fails_alone_and_the_rest_share_batches():
