@@ -1,8 +1,9 @@
 """Command-line options, and the way of ending, that both scripts share."""
 
+import os
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -35,6 +36,27 @@ Goal = Annotated[
         "--goal",
         envvar="REELRANK_GOAL",
         help="What gives an experiment's verdict: a type of event, TYPE.value, or `positive` for any like.",
+    ),
+]
+
+DEVICE_VARIABLE = "REELRANK_DEVICE"
+
+
+def _for_this_run(device: str | None) -> str | None:
+    """The device is the machine's business and no part of the recipe. Child processes inherit it."""
+    if device:
+        os.environ[DEVICE_VARIABLE] = device
+    return device
+
+
+Device = Annotated[
+    Literal["auto", "cpu", "cuda"] | None,
+    typer.Option(
+        "--device",
+        envvar=DEVICE_VARIABLE,
+        callback=_for_this_run,
+        help="Where to train.",
+        show_default="the config's, or auto",
     ),
 ]
 

@@ -12,7 +12,7 @@ from rich.console import Console
 
 from reelrank.archive.erasures import read_erasures
 from reelrank.engine.engine import Engine
-from reelrank.options import DEFAULT_HOME, Home, Models
+from reelrank.options import DEFAULT_HOME, Device, Home, Models
 from reelrank.registry import Registry
 from reelrank_training.data.commands import demo_data, download
 from reelrank_training.data.feedback import labelled_rows
@@ -78,6 +78,7 @@ def fit(
             envvar="REELRANK_SEED", min=0, max=2**32 - 1, help="The same seed gives the same model."
         ),
     ] = 0,
+    device: Device = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Only show how the data is read. Writes nothing.")
     ] = False,

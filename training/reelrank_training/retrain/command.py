@@ -15,7 +15,7 @@ from croniter import CroniterError, croniter
 from rich.console import Console
 
 from reelrank.errors import ConfigError, ReelrankError
-from reelrank.options import DEFAULT_HOME, Goal, Home, Models, RedisUrl
+from reelrank.options import DEFAULT_HOME, Device, Goal, Home, Models, RedisUrl
 from reelrank.registry import Registry, check_share
 from reelrank_training.retrain import ignored
 from reelrank_training.retrain.settings import Ending, Settings
@@ -100,6 +100,7 @@ def retrain(
         ),
     ] = Settings.auto_days,
     goal: Goal = Settings.goal,
+    device: Device = None,
 ) -> None:
     """Refit on the sources and the logged events, and promote the result if it passes the gate.
 

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, distributed
 
 from reelrank.errors import ConfigError
+from reelrank.options import DEVICE_VARIABLE
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,8 @@ class ProcessGroup:
         return shared.item()
 
 
-def choose_device(choice: str) -> torch.device:
+def choose_device(configured: str) -> torch.device:
+    choice = os.environ.get(DEVICE_VARIABLE) or configured
     if choice == "cuda" and not torch.cuda.is_available():
         raise ConfigError('device "cuda" was asked for, but PyTorch finds none; use "auto" or "cpu"')
     if choice == "cpu" or not torch.cuda.is_available():
