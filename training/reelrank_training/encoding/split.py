@@ -26,13 +26,14 @@ class Split:
     def of(cls, corpus: Corpus, share: float, rng: np.random.Generator) -> "Split":
         log = corpus.log
         if corpus.schema.timed:
-            count = max(1, min(int(share * len(log)), MAX_VALIDATION_ROWS))
-            later = log.time >= np.partition(log.time, -count)[-count]
+            # By labelled rows, or a night of impressions would be all of it.
+            times = log.time[log.labelled]
+            count = max(1, min(int(share * len(times)), MAX_VALIDATION_ROWS * len(times) // len(log)))
+            later = log.time >= np.partition(times, -count)[-count]
             split = cls._holding(corpus, np.bincount(log.user, later).astype(np.int64), by_time=True)
             liked = split.validation[log.clicked[split.validation]]
-            if len(np.unique(corpus.baskets[liked])) >= LEAST_BASKETS and len(
-                split.validation
-            ) < MOST_SHARE * len(log):
+            is_enough = len(np.unique(corpus.baskets[liked])) >= LEAST_BASKETS
+            if is_enough and log.labelled[split.validation].sum() < MOST_SHARE * len(times):
                 return split
         return cls._latest(corpus, share, rng)
 

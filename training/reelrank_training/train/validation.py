@@ -34,8 +34,10 @@ class Validation(NamedTuple):
 def validate(directory: Path, dataset: Dataset, corpus: Corpus, split: Split, seed: int) -> Validation:
     rng, engine = np.random.default_rng(seed), Engine(directory)
     # Whole users at random, since a ranking is judged by all that its user liked.
-    places = rng.permutation(corpus.trained_users)[corpus.log.user[split.validation]]
-    rows = split.validation[places.argsort(kind="stable")][:MAX_ROWS]
+    rows = split.validation[corpus.log.labelled[split.validation]]
+    rows = rows if len(rows) else split.validation
+    places = rng.permutation(corpus.trained_users)[corpus.log.user[rows]]
+    rows = rows[places.argsort(kind="stable")][:MAX_ROWS]
     held_out = dataset.interactions.take(corpus.source_rows[rows])
     later = dataset.interactions.take(corpus.source_rows[split.validation])
     repeats = frozen.has_repeats(engine, held_out)
