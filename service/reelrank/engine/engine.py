@@ -113,10 +113,11 @@ class Engine:
         feed, contexts = self.feed(queries), [query.context for query in queries]
         window = np.asarray(feed["window"], np.int64)
         vectors, hidden, history_weights = self.model.query_graph.run(["vector", "hidden", "pull"], feed)
+        seeded = np.array([bool(context.seeds) for context in contexts])
         times = np.array([context.time for context in contexts])
         histories = np.fromiter((context.history for context in contexts), object, len(contexts))
         return Queries(
-            window, vectors, hidden, history_weights, *self._seeds(contexts, window), times, histories
+            window, vectors, hidden, history_weights, *self._seeds(contexts, window), seeded, times, histories
         )
 
     def _seeds(self, contexts: Sequence[QueryContext], window: Positions) -> tuple[Positions, Floats]:

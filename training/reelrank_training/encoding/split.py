@@ -1,6 +1,6 @@
 """Hold out the end of the log, and never part of a basket."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from reelrank_training.encoding.corpus import Corpus
 MAX_VALIDATION_ROWS = 100_000
 # The end of a log that has fewer baskets than this, or is most of the log, says too little.
 LEAST_BASKETS, MOST_SHARE = 20, 0.6
+# Calibration needs rows of users that the model knows: this many for each row of the log's end.
+RETURNING_SHARE = 0.8
 
 
 @dataclass(frozen=True)
@@ -19,37 +21,44 @@ class Split:
     train: Ints
     validation: Ints
     history_ends: Ints
-    # Whether it is cut at one moment for all users.
-    by_time: bool = False
+    # The validation rows after one moment for all users. None for a log that cannot be cut so.
+    later: Ints | None = None
 
     @classmethod
     def of(cls, corpus: Corpus, share: float, rng: np.random.Generator) -> "Split":
-        log = corpus.log
-        if corpus.schema.timed:
-            # By labelled rows, or a night of impressions would be all of it.
-            times = log.time[log.labelled]
-            count = max(1, min(int(share * len(times)), MAX_VALIDATION_ROWS * len(times) // len(log)))
-            later = log.time >= np.partition(times, -count)[-count]
-            split = cls._holding(corpus, np.bincount(log.user, later).astype(np.int64), by_time=True)
-            liked = split.validation[log.clicked[split.validation]]
-            is_enough = len(np.unique(corpus.baskets[liked])) >= LEAST_BASKETS
-            if is_enough and log.labelled[split.validation].sum() < MOST_SHARE * len(times):
-                return split
-        return cls._latest(corpus, share, rng)
-
-    @classmethod
-    def _latest(cls, corpus: Corpus, share: float, rng: np.random.Generator) -> "Split":
-        """Each user's latest rows."""
+        """The end of a log is often all newcomers, so some earlier users' latest rows are held out too."""
         counts = np.bincount(corpus.log.user)
         # Rounding at random puts some users with a single row into validation, as cold users.
-        held = (counts * share + rng.random(len(counts))).astype(np.int64)
-        held[rng.random(len(counts)) * held.sum() > MAX_VALIDATION_ROWS] = 0
-        split = cls._holding(corpus, held)
+        latest = (counts * share + rng.random(len(counts))).astype(np.int64)
+        latest[rng.random(len(counts)) * latest.sum() > MAX_VALIDATION_ROWS] = 0
+        if (later := cls._after_one_moment(corpus, share)) is not None:
+            held = np.bincount(corpus.log.user[later], minlength=len(counts))
+            returning = held[held < counts].sum()
+            is_needed = rng.random(len(counts)) * latest.sum() < len(later) * RETURNING_SHARE - returning
+            return replace(cls._holding(corpus, np.where(held, held, latest * is_needed)), later=later)
+        split = cls._holding(corpus, latest)
         if len(split.train) and len(split.validation):
             return split
-        held[:] = 0
-        held[counts.argmax()] = 1
-        return cls._holding(corpus, held, whole_baskets=False)
+        return cls._holding(corpus, (np.arange(len(counts)) == counts.argmax()).astype(np.int64), whole_baskets=False)
+
+    @classmethod
+    def _after_one_moment(cls, corpus: Corpus, share: float) -> Ints | None:
+        log = corpus.log
+        if not corpus.schema.timed:
+            return None
+        # By labelled rows, or a night of impressions would be all of it.
+        times = log.time[log.labelled]
+        count = max(1, min(int(share * len(times)), MAX_VALIDATION_ROWS * len(times) // len(log)))
+        held = np.bincount(log.user, log.time >= np.partition(times, -count)[-count]).astype(np.int64)
+        later = cls._holding(corpus, held).validation
+        is_enough = len(np.unique(corpus.baskets[later[log.clicked[later]]])) >= LEAST_BASKETS
+        return later if is_enough and log.labelled[later].sum() < MOST_SHARE * len(times) else None
+
+    def of_known_users(self, corpus: Corpus) -> Ints:
+        """The validation rows that are like those which the served model will meet, if there are enough."""
+        is_known = np.bincount(corpus.log.user[self.train], minlength=corpus.trained_users) > 0
+        known = self.validation[is_known[corpus.log.user[self.validation]]]
+        return known if 5 * len(known) > len(self.validation) else self.validation
 
     @classmethod
     def everything(cls, corpus: Corpus) -> "Split":
@@ -57,7 +66,7 @@ class Split:
 
     @classmethod
     def _holding(
-        cls, corpus: Corpus, held: Ints, by_time: bool = False, whole_baskets: bool = True
+        cls, corpus: Corpus, held: Ints, whole_baskets: bool = True
     ) -> "Split":
         rows, cuts = np.arange(len(corpus.log)), np.cumsum(np.bincount(corpus.log.user)) - held
         if whole_baskets:
@@ -65,4 +74,4 @@ class Split:
             is_clean = np.minimum.accumulate(corpus.baskets[::-1])[::-1] == rows
             cuts = np.append(np.maximum.accumulate(rows * is_clean), len(rows))[cuts]
         is_held = rows >= cuts[corpus.log.user]
-        return cls(rows[~is_held], rows[is_held], corpus.histories.entries_before[cuts], by_time)
+        return cls(rows[~is_held], rows[is_held], corpus.histories.entries_before[cuts])

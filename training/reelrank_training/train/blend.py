@@ -21,21 +21,27 @@ from reelrank.engine.signals.base import Term
 from reelrank.engine.signals.trending import Trending
 from reelrank_training.arrays import Floats
 from reelrank_training.evaluate.frozen import Moment
+from reelrank_training.evaluate.metrics import TOP
 
-SHORTLIST = 200
+SHORTLIST = 120
 # The fewest entries of history for each set of weights.
 BANDS = (0, 1, 5, 20)
 # How firmly a band's weights are held to the next band's, as a multiple of each term's own precision.
-SMOOTHNESS = 5.0
+SMOOTHNESS = 10.0
+# In standard deviations of the score.
+LEAST_EFFECT, LEAST_CHOICES = 0.04, 200
 MOST_BASKETS, MOST_SEEDS = 600, 5
 # Similarity has no outcome in a log to be learned from.
-SIMILAR = {"co_likes": 10.0, "content": 2.0, "popularity": 0.02}
+SIMILAR = {"co_likes": 10.0, "content.sitting": 3.0, "popularity": 0.15}
 # So that a trending list follows the last days even where the log shows no trends.
 LEAST_TRENDING = {"trending.6h": 0.1, "trending.1d": 0.2, "trending.4d": 0.2}
+# A log shows what people chose from what they were shown, and not that they expect their first ratings to
+# steer the list at once. By band.
+LEAST_STEERING = {1: {"content.sitting": 1.8, "co_likes": 5.0}, 5: {"content.sitting": 0.6}}
 
 
 class Choice(NamedTuple):
-    """The terms' values for a moment's shortlist, [items, terms], and each item's share of the likes."""
+    """The terms' values for a moment's shortlist, [items, terms], and each item's worth to NDCG."""
 
     values: Floats
     wanted: Floats
@@ -48,10 +54,11 @@ def _terms(arrays: Collection[str]) -> dict[str, Term]:
 
 
 def _blend(by_history: dict[int, Weights], basket: Weights) -> Blend:
+    for band, least in LEAST_STEERING.items():
+        by_history[band] = by_history[band] | {name: max(by_history[band][name], least[name]) for name in least}
     trends = {name: max(by_history[0][name], LEAST_TRENDING.get(name, 0)) for name in Trending.terms}
-    similar = {name: weight for name in by_history[0] if (weight := SIMILAR.get(name.partition(".")[0]))}
     trending = trends | {"popularity": sum(trends.values())}
-    return Blend(by_history, {"similar": similar, "basket": basket, "trending": trending})
+    return Blend(by_history, {"similar": SIMILAR, "basket": basket, "trending": trending})
 
 
 def prior_blend(arrays: Collection[str]) -> Blend:
@@ -70,7 +77,8 @@ def choice(engine: Engine, moment: Moment, options: RankOptions, band: int) -> C
     if ids:
         queries = engine.queries([engine.query(context)])
         values = engine.signals.values(queries, 0, engine.catalogue.locate(ids))
-    return Choice(values, np.array([item_id in moment.liked for item_id in ids]) / len(moment.liked), band)
+    best_gain = (1 / np.log2(2 + np.arange(min(TOP, len(moment.liked))))).sum()
+    return Choice(values, np.array([item_id in moment.liked for item_id in ids]) / best_gain, band)
 
 
 def fit_weights(choices: Sequence[Choice], terms: Mapping[str, Term], bands: int) -> list[Weights]:
@@ -102,7 +110,11 @@ def fit_weights(choices: Sequence[Choice], terms: Mapping[str, Term], bands: int
 
     bounds = [(least, None) for least in (lowest / units).ravel()]
     found = minimize(loss, (prior / units).ravel(), jac=True, bounds=bounds, tol=1e-7).x.reshape(units.shape)
-    return [dict(zip(terms, line.round(4).tolist(), strict=True)) for line in found * units]
+    weights = found * units
+    # Each signal costs a request time, so a term that hardly moves a score is left out.
+    spread = np.sqrt(values.var(axis=1).mean(axis=0)) if len(choices) >= LEAST_CHOICES else np.inf
+    weights[(np.abs(weights) * spread < LEAST_EFFECT) & (lowest <= 0) & (spread > 0)] = 0
+    return [dict(zip(terms, line.round(4).tolist(), strict=True)) for line in weights]
 
 
 def learn_blend(engine: Engine, moments: Iterable[Moment], repeats: bool, rng: np.random.Generator) -> Blend:

@@ -123,7 +123,7 @@ class ClickLearner:
         self.model = DeepFM(corpus, options, covariates, prior_deviation(self._epoch_rows, options)).to(
             group.device
         )
-        rows = split.validation
+        rows = split.of_known_users(corpus)
         chances = capped_weights(log.user[rows], log.labelled[rows], max(LEAST_CAP * len(rows) / len(log), 1))
         judged = rows[rng.random(len(rows)) < chances]
         # With no label held out, one that is trained on leaves the calibration as it is.

@@ -39,13 +39,9 @@ def validate(directory: Path, dataset: Dataset, corpus: Corpus, split: Split, se
     places = rng.permutation(corpus.trained_users)[corpus.log.user[rows]]
     rows = rows[places.argsort(kind="stable")][:MAX_ROWS]
     held_out = dataset.interactions.take(corpus.source_rows[rows])
-    later = dataset.interactions.take(corpus.source_rows[split.validation])
+    later = None if split.later is None else dataset.interactions.take(corpus.source_rows[split.later])
     repeats = frozen.has_repeats(engine, held_out)
-    moments = (
-        live.moments(engine, later, MAX_MOMENTS)
-        if split.by_time
-        else frozen.moments(engine, held_out, MAX_USERS)
-    )
+    moments = live.moments(engine, later, MAX_MOMENTS) if later else frozen.moments(engine, held_out, MAX_USERS)
     blend = learn_blend(engine, moments, repeats, rng)
     files.write_manifest(directory, replace(engine.manifest, blend=blend))
 
@@ -60,5 +56,5 @@ def validate(directory: Path, dataset: Dataset, corpus: Corpus, split: Split, se
     terms = logit_terms(engine, next(frozen.instances(engine, sample)))
     contributions = [Contribution(fields, float(np.abs(values).mean())) for fields, values in terms.items()]
     contributions = sorted((one for one in contributions if one.size), key=lambda one: -one.size)
-    replay = live.replay(engine, later, repeats, MAX_MOMENTS).metrics() if split.by_time else {}
+    replay = live.replay(engine, later, repeats, MAX_MOMENTS).metrics() if later else {}
     return Validation(blend, len(split.validation), outcomes, replay, contributions)

@@ -101,7 +101,7 @@ class Term(NamedTuple):
     """How training treats a term's weight: where it starts, how firmly, and how low it may go."""
 
     prior: float
-    precision: float = 2.0
+    precision: float = 1.0
     lowest: float = 0.0
 
 

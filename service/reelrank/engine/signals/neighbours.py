@@ -38,7 +38,7 @@ class ItemToItem(Signal):
 class Neighbours(ItemToItem):
     """What comes next, by ridge regression from the whole window."""
 
-    terms: ClassVar = {"neighbours": Term(prior=1.0, precision=0.1)}
+    terms: ClassVar = {"neighbours": Term(prior=3.0, precision=0.03)}
     arrays = files.NEIGHBOURS, files.NEIGHBOUR_WEIGHTS
 
     def scores(self, queries: Queries, weights: Floats) -> Scores:
@@ -48,7 +48,7 @@ class Neighbours(ItemToItem):
 class CoLikes(ItemToItem):
     """The cosine between the users who like one item and the other. A dislike counts against."""
 
-    terms: ClassVar = {"co_likes": Term(prior=2.0, precision=0.2)}
+    terms: ClassVar = {"co_likes": Term(prior=2.0, precision=0.1)}
     arrays = files.CO_LIKES, files.CO_LIKE_WEIGHTS
 
 

@@ -9,7 +9,7 @@ from reelrank.engine.signals.base import Dot, Signal, Term
 
 class Popularity(Signal):
     # It may temper the other signals, but not lift the obscure items that no shortlist holds.
-    terms: ClassVar = {"popularity": Term(prior=0.0, lowest=-0.25)}
+    terms: ClassVar = {"popularity": Term(prior=0.2, lowest=-0.25)}
     indexed = True
     cause = "popularity"
 

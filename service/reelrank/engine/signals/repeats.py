@@ -19,16 +19,18 @@ from reelrank.features.history import History
 FULL_OF_REPEATS = 0.1
 # A history is read back this far.
 ENTRIES = 2000
+_BASKETS_HALF_LIFE = 8
 _NAMES = ("1d", "16d", "64d")
 _RATES = np.array([1 / HALF_LIVES[name] for name in _NAMES], np.float32)
 
 
 class Repeats(Signal):
     terms: ClassVar = {
-        "repeats.had": Term(prior=0.5, precision=0.5, lowest=-10.0),
-        "repeats.times": Term(prior=1.0),
-        "repeats.share_of_baskets": Term(prior=0.0),
-        "repeats.by_anyone": Term(prior=0.5),
+        "repeats.had": Term(prior=1.0, precision=0.5, lowest=-10.0),
+        "repeats.times": Term(prior=0.5),
+        "repeats.share_of_baskets": Term(prior=0.5),
+        "repeats.by_anyone": Term(prior=0.2),
+        "repeats.last_baskets": Term(prior=0.3),
         # Who has just bought something may not need it for a while.
         **{f"repeats.{name}": Term(prior=0.0, lowest=-10.0) for name in _NAMES},
     }
@@ -45,9 +47,11 @@ class Repeats(Signal):
         times = np.array(history.times[-ENTRIES:])
         strengths = np.fromiter(map(self._liking, history.ratings[-ENTRIES:]), np.float32, len(times)).clip(0)
         items, places = np.unique(self.catalogue.locate(history.items[-ENTRIES:]), return_inverse=True)
-        had, *lately = (np.bincount(places, strengths * one) for one in (1, *decay(now - times, _RATES).T))
+        baskets_since = np.append(np.cumsum(np.diff(times)[::-1] > 0)[::-1], 0)
+        fadings = (1, np.exp2(-baskets_since / _BASKETS_HALF_LIFE), *decay(now - times, _RATES).T)
+        had, *lately = (np.bincount(places, strengths * fading) for fading in fadings)
         once = np.minimum(had, 1) * (items != self.catalogue.stranger)
-        baskets = 2 + np.count_nonzero(np.diff(times))
+        baskets = 2 + baskets_since[0]
         by_anyone = self._by_anyone.take(items, mode="clip")
         often = [np.ones_like(had), np.log(np.maximum(had, 1)), np.minimum(had / baskets, 1), by_anyone]
         return items, np.array([*often, *np.log1p(lately)]) * once

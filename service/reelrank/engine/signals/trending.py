@@ -17,7 +17,7 @@ FAVOURITES_START = 4.0
 
 
 class Trending(Signal):
-    terms: ClassVar = {f"trending.{name}": Term(prior=0.1) for name in HALF_LIVES}
+    terms: ClassVar = {f"trending.{name}": Term(prior=0.15) for name in HALF_LIVES}
     cause = "trend"
 
     def _lifts(self, positions: Positions | slice, now: float) -> Floats:

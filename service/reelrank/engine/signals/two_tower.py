@@ -8,7 +8,7 @@ from reelrank.engine.signals.base import Dot, Signal, Term
 
 
 class TwoTower(Signal):
-    terms: ClassVar = {"two_tower": Term(prior=1.0)}
+    terms: ClassVar = {"two_tower": Term(prior=0.8)}
     indexed = True
 
     def scores(self, queries: Queries, weights: Floats) -> Dot:
