@@ -22,6 +22,7 @@ ITEM_LIKES, ITEM_NUMBERS = "item_likes.npy", "item_numbers.npy"
 NEIGHBOURS, NEIGHBOUR_WEIGHTS = "neighbours.npy", "neighbour_weights.npy"
 # Each of these is there if the blend has the signal that reads it.
 CO_LIKES, CO_LIKE_WEIGHTS = "co_likes.npy", "co_like_weights.npy"
+SUCCESSORS, SUCCESSOR_WEIGHTS = "successors.npy", "successor_weights.npy"
 BASKETS, BASKET_WEIGHTS = "baskets.npy", "basket_weights.npy"
 ITEM_COUNTS, REPEAT_RATES = "item_counts.npy", "repeat_rates.npy"
 CONTENT_PROJECTION, CONTENT_PARTS = "content_projection.npy", "content_parts.npy"

@@ -11,7 +11,7 @@ from reelrank.bundle import files
 from reelrank.bundle.tables import Tables, UserRecord
 from reelrank.engine.blend import Signals
 from reelrank.engine.catalogue import Catalogue
-from reelrank.engine.counts import FEW_CHANCES
+from reelrank.engine.counts import FEW_CHANCES, HOUR, decay
 from reelrank.engine.graphs import Floats, Model, Positions, Provider, slots
 from reelrank.engine.index import Index
 from reelrank.engine.items import item_shares, item_values
@@ -28,6 +28,7 @@ _CHUNK = 256
 _EXAMPLES = 50
 # The newest entries of a history that other items are likened to.
 _SEEDS = 16
+_SITTING_RATE = np.array([1 / (2 * HOUR)], np.float32)
 
 
 class Prediction(Struct, gc=False):
@@ -113,11 +114,19 @@ class Engine:
         feed, contexts = self.feed(queries), [query.context for query in queries]
         window = np.asarray(feed["window"], np.int64)
         vectors, hidden, history_weights = self.model.query_graph.run(["vector", "hidden", "pull"], feed)
-        seeded = np.array([bool(context.seeds) for context in contexts])
+        pauses = [c.time - c.history.times[-1] if c.history and not c.seeds else 0 for c in contexts]
+        in_sitting = decay(np.array(pauses), _SITTING_RATE)
         times = np.array([context.time for context in contexts])
         histories = np.fromiter((context.history for context in contexts), object, len(contexts))
         return Queries(
-            window, vectors, hidden, history_weights, *self._seeds(contexts, window), seeded, times, histories
+            window,
+            vectors,
+            hidden,
+            history_weights,
+            *self._seeds(contexts, window),
+            in_sitting,
+            times,
+            histories,
         )
 
     def _seeds(self, contexts: Sequence[QueryContext], window: Positions) -> tuple[Positions, Floats]:

@@ -80,8 +80,8 @@ class Queries(NamedTuple):
     # Item numbers: the request's seeds, or else the window's first. A disliked one weighs less than 0.
     seeds: Positions
     seed_weights: Floats
-    # Whether the seeds are the request's.
-    seeded: NDArray[np.bool_]
+    # [queries, 1]. It is 1 just after the user's last event, or with the request's own seeds, and then fades.
+    in_sitting: Floats
     times: NDArray[np.float64]
     # Of `History` objects.
     histories: NDArray[np.object_]

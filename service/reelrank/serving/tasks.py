@@ -74,7 +74,7 @@ def _context(engine: Engine, request: UserRequest, found: Found) -> QueryContext
     except InputError as error:
         raise error.inside("history") from None
     past, items = known.history, [entry.item_id for entry in request.history]
-    after = past.times[-1] if past else 0
+    after = max([known.time - len(items), *past.times[-1:]])
     times = [after + 1 + step for step in range(len(items))]
     history = past.merged(History.of(zip(times, items, actions, strict=True)))
     return known._replace(history=history, seen=known.seen + items)

@@ -27,19 +27,26 @@ class Split:
     @classmethod
     def of(cls, corpus: Corpus, share: float, rng: np.random.Generator) -> "Split":
         """The end of a log is often all newcomers, so some earlier users' latest rows are held out too."""
-        counts = np.bincount(corpus.log.user)
+        log, counts = corpus.log, np.bincount(corpus.log.user)
+        labels = np.bincount(log.user, log.labelled).astype(np.int64)
         # Rounding at random puts some users with a single row into validation, as cold users.
-        latest = (counts * share + rng.random(len(counts))).astype(np.int64)
-        latest[rng.random(len(counts)) * latest.sum() > MAX_VALIDATION_ROWS] = 0
+        wanted = (labels * share + rng.random(len(counts))).astype(np.int64)
+        wanted[rng.random(len(counts)) * wanted.sum() > MAX_VALIDATION_ROWS] = 0
+        # All of a user's rows from the first of their wanted labels on.
+        first_rows = np.append(np.flatnonzero(log.labelled), len(log))[labels.cumsum() - wanted]
+        latest = (counts.cumsum() - first_rows) * (wanted > 0)
         if (later := cls._after_one_moment(corpus, share)) is not None:
-            held = np.bincount(corpus.log.user[later], minlength=len(counts))
-            returning = held[held < counts].sum()
-            is_needed = rng.random(len(counts)) * latest.sum() < len(later) * RETURNING_SHARE - returning
-            return replace(cls._holding(corpus, np.where(held, held, latest * is_needed)), later=later)
+            held = np.bincount(log.user[later], minlength=len(counts))
+            held_labels = np.bincount(log.user[later], log.labelled[later], len(counts))
+            lacking = held_labels.sum() * RETURNING_SHARE - held_labels[held < counts].sum()
+            is_needed = (held_labels == 0) & (rng.random(len(counts)) * wanted.sum() < lacking)
+            return replace(cls._holding(corpus, np.maximum(held, latest * is_needed)), later=later)
         split = cls._holding(corpus, latest)
         if len(split.train) and len(split.validation):
             return split
-        return cls._holding(corpus, (np.arange(len(counts)) == counts.argmax()).astype(np.int64), whole_baskets=False)
+        return cls._holding(
+            corpus, (np.arange(len(counts)) == counts.argmax()).astype(np.int64), whole_baskets=False
+        )
 
     @classmethod
     def _after_one_moment(cls, corpus: Corpus, share: float) -> Ints | None:
@@ -65,9 +72,7 @@ class Split:
         return cls._holding(corpus, np.zeros(corpus.trained_users, np.int64), whole_baskets=False)
 
     @classmethod
-    def _holding(
-        cls, corpus: Corpus, held: Ints, whole_baskets: bool = True
-    ) -> "Split":
+    def _holding(cls, corpus: Corpus, held: Ints, whole_baskets: bool = True) -> "Split":
         rows, cuts = np.arange(len(corpus.log)), np.cumsum(np.bincount(corpus.log.user)) - held
         if whole_baskets:
             # A cut is clean where no later row's basket began before it. It moves back to such a place.

@@ -55,7 +55,9 @@ def _terms(arrays: Collection[str]) -> dict[str, Term]:
 
 def _blend(by_history: dict[int, Weights], basket: Weights) -> Blend:
     for band, least in LEAST_STEERING.items():
-        by_history[band] = by_history[band] | {name: max(by_history[band][name], least[name]) for name in least}
+        by_history[band] = by_history[band] | {
+            name: max(by_history[band][name], least[name]) for name in least
+        }
     trends = {name: max(by_history[0][name], LEAST_TRENDING.get(name, 0)) for name in Trending.terms}
     trending = trends | {"popularity": sum(trends.values())}
     return Blend(by_history, {"similar": SIMILAR, "basket": basket, "trending": trending})

@@ -8,9 +8,9 @@ from reelrank.engine import counts
 from reelrank.engine.signals.repeats import FULL_OF_REPEATS
 from reelrank_training.arrays import Flags, Floats, Ints
 from reelrank_training.encoding.corpus import Corpus
-from reelrank_training.models.co_occurrence import cosines
+from reelrank_training.models.co_occurrence import in_same_sets, in_sequence
 
-CO_LIKES, BASKET_NEIGHBOURS = 128, 64
+CO_LIKES, BASKET_NEIGHBOURS, SUCCESSORS = 128, 64, 64
 # A log has baskets if this share of its likes are taken together with another.
 LEAST_BASKET_SHARE = 0.2
 # An item's rate of repeats counts this many more users at the average rate.
@@ -19,6 +19,10 @@ _PRIOR_USERS = 10
 
 def _pairs(corpus: Corpus, rows: Ints) -> Ints:
     return corpus.log.user[rows].astype(np.int64) * len(corpus.items) + corpus.log.item[rows]
+
+
+def _entries(corpus: Corpus, rows: Ints) -> Ints:
+    return np.intersect1d(rows, corpus.histories.log_rows, assume_unique=True)
 
 
 def _likes(corpus: Corpus, rows: Ints) -> tuple[Ints, Floats]:
@@ -38,7 +42,7 @@ def long_run_likes(corpus: Corpus, rows: Ints) -> Floats:
 
 def _repeated(corpus: Corpus, rows: Ints) -> tuple[Ints, Flags]:
     """The likes among the rows, and whether each one's item was in the history before its basket."""
-    entries = np.intersect1d(rows, corpus.histories.log_rows, assume_unique=True)
+    entries = _entries(corpus, rows)
     _, firsts, pair = np.unique(_pairs(corpus, entries), return_index=True, return_inverse=True)
     again, liked = (
         corpus.baskets[entries] != corpus.baskets[entries[firsts]][pair],
@@ -80,14 +84,18 @@ def signal_arrays(corpus: Corpus, rows: Ints, repeats: float, seed: int) -> dict
     log, rng = corpus.log, np.random.default_rng(seed)
     likes, strengths = _likes(corpus, rows)
     arrays: dict[str, NDArray[np.generic]] = {files.ITEM_COUNTS: _item_counts(corpus, rows, likes, strengths)}
-    arrays[files.CO_LIKES], arrays[files.CO_LIKE_WEIGHTS] = cosines(
+    arrays[files.CO_LIKES], arrays[files.CO_LIKE_WEIGHTS] = in_same_sets(
         log.user[likes], log.item[likes], CO_LIKES, rng
     )
+    if corpus.schema.timed and not log.shuffled_ties:
+        entries = _entries(corpus, rows)
+        table = in_sequence(log.user[entries], log.item[entries], corpus.baskets[entries], SUCCESSORS)
+        arrays[files.SUCCESSORS], arrays[files.SUCCESSOR_WEIGHTS] = table
     if repeats >= FULL_OF_REPEATS:
         arrays[files.REPEAT_RATES] = _repeat_rates(corpus, rows)
     sizes = np.bincount(corpus.baskets[log.clicked])
     if sizes[sizes > 1].sum() > LEAST_BASKET_SHARE * sizes.sum():
         liked = rows[log.clicked[rows]]
-        table = cosines(corpus.baskets[liked], log.item[liked], BASKET_NEIGHBOURS, rng)
+        table = in_same_sets(corpus.baskets[liked], log.item[liked], BASKET_NEIGHBOURS, rng)
         arrays[files.BASKETS], arrays[files.BASKET_WEIGHTS] = table
     return arrays

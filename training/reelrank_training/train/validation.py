@@ -41,7 +41,9 @@ def validate(directory: Path, dataset: Dataset, corpus: Corpus, split: Split, se
     held_out = dataset.interactions.take(corpus.source_rows[rows])
     later = None if split.later is None else dataset.interactions.take(corpus.source_rows[split.later])
     repeats = frozen.has_repeats(engine, held_out)
-    moments = live.moments(engine, later, MAX_MOMENTS) if later else frozen.moments(engine, held_out, MAX_USERS)
+    moments = (
+        live.moments(engine, later, MAX_MOMENTS) if later else frozen.moments(engine, held_out, MAX_USERS)
+    )
     blend = learn_blend(engine, moments, repeats, rng)
     files.write_manifest(directory, replace(engine.manifest, blend=blend))
 

@@ -2,11 +2,14 @@
 
 from reelrank.engine.signals.age import Age
 from reelrank.engine.signals.base import Signal
+from reelrank.engine.signals.baskets import Baskets
+from reelrank.engine.signals.co_likes import CoLikes
 from reelrank.engine.signals.content import Content
 from reelrank.engine.signals.likeness import Likeness
-from reelrank.engine.signals.neighbours import Baskets, CoLikes, Neighbours
+from reelrank.engine.signals.neighbours import Neighbours
 from reelrank.engine.signals.popularity import Popularity
 from reelrank.engine.signals.repeats import Repeats
+from reelrank.engine.signals.successors import Successors
 from reelrank.engine.signals.trending import Trending
 from reelrank.engine.signals.two_tower import TwoTower
 
@@ -16,6 +19,7 @@ BLENDED: tuple[type[Signal], ...] = (
     Popularity,
     Neighbours,
     CoLikes,
+    Successors,
     Baskets,
     Content,
     Trending,

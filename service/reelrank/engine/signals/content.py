@@ -16,7 +16,6 @@ from numpy.typing import NDArray
 from reelrank.bundle import files
 from reelrank.bundle.manifest import Manifest
 from reelrank.engine.catalogue import Catalogue, Described, grown
-from reelrank.engine.counts import HOUR, decay
 from reelrank.engine.graphs import Floats, Positions, slots
 from reelrank.engine.query import Queries
 from reelrank.engine.signals.base import Dot, Signal, Term
@@ -29,7 +28,6 @@ TITLE = "title"
 PARTS = (*KINDS, TITLE)
 TITLE_ROWS, TITLE_WORDS = 2**14, 12
 _TITLE_SHARE, _AMOUNT_SHARE = 0.15, 0.1
-_SITTING_RATE = np.array([1 / (2 * HOUR)], np.float32)
 
 
 def content_slots(
@@ -68,12 +66,18 @@ def content_vectors(
 
 def _overall_weights(parts: Sequence[str]) -> Floats:
     """Per column. What a thing is says more than its price or year, or than the words of its title."""
-    weights = {part: _TITLE_SHARE if part == TITLE else _AMOUNT_SHARE if KINDS[part].ranged else 1.0 for part in parts}
+    weights = {
+        part: _TITLE_SHARE if part == TITLE else _AMOUNT_SHARE if KINDS[part].ranged else 1.0
+        for part in parts
+    }
     return np.array([weights[part] / sum(weights.values()) for part in parts], np.float32)
 
 
 class Content(Signal):
-    terms: ClassVar = {**{f"content.{part}": Term(prior=0.4) for part in PARTS}, "content.sitting": Term(prior=0.0)}
+    terms: ClassVar = {
+        **{f"content.{part}": Term(prior=0.4) for part in PARTS},
+        "content.sitting": Term(prior=0.0),
+    }
     arrays = (files.CONTENT_PROJECTION, files.CONTENT_PARTS)
     indexed = True
 
@@ -93,8 +97,5 @@ class Content(Signal):
     def scores(self, queries: Queries, weights: Floats) -> Dot:
         table = self._vectors[: self.catalogue.size]
         seeds = table.take(queries.seeds - FIRST_ITEM, axis=0, mode="clip")
-        # A request's own seeds are of this very moment.
-        ages = [now - past.times[-1] if past else 0.0 for now, past in zip(queries.times.tolist(), queries.histories, strict=True)]
-        in_sitting = weights[:, -1:] * np.where(queries.seeded[:, None], np.float32(1), decay(np.array(ages), _SITTING_RATE))
-        by_column = weights.take(self._parts, axis=1) + in_sitting * self._overall
+        by_column = weights.take(self._parts, axis=1) + weights[:, -1:] * queries.in_sitting * self._overall
         return Dot((queries.seed_weights[:, None] @ seeds)[:, 0] * by_column, table)
