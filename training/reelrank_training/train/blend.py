@@ -114,8 +114,9 @@ def fit_weights(choices: Sequence[Choice], terms: Mapping[str, Term], bands: int
     found = minimize(loss, (prior / units).ravel(), jac=True, bounds=bounds, tol=1e-7).x.reshape(units.shape)
     weights = found * units
     # Each signal costs a request time, so a term that hardly moves a score is left out.
-    spread = np.sqrt(values.var(axis=1).mean(axis=0)) if len(choices) >= LEAST_CHOICES else np.inf
-    weights[(np.abs(weights) * spread < LEAST_EFFECT) & (lowest <= 0) & (spread > 0)] = 0
+    if len(choices) >= LEAST_CHOICES:
+        spread = np.sqrt(values.var(axis=1).mean(axis=0))
+        weights[(np.abs(weights) * spread < LEAST_EFFECT) & (lowest <= 0) & (spread > 0)] = 0
     return [dict(zip(terms, line.round(4).tolist(), strict=True)) for line in weights]
 
 

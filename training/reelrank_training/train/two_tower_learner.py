@@ -77,7 +77,8 @@ class TwoTowerLearner:
     def _sample(self, users: Ints, ends: Ints, firsts: Ints, limits: Ints, noisy: bool) -> SoftmaxBatch:
         corpus, histories, rng = self.corpus, self.corpus.histories, self.rng
         reach = np.minimum(limits - firsts, HORIZON)[:, None]
-        entries = firsts[:, None] + (rng.random((len(users), TARGETS)) * reach).astype(np.int32)
+        # The nearer an entry, the likelier a target.
+        entries = firsts[:, None] + (rng.random((len(users), TARGETS)) ** 2 * reach).astype(np.int32)
         targets = histories.items[entries]
         candidates = np.union1d(targets, rng.integers(corpus.trained_items, size=RANDOM_CANDIDATES))
         expected = targets.size * self._frequency[candidates] + RANDOM_CANDIDATES / corpus.trained_items

@@ -39,7 +39,8 @@ class Dot(NamedTuple):
         # For much of the catalogue, reading the table in place beats copying rows out of it.
         if 5 * positions.shape[1] > len(self.table):
             return along(self.probes[rows] @ self.table.T, positions)
-        scores: Floats = self.table[positions] @ self.probes[rows, :, None]
+        # An item that another thread has only just added is not in the table yet.
+        scores: Floats = self.table[np.minimum(positions, len(self.table) - 1)] @ self.probes[rows, :, None]
         return scores[..., 0]
 
     def nominees(self, row: int) -> Positions:
