@@ -6,6 +6,7 @@ from reelrank.engine.signals.baskets import Baskets
 from reelrank.engine.signals.co_likes import CoLikes
 from reelrank.engine.signals.content import Content
 from reelrank.engine.signals.likeness import Likeness
+from reelrank.engine.signals.lookalikes import Lookalikes
 from reelrank.engine.signals.neighbours import Neighbours
 from reelrank.engine.signals.popularity import Popularity
 from reelrank.engine.signals.repeats import Repeats
@@ -25,6 +26,7 @@ BLENDED: tuple[type[Signal], ...] = (
     Trending,
     Age,
     Repeats,
+    Lookalikes,
 )
 # What a bundle may name.
 SIGNALS: tuple[type[Signal], ...] = (*BLENDED, Likeness)

@@ -64,7 +64,7 @@ def content_vectors(
     return vectors
 
 
-def _overall_weights(parts: Sequence[str]) -> Floats:
+def overall_weights(parts: Sequence[str]) -> Floats:
     """Per column. What a thing is says more than its price or year, or than the words of its title."""
     weights = {
         part: _TITLE_SHARE if part == TITLE else _AMOUNT_SHARE if KINDS[part].ranged else 1.0
@@ -85,7 +85,7 @@ class Content(Signal):
         super().__init__(directory, manifest, catalogue)
         self._fitted = {name: files.read_array(directory, name) for name in self.arrays}
         self._parts = np.array([PARTS.index(name) for name in self._fitted[files.CONTENT_PARTS]], int)
-        self._overall = _overall_weights(self._fitted[files.CONTENT_PARTS].tolist())
+        self._overall = overall_weights(self._fitted[files.CONTENT_PARTS].tolist())
         self._vectors = files.read_array(directory, files.CONTENT_VECTORS)
         catalogue.followers.append(self._describe)
 
