@@ -12,6 +12,7 @@ from rich.console import Console
 
 from reelrank.archive.erasures import read_erasures
 from reelrank.engine.engine import Engine
+from reelrank.errors import ConfigError
 from reelrank.options import DEFAULT_HOME, Device, Home, Models
 from reelrank.registry import Registry
 from reelrank_training.data.commands import demo_data, download
@@ -49,9 +50,13 @@ def _log(first: str, more: list[str] | None) -> str | tuple[str, ...]:
 @app.command()
 def fit(
     data: Annotated[
-        str,
-        typer.Argument(envvar="REELRANK_DATA", help="The log: a file, folder, zip, glob or s3:// URL."),
-    ],
+        str | None,
+        typer.Argument(
+            envvar="REELRANK_DATA",
+            help="The log: a file, folder, zip, glob or s3:// URL. Without one, --items is enough to start.",
+            show_default=False,
+        ),
+    ] = None,
     more: More = None,
     items: Annotated[
         str | None, typer.Option(envvar="REELRANK_ITEMS", help="A table of item features.")
@@ -86,13 +91,22 @@ def fit(
     models: Models = None,
 ) -> None:
     """Train, validate and export a model, and make it the active version."""
-    sources = Sources(_log(data, more), items and absolute(items), users and absolute(users), click_threshold)
+    if data is None and (items is None or click_threshold is not None):
+        raise typer.BadParameter(
+            "name the log; or, to start without one, pass --items and no threshold", param_hint="DATA"
+        )
+    sources = Sources(
+        _log(data, more) if data else (),
+        items and absolute(items),
+        users and absolute(users),
+        click_threshold,
+    )
     if dry_run and not config:
         show_dry_run(sources)
         return
     from reelrank_training.config import Config
     from reelrank_training.pipeline import assist, build_bundle
-    from reelrank_training.terminal import metrics_table, progress_bars
+    from reelrank_training.terminal import print_validation, progress_bars
     from reelrank_training.train.process_group import join_process_group
 
     settings = Config.read(config) if config else Config()
@@ -116,7 +130,7 @@ def fit(
             registry.publish(directory)
     change_times(registry, dataset, sources)
     registry.promote(manifest.version, reason="A new fit.")
-    console.print(metrics_table("Validation, on each user's latest rows", manifest.metrics))
+    print_validation(console, manifest)
     console.print(f"Version {manifest.version} is active.")
 
 
@@ -128,18 +142,30 @@ def evaluate(
         str | None,
         typer.Option(envvar="REELRANK_VERSION", help="The version to score.", show_default="the active one"),
     ] = None,
+    replay: Annotated[
+        bool, typer.Option("--replay", help="Replay the rows in the order of time, beside the simple rules.")
+    ] = False,
+    items: Annotated[
+        str | None, typer.Option(help="With --replay: a table of the items that first appear in these rows.")
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", envvar="REELRANK_JSON", help="Print JSON.")] = False,
     home: Home = DEFAULT_HOME,
     models: Models = None,
 ) -> None:
     """Score a version on a file with the serving code, beside most-liked."""
-    from reelrank_training.evaluate.frozen import score
-    from reelrank_training.terminal import metrics_table
+    from reelrank_training.evaluate import frozen, live
+    from reelrank_training.terminal import metrics_table, print_replay
 
     registry = Registry.at(home, models)
     with registry.fetched(version or registry.active()) as directory:
         engine = Engine(directory)
-    sources = replace(Recipe.of(engine.manifest).sources, data=_log(test, more), items=None, users=None)
+    if replay and not engine.schema.timed:
+        raise ConfigError("--replay needs times, and this version was fitted on a log without them")
+    if items and not replay:
+        raise ConfigError("--items is only read with --replay")
+    sources = replace(
+        Recipe.of(engine.manifest).sources, data=_log(test, more), items=items and absolute(items), users=None
+    )
     dataset = load(sources, engine.schema)
     notes = list(dataset.notes)
     if trained := DataFingerprint.read(registry, engine.version).count_among(dataset.interactions):
@@ -147,11 +173,22 @@ def evaluate(
             f"warning: the model was trained on {trained:,} of these {len(dataset.interactions):,} rows, "
             "so the figures flatter it; evaluate on rows that it has not seen"
         )
+    rows = dataset.interactions
+    if repeats := frozen.has_repeats(engine, rows):
+        notes.append('users take items again, so rankings are measured with "exclude_seen": false')
     for note in notes:
         typer.echo(note, err=True)
-    rows = dataset.interactions
-    metrics = score(engine, rows.filter(labelled_rows(rows, engine.schema))).metrics()
+    if replay:
+        metrics = live.replay(engine, rows, repeats, new_items=live.item_states(dataset)).metrics()
+    else:
+        metrics = frozen.score(
+            engine, rows.filter(labelled_rows(rows, engine.schema)), repeats=repeats
+        ).metrics()
     if as_json:
         print(json.dumps({"version": engine.version, "trained_rows": trained, **metrics}, indent=2))
+    elif replay:
+        print_replay(
+            Console(markup=False, highlight=False), f"Version {engine.version}, in live time", metrics
+        )
     else:
         Console().print(metrics_table(f"Version {engine.version}", metrics))

@@ -30,6 +30,7 @@ from reelrank_training.train.fit import Fitted, fit_models
 from reelrank_training.train.loop import OnRound
 from reelrank_training.train.process_group import ProcessGroup, choose_device
 from reelrank_training.train.statistics import long_run_likes, repeat_share, signal_arrays
+from reelrank_training.train.untrained import NOBODY, untrained
 from reelrank_training.train.validation import Validation, validate
 
 
@@ -67,14 +68,19 @@ class _Exporter:
             layout=corpus.layout,
             graphs=write_graphs(directory, fitted.models, requests),
             calibration=fitted.calibration,
-            blend=blend or prior_blend(arrays),
-            log_end=float(corpus.log.time[rows].max()),
+            blend=blend or prior_blend(arrays, trained=bool(len(rows))),
+            log_end=float(corpus.log.time[rows].max()) if len(rows) else None,
             repeat_share=self._repeat_share,
-            counts={"rows": len(corpus.log), "users": len(corpus.users), "items": len(corpus.items)},
+            counts={
+                "rows": len(rows),
+                "users": len(corpus.users) - (not len(rows)),
+                "items": len(corpus.items),
+            },
             recipe=msgspec.json.decode(msgspec.json.encode(self.recipe)),
         )
         difference = check_parity(directory, fitted.models, requests)
         items, users = item_records(corpus, long_run_likes(corpus, rows)), user_records(corpus, fitted.split)
+        users = (user for user in users if user[0] != NOBODY)
         assemble(directory, manifest, corpus.vocabulary, items, users, arrays)
         return manifest, difference
 
@@ -91,7 +97,12 @@ def build_bundle(
 
     In a group, the leader calls this and the others call `assist`.
     """
-    began, options, corpus = time.monotonic(), ModelOptions.of(recipe), _encoded(dataset, recipe)
+    began, options = time.monotonic(), ModelOptions.of(recipe)
+    if not (recipe.sources.logs or len(dataset.interactions)):
+        corpus, blank = untrained(dataset, options)
+        with files.writing(directory):
+            return _Exporter(corpus, recipe, as_of).write(directory, blank, None)[0]
+    corpus = _encoded(dataset, recipe)
     exporter = _Exporter(corpus, recipe, as_of)
 
     def validated(trial: Fitted) -> Validation:

@@ -7,10 +7,12 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TimeElapsedColumn
 from rich.table import Table
 
-from reelrank_training.evaluate.metrics import Figures
+from reelrank.bundle.manifest import Manifest
+from reelrank.engine.signals.repeats import FULL_OF_REPEATS
+from reelrank_training.evaluate.metrics import Figures, against_rules
 from reelrank_training.train.loop import OnRound
 
-COUNTS = ("rows", "users")
+COUNTS = ("rows", "users", "moments")
 
 
 @contextmanager
@@ -38,3 +40,25 @@ def metrics_table(title: str, metrics: Mapping[str, Figures]) -> Table:
         style = ",.0f" if name in COUNTS else ".4f"
         table.add_row(name, *(format(one[name], style) if name in one else "" for one in metrics.values()))
     return table
+
+
+def print_replay(console: Console, title: str, replay: Mapping[str, Figures]) -> None:
+    if not replay:
+        console.print("Nobody likes anything in these rows, so there is nothing to replay.")
+        return
+    console.print(metrics_table(title, replay))
+    console.print(against_rules(replay), soft_wrap=True)
+
+
+def print_validation(console: Console, manifest: Manifest) -> None:
+    if manifest.metrics:
+        console.print(metrics_table("Validation, with no live events", manifest.metrics))
+    if manifest.replay:
+        print_replay(console, "Validation: the end of the log, in live time", manifest.replay)
+    if (manifest.repeat_share or 0) >= FULL_OF_REPEATS:
+        console.print(
+            f"{manifest.repeat_share:.0%} of the likes are of an item that the user has had before. "
+            "/rank leaves those out unless you ask for them, as these figures do:\n"
+            """  curl localhost:8000/rank -d '{"user_id": "...", "exclude_seen": false}'""",
+            soft_wrap=True,
+        )

@@ -15,7 +15,7 @@ from reelrank.features.schema import Schema
 from reelrank_training.data.dataset import Dataset, Reading
 from reelrank_training.data.feedback import feedback_notes, with_event_types
 from reelrank_training.data.files import File, files_at
-from reelrank_training.data.interactions import read_log
+from reelrank_training.data.interactions import Log, read_log
 from reelrank_training.data.movielens import find_layout
 from reelrank_training.data.profiles import read_profiles, with_titles
 from reelrank_training.data.reader import read_table
@@ -28,6 +28,19 @@ NO_TABLE = r"(readme|licen).*|.*manifest(\.json)?|.*\.(crc|md|toml|ya?ml|sql|py|
 LEAK_AUC = 0.98
 LEAST_PER_CLASS = 8
 MOST_BINS = 100
+_NO_LOG = Log(
+    Schema((), "positive", timed=True, columns={"user_id": "user_id", "item_id": "item_id"}),
+    pa.schema(
+        {
+            "user_id": "string",
+            "item_id": "string",
+            "timestamp": "double",
+            "rating": "double",
+            "clicked": "bool",
+        }
+    ).empty_table(),
+    titles=None,
+)
 
 
 def _groups(values: pa.ChunkedArray) -> NDArray[np.intp]:
@@ -86,6 +99,8 @@ def _locate(sources: Sources, notes: list[str]) -> tuple[list[File], list[File],
         _tables(place, files_at(place)) if place else [] for place in (sources.items, sources.users)
     )
     found = {place: files_at(place) for place in sources.logs}
+    if not found:
+        return [], items, users
     (first, files), *others = found.items()
     if not others and "*" not in first and (layout := find_layout(files)):
         (log,), own_items, own_users = layout
@@ -103,13 +118,14 @@ def load(sources: Sources, schema: Schema | None = None) -> Dataset:
     """Infer the schema, or read the files by the one given. Raises DataError."""
     reading, location = Reading(sources.overrides, schema), ", ".join(sources.logs[:3])
     log_files, item_files, user_files = _locate(sources, reading.notes)
-    table = read_table(location, log_files, "log", reading)
+    table = read_table(location, log_files, "log", reading) if sources.logs else None
     sides: dict[Role, TextTable] = {}
     if user_files:
         sides["user_id"] = read_table(sources.users or location, user_files, "users", reading)
     if item_files:
         sides["item_id"] = read_table(sources.items or location, item_files, "items", reading)
-    log, name = read_log(LogRoles(table, sides, reading), sources.click_threshold, reading), table.file
+    log = read_log(LogRoles(table, sides, reading), sources.click_threshold, reading) if table else _NO_LOG
+    name = table.file if table else location
     rows, roles = log.interactions, log.schema.columns
     del table
     users = read_profiles(sides.pop("user_id", None), "user", rows["user_id"], roles, reading)

@@ -37,6 +37,8 @@ def _values(feature: Feature, values: pa.ChunkedArray) -> str:
 
 def _caption(dataset: Dataset) -> str:
     schema, rows = dataset.schema, dataset.interactions
+    if not len(rows):
+        return "No log: items are ranked by their content and by live events."
     clicks = f"{pc.mean(rows['clicked']).as_py():.1%} are clicks"
     if schema.rating_range:
         low, high = schema.rating_range

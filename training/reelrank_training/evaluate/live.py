@@ -22,6 +22,7 @@ from reelrank.features.changes import ItemState, RecentEvent
 from reelrank.features.history import History
 from reelrank.features.schema import Schema
 from reelrank_training.arrays import Floats, Ints
+from reelrank_training.data.dataset import Dataset
 from reelrank_training.data.feedback import Types
 from reelrank_training.encoding.records import feature_values
 from reelrank_training.evaluate.frozen import Moment
@@ -102,6 +103,14 @@ def moments(
         kept = (event for event in own if events.enters_history(event.type))
         entries = ((e.timestamp, e.item_id, events.action_of(e.type, e.rating)) for e in kept)
         histories[user] = histories[user].merged(History.of(entries))
+
+
+def item_states(dataset: Dataset) -> dict[str, ItemState]:
+    ids, titles = dataset.items["item_id"].to_pylist(), dataset.items["title"].to_pylist()
+    features = feature_values(dataset.items, dataset.schema.on("item"))
+    return {
+        item: ItemState(0, item, title, own) for item, title, own in zip(ids, titles, features, strict=True)
+    }
 
 
 def _catch_up(engine: Engine, recent: list[RecentEvent], new_items: Mapping[str, ItemState]) -> None:

@@ -32,6 +32,8 @@ from reelrank_training.retrain.settings import Ending, Settings
 from reelrank_training.retrain.training_data import TrainingData, gather, read_sources
 
 LEASE = "retrain"
+# With fewer, a version that was fitted without a log ranks better by content and trends alone.
+LEAST_FIRST_LIKES = 200
 _POLL_SECONDS = 0.25
 _LAST_ATTEMPT = "retraining/last.json"
 
@@ -136,6 +138,12 @@ class _Run:
             if version == active.version:
                 self._lock.send(registry, data.newer_in_files)
             say(f"Nothing new since version {version}.")
+            return Ending.DONE
+        likes = int(np.count_nonzero(data.dataset.interactions["clicked"]))
+        if not active.counts["rows"] and likes < LEAST_FIRST_LIKES:
+            say(
+                f"Nothing was fitted: the first models need {LEAST_FIRST_LIKES} likes, and there are {likes}."
+            )
             return Ending.DONE
         if not self._data_is_sound(sources, data, earlier, current, accepted):
             return Ending.REJECTED

@@ -18,6 +18,7 @@ from reelrank.engine.options import RankOptions
 from reelrank.engine.ranking import rank
 from reelrank.engine.signals import BLENDED, click
 from reelrank.engine.signals.base import Term
+from reelrank.engine.signals.content import Content
 from reelrank.engine.signals.trending import Trending
 from reelrank_training.arrays import Floats
 from reelrank_training.evaluate.frozen import Moment
@@ -63,9 +64,12 @@ def _blend(by_history: dict[int, Weights], basket: Weights) -> Blend:
     return Blend(by_history, {"similar": SIMILAR, "basket": basket, "trending": trending})
 
 
-def prior_blend(arrays: Collection[str]) -> Blend:
+def prior_blend(arrays: Collection[str], trained: bool = True) -> Blend:
     """Of the signals for which a fit has these arrays."""
     weights = {name: term.prior for name, term in _terms(arrays).items()}
+    if not trained:
+        # Content is then all that is known of anyone's taste.
+        weights |= {name: 4 * term.prior for name, term in Content.terms.items()}
     basket = (
         weights | {"two_tower": 0.3, "neighbours": 0.0} | ({"baskets": 8.0} if "baskets" in weights else {})
     )
