@@ -135,6 +135,26 @@ def test_the_latest_profile_and_item_state_replace_the_sources(site):
     assert list(items) == sorted(items)
 
 
+def test_patches_are_laid_over_the_sources_and_over_puts(site):
+    before = site.training_data().dataset
+    site.log(Profile(10, "1", {"age": 33}, "age"), Profile(20, "2", {}, "occupation"))
+    site.log(Profile(10, "3", {"age": 1}, "age"), Profile(20, "3", {"occupation": "pilot"}))
+    site.log(Profile(10, "new", {"occupation": "pilot"}), Profile(20, "new", {"age": 5}, "age"))
+    site.log(ItemState(10, "1", patch={"Year": None, "title": "Renamed"}, attributes={"in_stock": True}))
+    site.log(
+        ItemState(10, "2", "Put", {"year": 1}, patch={"genres": ["New"]}), ItemState(10, "new", patch={})
+    )
+    after = site.training_data().dataset
+    users, items = by_id(before.users), by_id(before.items)
+    users["1"]["user.age"], users["2"]["user.occupation"] = 33, None
+    users["3"] |= {"user.age": None, "user.occupation": "pilot"}
+    users["new"] = {"user_id": "new", "user.age": 5, "user.occupation": "pilot"}
+    items["1"] |= {"title": "Renamed", "item.year": None}
+    items["2"] |= {"title": "Put", "item.year": 1, "item.genres": ["New"]}
+    items["new"] = {"item_id": "new", "title": "new", "item.year": None, "item.genres": None}
+    assert (by_id(after.users), by_id(after.items)) == (users, items)
+
+
 def test_an_erased_user_keeps_only_what_came_after(site):
     site.log(logged(1, 5), logged(2, 5), Profile(time.time(), "1", {"age": 50}))
     site.archive()

@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec import structs
 
 from reelrank.archive.erasures import read_erasures
+from reelrank.archive.parquet import to_entries
 from reelrank.bundle.manifest import Manifest
 from reelrank.errors import DataError
 from reelrank.features.changes import ItemState
@@ -24,6 +26,7 @@ from reelrank_training.retrain.checks import SourceProfile
 from reelrank_training.retrain.entries import read_entries, stored_features, without_erased
 from reelrank_training.retrain.events import event_rows
 from reelrank_training.retrain.ignored import read_ignored
+from reelrank_training.retrain.patches import item_patches, user_patches, with_file_attributes, with_patches
 from reelrank_training.retrain.settings import DAY, Settings
 from reelrank_training.retrain.source_changes import change_times
 
@@ -83,10 +86,11 @@ def gather(
         change_times(registry, sources, Recipe.of(active).sources),
         withdrawn_items(entries.items),
     )
-    # A state without a title only withdraws.
+    # A state without a title only withdraws or patches.
     described = entries.items.filter(pc.is_valid(entries.items["title"]))
     item_puts, item_rows = _newer(_latest(described, "item_id"), sources.items, changed_at["items"])
-    user_puts, user_rows = _newer(_latest(entries.profiles, "user_id"), sources.users, changed_at["users"])
+    profiles = entries.profiles.filter(pc.is_null(entries.profiles["patched"]))
+    user_puts, user_rows = _newer(_latest(profiles, "user_id"), sources.users, changed_at["users"])
     for noun, puts, rows, table in (
         ("item", item_puts, item_rows, sources.items),
         ("user", user_puts, user_rows, sources.users),
@@ -103,23 +107,23 @@ def gather(
         notes.append(
             f"only events name {counted(unlisted, 'item')}; they join the catalogue without features"
         )
+    states = _latest(entries.items, "item_id")
+    items = with_patches(
+        with_file_attributes(items, sources.items, schema), item_patches(states), schema, "item"
+    )
+    users = updated_users(sources.users, user_puts, logged["user_id"], schema)
+    users = with_patches(users, user_patches(entries.profiles), schema, "user")
     # An event may complete a journey that began in the sources.
     rows = pa.concat_tables([sources.interactions, logged], promote_options="default")
     rows, schema = with_event_types(rows, schema)
-    dataset = Dataset(
-        schema,
-        rows,
-        items,
-        updated_users(sources.users, user_puts, logged["user_id"], schema),
-        (*sources.notes, *notes),
-    )
+    dataset = Dataset(schema, rows, items, users, (*sources.notes, *notes))
     return TrainingData(
         dataset,
         np.append(np.full(count, np.nan), events.received_at),
         np.append(np.zeros(count, bool), events.prompted),
         withdrawn,
         SourceProfile.of(sources),
-        _as_changes(item_rows, user_rows, schema, set(withdrawn)),
+        _as_changes(item_rows, user_rows, schema, states),
     )
 
 
@@ -142,12 +146,16 @@ def _newer(puts: pa.Table, rows: pa.Table, changed_at: Floats) -> tuple[pa.Table
 
 
 def _as_changes(
-    items: pa.Table, users: pa.Table, schema: Schema, withdrawn: set[str]
+    items: pa.Table, users: pa.Table, schema: Schema, states: pa.Table
 ) -> list[ItemState | Profile]:
+    """An item keeps its patches, its attributes and its withdrawal."""
     changes: list[ItemState | Profile] = []
+    own = states.filter(pc.invert(_absent(states["item_id"], items["item_id"])))
+    latest = {one.item_id: one for part in to_entries(own) for one in part if isinstance(one, ItemState)}
     for row, features in zip(items.to_pylist(), feature_values(items, schema.on("item")), strict=True):
+        state = latest[row["item_id"]]
         changes.append(
-            ItemState(row["changed_at"], row["item_id"], row["title"], features, row["item_id"] in withdrawn)
+            structs.replace(state, received_at=row["changed_at"], title=row["title"], features=features)
         )
     for row, features in zip(users.to_pylist(), feature_values(users, schema.on("user")), strict=True):
         changes.append(Profile(row["changed_at"], row["user_id"], features))
