@@ -219,9 +219,14 @@ class ClickLearner:
             span = slice(field.first_row, field.first_row + field.size)
             table.mean[span][~touched[span]] = table.mean[field.first_row].clone()
 
+    @torch.no_grad()
     def held_out_raw(self) -> Floats:
-        """[2, rows]: with fresh history, and with stale."""
-        return np.stack([self.model.predict(self.fresh_examples), self.model.predict(self.stale_examples)])
+        """[2, rows]: with fresh history, and with stale. A label's position counts, as in training."""
+        model = self.model
+        raw = np.stack([model.predict(self.fresh_examples), model.predict(self.stale_examples)])
+        if model.positions and not model.responses:
+            raw += model.positions(self.held_out.rows).cpu().numpy()
+        return raw
 
     @torch.no_grad()
     def validation_losses(self) -> Floats:

@@ -1,0 +1,85 @@
+"""Ordinary traffic must teach the right thing."""
+
+import time
+
+import numpy as np
+import pytest
+
+from reelrank.engine.ranking import RankOptions, rank
+from reelrank_training.data.load import load
+from reelrank_training.data.sources import Sources
+from reelrank_training.evaluate.frozen import score
+from reelrank_training.retrain.settings import Ending
+from tests.synthetic import write_csv
+from tests.training.fits import fit
+from tests.training.retrain.installation import Site, logged
+
+USERS, ITEMS = 120, 100
+
+
+@pytest.fixture(scope="module")
+def rated(tmp_path_factory):
+    return Site.fitted(tmp_path_factory.mktemp("rated"), users=USERS, items=ITEMS, per_user=36)
+
+
+def figures(site, rows=slice(None)):
+    engine = site.engine()
+    return score(engine, load(Sources(str(site.files.test)), engine.schema).interactions[rows]).metrics()[
+        "model"
+    ]
+
+
+def test_impressions_and_a_few_clicks_leave_the_ratings_and_the_ranking_as_good(rated, tmp_path):
+    site, rng = rated.copy(tmp_path), np.random.default_rng(0)
+    engine, before, events = site.engine(), figures(site), []
+    for user in map(str, range(1, USERS + 1)):
+        for position, item in enumerate(rank(engine, engine.stored_context(user), RankOptions()).items, 1):
+            events.append(logged(user, item.item_id, "impression", request_id=user, position=position))
+            if rng.random() < 0.04:
+                events.append(logged(user, item.item_id, request_id=user))
+    site.log(*events)
+    assert site.retrain() == Ending.DONE, site.output
+    after = figures(site)
+    assert site.engine().version != engine.version
+    assert after["rmse"] < before["rmse"] + 0.03
+    assert after["log_loss"] < before["log_loss"] + 0.03
+    assert after["ndcg@10"] > 0.9 * before["ndcg@10"]
+
+
+def test_one_user_who_rates_everything_at_once_harms_nobody(rated, tmp_path):
+    site = rated.copy(tmp_path)
+    before, version, real = figures(site, slice(300)), site.engine().version, site.later_rows[300:]
+    site.log(
+        *(logged("flood", item, rating=1.0, at=time.time()) for item in range(1, 10 * ITEMS)),
+        *(
+            logged(r["user_id"], r["item_id"], rating=float(r["rating"]), at=float(r["timestamp"]))
+            for r in real
+        ),
+    )
+    assert site.retrain() == Ending.DONE, site.output
+    after = figures(site, slice(300))
+    assert site.engine().version != version
+    assert after["rmse"] < before["rmse"] + 0.05
+    assert after["log_loss"] < before["log_loss"] + 0.05
+
+
+def test_an_item_is_not_credited_with_the_place_where_it_was_shown(tmp_path):
+    """The worse half of the items mostly stood at the top, where they got more clicks than the better."""
+    rng, rows = np.random.default_rng(0), []
+    for item in rng.integers(20, size=6000):
+        is_better = item >= 10
+        position = rng.integers(1, 4) if rng.random() < (0.15 if is_better else 0.85) else rng.integers(8, 11)
+        clicked = rng.random() < (0.6 if is_better else 0.35) * (1 if position < 4 else 0.15)
+        rows.append(
+            {"user_id": rng.integers(3000), "item_id": item, "position": position, "clicked": clicked}
+        )
+    log = write_csv(tmp_path / "log.csv", rows)
+    better, worse = (
+        [row["clicked"] for row in rows if (row["item_id"] >= 10) == half] for half in (True, False)
+    )
+    assert np.mean(better) < 0.6 * np.mean(worse)
+
+    model = fit(Sources(str(log)), tmp_path / "bundle", epochs=8)
+    chances = np.array([model.predict(None, str(item)).probability for item in range(20)])
+    assert chances[10:].mean() > 1.2 * chances[:10].mean()
+    assert sum(int(item) >= 10 for item in model.top(None)) >= 8
