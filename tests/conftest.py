@@ -21,6 +21,11 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "slow: left out of `make check`")
 
 
+def pytest_collection_modifyitems(items):
+    """The longest files first, so that no process is left with one at the end."""
+    items.sort(key=lambda item: not item.nodeid.startswith(("tests/training/retrain/", "tests/deploy/")))
+
+
 @pytest.fixture(scope="session")
 def once(tmp_path_factory):
     """`once(name, make)` gives `make(folder)`, which only one of the run's processes has to call."""
