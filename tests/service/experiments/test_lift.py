@@ -3,43 +3,19 @@
 import numpy as np
 import pytest
 
+from benchmarks.experiments import EQUAL, Case, first_verdicts
 from reelrank.experiments.counters import BUCKETS
 from reelrank.experiments.lift import Lift, lift
 
-USERS, LOOKS = 5000, 40
+
+@pytest.mark.parametrize("case", EQUAL, ids=str)
+def test_equal_sides_seldom_get_a_verdict_however_often_one_looks(case):
+    assert first_verdicts(case, runs=60, users=2000, count=40).count(None) >= 57
 
 
-def looks(seed, share, gain=0.0, per_item=True, money=False):
-    """Users differ widely in how often they come and how readily they click, and come back."""
-    rng = np.random.default_rng(seed)
-    visits, appetite = rng.lognormal(-3, 1.5, USERS), rng.beta(1, 15, USERS)
-    side = (rng.random(USERS) < share).astype(int)
-    cells = side * BUCKETS + rng.integers(BUCKETS, size=USERS)
-    amounts, shown = np.zeros((2, 2, BUCKETS))
-    for _ in range(LOOKS):
-        items = 10 * rng.poisson(visits)
-        here = np.flatnonzero(items)
-        clicks = rng.binomial(items[here], appetite[here] * (1 + gain * side[here]))
-        earned = clicks * rng.lognormal(3, 1, len(here)) if money else clicks
-        np.add.at(amounts.reshape(-1), cells[here], earned)
-        np.add.at(shown.reshape(-1), cells[here], items[here])
-        yield lift(amounts, shown if per_item else np.outer([1 - share, share], np.ones(BUCKETS)))
-
-
-def first_verdict(*arguments, **options):
-    return next((one.verdict for one in looks(*arguments, **options) if one.verdict != "too early"), None)
-
-
-@pytest.mark.parametrize(
-    ("share", "options"), [(0.5, {}), (0.1, {}), (0.1, {"money": True}), (0.1, {"per_item": False})]
-)
-def test_equal_sides_seldom_get_a_verdict_however_often_one_looks(share, options):
-    assert sum(first_verdict(seed, share, **options) is not None for seed in range(60)) <= 3
-
-
-@pytest.mark.parametrize(("gain", "verdict"), [(0.6, "better"), (-0.4, "worse")])
+@pytest.mark.parametrize(("gain", "verdict"), [(0.3, "better"), (-0.3, "worse")])
 def test_a_real_lift_is_found(gain, verdict):
-    assert sum(first_verdict(seed, 0.5, gain) == verdict for seed in range(20)) >= 16
+    assert first_verdicts(Case(gain=gain), runs=20, users=10_000, count=20).count(verdict) >= 18
 
 
 def steady(control, treatment, items):
