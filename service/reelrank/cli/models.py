@@ -31,6 +31,12 @@ def _registry(home: Home, models: Models) -> "Registry":
     return Registry.at(home, models)
 
 
+def _checked_goal(registry: "Registry", goal: str) -> str:
+    from reelrank.experiments.counters import checked_goal
+
+    return goal if goal == POSITIVE else checked_goal(registry.manifest(registry.active()).schema, goal)
+
+
 def _overview(home: Home, models: Models, redis_url: RedisUrl) -> "Overview":
     from reelrank.serving.overview import Overview, overview, without_store
     from reelrank.store.opening import open_store
@@ -163,7 +169,8 @@ def promote(
     models: Models = None,
 ) -> None:
     """Make a version active, or the canary. Running servers follow."""
-    _announce(_registry(home, models).promote(version, share, goal=goal))
+    registry = _registry(home, models)
+    _announce(registry.promote(version, share, goal=_checked_goal(registry, goal)))
 
 
 @app.command()
@@ -181,6 +188,8 @@ def experiment(
     models: Models = None,
 ) -> None:
     """Set the goal of the experiment against another system, or end it. Its first event starts it."""
+    registry = _registry(home, models)
+    goal = _checked_goal(registry, goal)
 
     def step(state: State) -> State:
         running = state.variant_experiment(variant)
@@ -191,7 +200,7 @@ def experiment(
             )
         return state.with_ended(running, "ended") if end else state.with_edited(running, goal=goal)
 
-    _registry(home, models).change(step)
+    registry.change(step)
     typer.echo(f"The experiment against {variant} {'has ended' if end else f'is judged by {goal}'}.")
 
 

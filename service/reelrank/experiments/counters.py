@@ -8,7 +8,8 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from reelrank.events import RATING, action_of, enters_history, is_click, liking
+from reelrank.errors import ConfigError
+from reelrank.events import RATING, action_of, enters_history, is_click, liking, type_names
 from reelrank.experiments.lift import Floats
 from reelrank.features.schema import Schema
 from reelrank.state import OURS, POSITIVE, Experiment
@@ -30,6 +31,15 @@ def measures(schema: Schema, event: Event) -> dict[str, float]:
     name = UNWANTED * disliked + event.type
     amounts = {name: 1.0, f"{name}.value": event.value, POSITIVE: is_click(schema, event.type, event.rating)}
     return {measure: float(amount) for measure, amount in amounts.items() if amount}
+
+
+def checked_goal(schema: Schema, goal: str) -> str:
+    """As the counters spell it. Nothing would ever count towards a misspelt goal, so no harm would show."""
+    types = [name for name in type_names(schema).values() if enters_history(name)]
+    goals = {name.casefold(): name for name in (POSITIVE, *types, *(f"{name}.value" for name in types))}
+    if goal.casefold() not in goals:
+        raise ConfigError(f"--goal {goal}: choose from {', '.join(goals.values())}")
+    return goals[goal.casefold()]
 
 
 def _side(experiment: Experiment, event: Event, in_canary: bool) -> int | None:

@@ -3,6 +3,8 @@
 import pytest
 from msgspec.structs import replace
 
+from reelrank.cli import models
+from reelrank.errors import ConfigError
 from reelrank.experiments.counters import count
 from reelrank.store.base import Write
 from reelrank_training.retrain.settings import Ending
@@ -60,3 +62,16 @@ def test_what_becomes_of_a_canary(site, automatic, clicks, days, outcome):
         outcome,
         canary if outcome == "promoted" else first,
     )
+
+
+def test_a_goal_that_nothing_could_count_towards_is_refused(site):
+    site.log(logged(1, 1))
+    with pytest.raises(
+        ConfigError, match=r"--goal purchase: choose from positive, click, rating, click\.value"
+    ):
+        site.retrain(**AUTO, goal="purchase")
+    version = publish_variant(site.registry)
+    with pytest.raises(ConfigError, match="--goal clicks"):
+        models.promote(version, 50, goal="clicks", home=site.home)
+    models.promote(version, 50, goal="Click.Value", home=site.home)
+    assert site.registry.state().canary_experiment.goal == "click.value"

@@ -4,7 +4,7 @@ import shlex
 import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import msgspec
 import numpy as np
@@ -16,6 +16,7 @@ from reelrank.archive.erasures import read_erasures
 from reelrank.archive.log import archive_log
 from reelrank.bundle.manifest import Manifest
 from reelrank.errors import ConfigError, ConflictError, UnavailableError
+from reelrank.experiments.counters import checked_goal
 from reelrank.features.changes import ItemState
 from reelrank.registry import Registry
 from reelrank.state import State
@@ -106,7 +107,8 @@ def last_attempt(registry: Registry) -> Attempt | None:
 def run_once(settings: Settings, console: Console, accept: Collection[str] = ()) -> Ending:
     registry = Registry.at(settings.home, settings.models)
     # Before the store is opened: a mistyped --home would move the log to where no server looks.
-    registry.active()
+    schema = registry.manifest(registry.active()).schema
+    settings = replace(settings, goal=checked_goal(schema, settings.goal))
     with locked(settings) as lock:
         if lock is None:
             console.print("Another retraining run holds the lock, so this one does nothing.")
