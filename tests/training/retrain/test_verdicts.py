@@ -1,5 +1,7 @@
 """The gate's statistics, on made-up predictions whose truth is known."""
 
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -169,6 +171,15 @@ def test_worse_ratings_calibration_and_coverage_are_each_rejected():
     assert off.verdict().reason.startswith("RMSE is")
     assert "Calibration error is" in overconfident.verdict().reason
     assert narrow.verdict().reason == "Coverage is 0.100, against the active version's 0.500."
+
+
+@pytest.mark.parametrize(("ndcg", "passed"), [(0.4, True), (0.15, False)])
+def test_a_version_without_a_log_defends_only_its_ranking(ndcg, passed):
+    world = World()
+    world.active[:], world.ndcg["candidate"] = 0, ndcg
+    world.candidate += 3
+    judged = replace(world.comparison(), active_predicts=False)
+    assert judge(judged, world.arrivals, "active", ROWS).passed == passed
 
 
 def test_a_candidate_that_falls_behind_in_live_time_is_rejected():

@@ -170,6 +170,8 @@ class Comparison:
     rankings: dict[str, RankOutcomes]
     # How many rows the candidate was fitted on.
     fitted_rows: float = np.inf
+    # A version fitted without a log gives every row 0.5, which is calibrated and of no use.
+    active_predicts: bool = True
 
     def figures(self) -> dict[str, Figures]:
         kept = self.familiar if self.familiar.any() else ~self.familiar
@@ -202,6 +204,7 @@ def compare(candidate: Engine, active: Engine, held: TrainingData, seed: int) ->
         active=score(active, rows, max_users=0).rows,
         rankings={"candidate": ours.ranking, "active": theirs.ranking, "most_liked": ours.most_liked},
         fitted_rows=candidate.manifest.counts["rows"],
+        active_predicts=active.manifest.counts["rows"] > 0,
     )
 
 

@@ -126,7 +126,7 @@ def _checks(rows: Rows, gaps: Iterable[Gap], judged: Comparison, trained: bool =
 
 
 def _label_gaps(judged: Comparison) -> Iterator[Gap]:
-    if not judged.familiar.any():
+    if not (judged.active_predicts and judged.familiar.any()):
         return
     pair = [one.where(judged.familiar) for one in (judged.candidate, judged.active)]
     users, clicked = judged.users[judged.familiar], pair[0].clicked
