@@ -43,7 +43,9 @@ local function add_frames(users, first)
     while at <= #value and count <= 8 do
       at, count = at + 4 + struct.unpack('>I4', value, at), count + 1
     end
-    if count > 8 or #added > 32768 then grown[#grown + 1] = {owners[i], value} end
+    -- Every read has to merge the frames after the first.
+    local unmerged = #value - 4 - struct.unpack('>I4', value)
+    if count > 8 or unmerged > 2048 or #added > 32768 then grown[#grown + 1] = {owners[i], value} end
   end
   redis.call('HSET', users, unpack(fields))
   return grown
