@@ -14,7 +14,7 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: The store is down or refilling, so replies are degraded.
+          summary: The store is down, read-only or refilling, so writes fail or replies are degraded.
 
       - alert: ReelrankServerErrors
         expr: >-
