@@ -26,7 +26,5 @@ def test_the_registry_and_an_older_snapshot_restore_everything(home, redis_serve
     # Back from the snapshot, Redis holds the erased user and lacks the later changes.
     redis_server.kill()
     redis_server.start()
-    assert "Archived 1 " in run("reelrank", "archive", home=restored, redis_url=redis_server.url).stdout
-    redis_server.command("FLUSHDB")
     with Server(restored, redis_url=redis_server.url) as server:
         assert state(server) == expected

@@ -5,8 +5,10 @@ from functools import cache
 import kubernetes_validate
 import pytest
 import yaml
+from typer.main import get_command
 
 from reelrank.settings import Settings
+from reelrank_training.cli import app
 from tests.deploy.tools import ROOT, output, tool
 from tests.deploy.venvs import PROJECT
 
@@ -56,6 +58,7 @@ def test_selectors_choose_the_api_and_no_training_pod(overlay):
 def test_pods_name_this_release_and_secrets_and_settings_that_exist(overlay):
     secrets = {secret["metadata"]["name"]: secret["stringData"] for secret in SECRETS}
     settings = {f"REELRANK_{name.upper()}" for name in Settings.model_fields}
+    settings |= {parameter.envvar for parameter in get_command(app).commands["fit"].params}
     for one in map(container, pods(overlay)):
         assert one["image"].endswith(f":{PROJECT['version']}")
         names = {name for source in one["envFrom"] for name in secrets[source["secretRef"]["name"]]}

@@ -7,8 +7,7 @@ from reelrank.errors import DataError
 from reelrank.registry import Registry
 from reelrank_training.data.load import load
 from reelrank_training.data.sources import Sources
-from reelrank_training.retrain.settings import Settings
-from reelrank_training.retrain.training_data import gather
+from reelrank_training.retrain.training_data import read_sources
 from tests.deploy.test_s3 import minio  # noqa: F401
 from tests.harness import run
 from tests.synthetic import write_movies
@@ -31,9 +30,7 @@ def test_retraining_picks_up_the_files_that_have_appeared_in_a_bucket(tmp_path):
     registry = Registry.at(tmp_path / "home")
     first, later = (len(load(Sources(str(path))).interactions) for path in (movies.ratings, movies.test))
     s3.pipe("bucket/events/2.csv", movies.test.read_bytes())
-    assert (
-        gather(registry, registry.manifest(registry.active()), Settings(), 2e9).source_rows == first + later
-    )
+    assert len(read_sources(registry, registry.manifest(registry.active())).interactions) == first + later
     assert len(load(Sources("s3://bucket/events/*2.csv")).interactions) == later
     with pytest.raises(DataError, match="s3://bucket/absent: no such file"):
         load(Sources("s3://bucket/absent"))

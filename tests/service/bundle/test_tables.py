@@ -5,11 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 def test_threads_that_share_the_tables_get_their_own_rows(engine):
     """From Python 3.12 on, threads could be handed the same cached statement."""
     tables, users = engine.tables, [str(number) for number in range(1, 9)]
-    expected = {user: (tables.packed_user(user), list(tables.titled([user]))) for user in users}
+    expected = {user: (tables.packed_user(user), tables.users_like(user, 20)) for user in users}
 
     def mistakes(user):
         return sum(
-            (tables.packed_user(user), list(tables.titled([user]))) != expected[user] for _ in range(200)
+            (tables.packed_user(user), tables.users_like(user, 20)) != expected[user] for _ in range(200)
         )
 
     interval = sys.getswitchinterval()
