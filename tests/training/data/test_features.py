@@ -84,7 +84,7 @@ def test_values_are_those_that_the_service_parses(read, form, kind, values):
 def test_a_stray_word_among_numbers_is_counted(read_column):
     dataset = read_column("price", [*range(9), "ask"])
     assert dataset.interactions["context.price"].to_pylist() == [*range(9), None]
-    assert "no number in 1 cell, read as missing (first: row 11: 'ask')" in dataset.notes[-1]
+    assert "no number in 1 cell, read as missing (first: row 11: 'ask')" in "".join(dataset.notes)
     with pytest.raises(DataError, match="column 'x', row 2: 'a' is not a number"):
         read_column("x", "ab", context={"x": "numeric"})
 

@@ -316,3 +316,9 @@ def test_a_shops_export_is_keyed_by_the_column_that_holds_the_logs_ids(read):
 def test_a_first_row_of_equal_numbers_is_no_header(read):
     with pytest.raises(DataError, match="has no header"):
         read("1,1,1\n1,2,5\n")
+
+
+def test_only_a_rating_event_needs_a_rating(read):
+    dataset = read("user_id,item_id,event_type,rating\n1,a,rate,5\n1,b,rate,1\n1,c,rate,\n1,d,view,\n")
+    assert dataset.interactions["item_id"].to_pylist() == ["a", "b", "d"]
+    assert "skipped 1 row with no 'rating'" in dataset.notes[0]

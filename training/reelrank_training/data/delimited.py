@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
+from io import BytesIO
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -176,7 +177,7 @@ def _tidy(file: File, cells: pa.Table, header: Header, notes: list[str]) -> Text
 
 
 def read_delimited(
-    file: File, content: bytes, known: Header | list[str] | IsHeader, notes: list[str]
+    file: File, content: BytesIO, known: Header | list[str] | IsHeader, notes: list[str]
 ) -> TextTable:
     """`known` is a format's fixed layout, without quoting, or the columns' names, or how to find them."""
     with utf8_copy(file, content, _keep_empty_lines) as path:

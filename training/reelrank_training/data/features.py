@@ -51,20 +51,27 @@ class FileCells:
     def texts(self) -> list[str]:
         return list(self._sample.to_pylist())
 
+    @cached_property
+    def _distinct(self) -> pa.Array:
+        return pc.unique(self.values).drop_null()
+
     def holds(self, pattern: str) -> bool:
-        cells = self.values if self.values.type == pa.string() else self._sample
+        cells = self._distinct if self.values.type == pa.string() else self._sample
         return bool(pc.any(pc.match_substring_regex(cells, pattern)).as_py())
 
     def distinct_share(self) -> float:
-        return float(pc.count_distinct(self.values).as_py() / pc.count(self.values).as_py())
+        return float(len(self._distinct) / pc.count(self.values).as_py())
 
     def sampled_numbers(self) -> Numbers:
-        cells = without_unit(self._sample.filter(pc.invert(says_missing(self._sample))))
-        return np.asarray(min((read_numbers(cells, mark) for mark in ".,"), key=lambda read: read.null_count))
+        distinct = pc.unique(self._sample)
+        distinct = distinct.filter(pc.invert(says_missing(distinct)))
+        cells, places = without_unit(distinct), pc.index_in(self._sample, distinct).drop_null()
+        readings = (read_numbers(cells, mark).take(places) for mark in ".,")
+        return np.asarray(min(readings, key=lambda read: read.null_count))
 
     def numbers(self) -> pa.ChunkedArray:
         column = self.column
-        if self.values.type == pa.string() and without_unit(self._sample) is not self._sample:
+        if self.values.type == pa.string() and without_unit(shown := pc.unique(self._sample)) is not shown:
             column = replace(column, values=without_unit(column.cells))
         return self._counting_unread(numbers(column), "number")
 

@@ -70,17 +70,17 @@ def absolute(location: str) -> str:
     return location if "://" in location else str(Path(location).expanduser().absolute())
 
 
-def _open_text(file: File, content: bytes) -> TextIO:
+def _open_text(file: File, content: io.BytesIO) -> TextIO:
     # Ids and codes look like noise, so no text is too messy to accept.
-    match = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, threshold=10).best()
+    match = charset_normalizer.from_bytes(content.getvalue(), cp_isolation=ENCODINGS, threshold=10).best()
     if match is None:
         raise DataError(f"{file}: is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8")
-    return io.TextIOWrapper(io.BytesIO(content), match.encoding)
+    return io.TextIOWrapper(content, match.encoding)
 
 
 @contextmanager
-def utf8_copy(file: File, content: bytes, rewrite: Callable[[str], str] = str) -> Iterator[Path]:
-    """A scratch copy as DuckDB reads it. `rewrite` is given blocks of whole lines."""
+def utf8_copy(file: File, content: io.BytesIO, rewrite: Callable[[str], str] = str) -> Iterator[Path]:
+    """A scratch copy as DuckDB reads it. It closes `content`, to free it. `rewrite` is given blocks of whole lines."""
     with TemporaryDirectory(prefix="reelrank-") as folder:
         path = Path(folder, "table")
         try:

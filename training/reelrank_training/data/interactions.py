@@ -40,10 +40,6 @@ def _no_ratings(count: int) -> pa.ChunkedArray:
 def from_ratings(column: Column, threshold: float | None) -> Labels:
     ratings = numbers(column)
     column.refuse(column.unread(ratings), "is not a number")
-    if ratings.null_count == len(ratings):
-        raise DataError(
-            f"{column}: no row has a value; add to the config:{setting('data.columns', 'rating', '')}"
-        )
     span = pc.min_max(ratings).as_py()
     if threshold is None:
         column.refuse(
@@ -151,6 +147,14 @@ def _complete_rows(table: TextTable, needed: dict[Role, str], reading: Reading) 
     return table
 
 
+def _unrated(table: TextTable, roles: dict[Role, str]) -> pa.ChunkedArray:
+    """Rows that lack a rating although they have no type, or one that mostly has a rating."""
+    types, rated = table.column(roles["type"]).cells, pc.is_valid(table.cells[roles["rating"]])
+    shares = pa.table({"type": types, "rated": rated}).group_by("type").aggregate([("rated", "mean")])
+    rating_types = shares.filter(pc.field("rated_mean") >= 0.5)["type"]
+    return pc.and_not(pc.or_(pc.is_in(types, rating_types), pc.is_null(types)), rated)
+
+
 def _event_column(column: Column, role: Role, notes: list[str]) -> pa.ChunkedArray:
     if role in ("type", "order_id"):
         return pc.replace_substring_regex(column.cells, r"^(\d+)\.0$", r"\1")
@@ -182,6 +186,8 @@ def read_log(found: LogRoles, threshold: float | None, reading: Reading) -> Log:
         table = with_text_ids(table, roles[role], reading)
     # Among several types of event, only some have a rating.
     filled = {role: roles[role] for role in needed if not (role == "rating" and "type" in roles)}
+    if label == "rating" and "type" in roles:
+        table = table.skip(_unrated(table, roles), f"with no {roles['rating']!r}", notes)
     table = _complete_rows(table, filled, reading)
 
     columns: dict[str, pa.ChunkedArray] = {role: table.cells[roles[role]] for role in ID_ROLES}
@@ -189,6 +195,9 @@ def read_log(found: LogRoles, threshold: float | None, reading: Reading) -> Log:
         columns["timestamp"] = unix_seconds(table.column(roles["timestamp"]), reading)
         if pc.max(columns["timestamp"]).as_py() < SECONDS_TO_1973:
             notes.append(f"warning: {table.column(roles['timestamp'])}: every time lies before 1974")
+    if label and not schema and table.cells[roles[label]].null_count == len(table.cells):
+        remedy = setting("data.columns", label, "")
+        raise DataError(f"{table.column(roles[label])}: no row has a value; add to the config:{remedy}")
     labels = _labels(
         table, roles[label] if label else None, label, schema.click_threshold if schema else threshold
     )

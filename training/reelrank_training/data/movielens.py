@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from io import BytesIO
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -83,7 +84,7 @@ def _join_genre_flags(table: TextTable) -> TextTable:
     return replace(table, cells=table.cells.select(["item_id", "title"])).with_column("genres", genres)
 
 
-def read_native(file: File, content: bytes, trusted: bool, notes: list[str]) -> TextTable | None:
+def read_native(file: File, content: BytesIO, trusted: bool, notes: list[str]) -> TextTable | None:
     """Read one of MovieLens's headerless files; None if the name is not one of theirs.
 
     Others borrow these names for other columns. Unless `trusted`, another width leaves only the id.
@@ -94,7 +95,7 @@ def read_native(file: File, content: bytes, trusted: bool, notes: list[str]) -> 
     if layout is None:
         return None
     separator, names = layout
-    lines = content[:HEAD_BYTES].replace(b"\0", b"").split(b"\n")
+    lines = content.getvalue()[:HEAD_BYTES].replace(b"\0", b"").split(b"\n")
     widths = Counter(
         line.rstrip().removesuffix(b"::").count(separator.encode()) + 1 for line in lines if line.strip()
     )

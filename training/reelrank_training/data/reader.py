@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from io import BytesIO
 from pathlib import Path
 from typing import Literal
 from urllib.parse import unquote
@@ -52,9 +53,9 @@ def _table(file: File, columns: dict[str, pa.ChunkedArray], notes: list[str]) ->
     )
 
 
-def _read_parquet(file: File, content: bytes, notes: list[str]) -> TextTable:
+def _read_parquet(file: File, content: BytesIO, notes: list[str]) -> TextTable:
     try:
-        source = pq.read_table(pa.BufferReader(content))
+        source = pq.read_table(pa.BufferReader(content.getvalue()))
     except (pa.ArrowException, OSError) as error:
         raise DataError(f"{file}: is not a readable Parquet file: {error}") from None
     columns = {}
@@ -86,7 +87,7 @@ def _json_columns(file: File, path: Path, notes: list[str]) -> dict[str, pa.Chun
     return columns
 
 
-def _read_json_lines(file: File, content: bytes, notes: list[str]) -> TextTable:
+def _read_json_lines(file: File, content: BytesIO, notes: list[str]) -> TextTable:
     with utf8_copy(file, content) as path:
         try:
             return _table(file, _json_columns(file, path, notes), notes)
@@ -100,13 +101,13 @@ def _read_json_lines(file: File, content: bytes, notes: list[str]) -> TextTable:
 def _read(file: File, which: Which, reading: Reading) -> TextTable | None:
     """None for a file without content, as an export leaves for a task that had no rows."""
     config, schema, notes = reading.config, reading.schema, reading.notes
-    suffix, content = file.name.suffix, file.content()
+    suffix, content = file.name.suffix, BytesIO(file.content())
     if suffix in SPREADSHEET_SUFFIXES:
         raise DataError(f"{file}: is a spreadsheet; save it as CSV")
-    if not content or content.isspace():
+    if not content.getvalue() or content.getvalue().isspace():
         return None
     # Athena and Redshift give their parts no suffix.
-    if suffix in (".parquet", ".pq") or content.startswith(b"PAR1\x15"):
+    if suffix in (".parquet", ".pq") or content.getvalue().startswith(b"PAR1\x15"):
         return _read_parquet(file, content, notes)
     if suffix in (".jsonl", ".ndjson", ".json"):
         return _read_json_lines(file, content, notes)

@@ -111,7 +111,10 @@ def with_text_ids(table: TextTable, name: str, reading: Reading) -> TextTable:
         exact = 2.0 ** (np.finfo(kind.to_pandas_dtype()).nmant + 1)
         rounded = pc.greater(pc.abs(column.values), exact)
     else:
-        rounded = pc.match_substring_regex(cells, r"^\d[.,]\d+[eE]\+\d\d$")
+        # Spreadsheets write `1.23457E+11`. The plain search is several times faster.
+        rounded = pc.match_substring(cells, "+")
+        if pc.any(rounded).as_py():
+            rounded = pc.match_substring_regex(cells, r"^\d[.,]\d+[eE]\+\d\d$")
     if count := pc.sum(rounded).as_py():
         problem = (
             f"{column}, {column.first(rounded)} was saved as a floating-point "
@@ -171,6 +174,7 @@ class LogRoles:
         self.found: dict[Role, Found] = {}
         # Columns that look like an outcome, and so are no features.
         self.suspects: dict[str, Role] = {}
+        self._seen: dict[str, FileCells] = {}
         self._head = replace(table, cells=table.cells[:SAMPLE_ROWS])
         for role in get_args(Role):
             self._by_name(role)
@@ -196,7 +200,7 @@ class LogRoles:
         return role not in self.found and role not in self.reading.config.columns
 
     def _cells(self, name: str) -> FileCells:
-        return FileCells(self._head.column(name), "context", [])
+        return self._seen.setdefault(name, FileCells(self._head.column(name), "context", []))
 
     def _numbers(self, name: str) -> list[float]:
         """The distinct values of a column of numbers; none for any other column."""
