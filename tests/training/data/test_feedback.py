@@ -63,11 +63,11 @@ def test_a_threshold_without_ratings(read_column):
 
 def test_only_columns_that_give_the_label_away_draw_a_warning(read):
     rng = random.Random(0)
-    lines = ["user_id,item_id,clicked,dwell_seconds,paid_price,page,hint,rare"]
+    lines = ["user_id,item_id,clicked,stay_seconds,paid_price,page,hint,rare"]
     for _ in range(2000):
         click = rng.random() < 0.1
         dwell, paid = (rng.uniform(1, 99), rng.random()) if click else (0, "")
         page, hint = "thanks" if click else "list", rng.random() + click / 2
         lines.append(f"1,1,{click},{dwell},{paid},{page},{hint},r{rng.randrange(2000)}")
     warned = [note.split("'")[1] for note in read("\n".join(lines)).notes if "label away" in note]
-    assert warned == ["dwell_seconds", "paid_price", "page"]
+    assert warned == ["stay_seconds", "paid_price", "page"]

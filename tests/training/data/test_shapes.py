@@ -60,7 +60,14 @@ def test_a_rating_under_another_name(read, name):
 
 @pytest.mark.parametrize(
     ("name", "values", "feedback"),
-    [("overall", STARS, "rating"), ("Bewertung", STARS, "rating"), ("bought", any_of(0, 1), "click")],
+    [
+        ("overall", STARS, "rating"),
+        ("Bewertung", STARS, "rating"),
+        ("value", STARS, "rating"),
+        ("bought", any_of(0, 1), "click"),
+        ("clk", any_of(0, 1), "click"),
+        ("thumbs", any_of("up", "down"), "click"),
+    ],
 )
 def test_a_column_that_may_be_the_outcome_asks(read, name, values, feedback):
     _, (as_label, as_feature) = remedies(read, log(**{name: values}))
@@ -109,7 +116,13 @@ def test_an_earlier_versions_schema_keeps_its_features(read):
 
 @pytest.mark.parametrize(
     ("name", "key"),
-    [("course_code", "course_code"), ("course", "id"), ("game_id", "appid"), ("anime_id", None)],
+    [
+        ("course_code", "course_code"),
+        ("course", "id"),
+        ("game_id", "appid"),
+        ("artist", None),
+        ("anime_id", None),
+    ],
 )
 def test_an_id_named_for_the_thing(read, name, key):
     items = key and table(**{key: range(10, 30)}, title=[f"T{n}" for n in range(10, 30)])
@@ -322,3 +335,89 @@ def test_only_a_rating_event_needs_a_rating(read):
     dataset = read("user_id,item_id,event_type,rating\n1,a,rate,5\n1,b,rate,1\n1,c,rate,\n1,d,view,\n")
     assert dataset.interactions["item_id"].to_pylist() == ["a", "b", "d"]
     assert "skipped 1 row with no 'rating'" in dataset.notes[0]
+
+
+@pytest.mark.parametrize("cells", [range(10, 30), ["x", "y"] * 10], ids=["numbers", "words"])
+def test_an_items_type_that_is_a_name_for_an_id_makes_no_header(read, cells):
+    ids = [f"tt{n}" for n in range(10, 30)]
+    items = table(tconst=ids, kind=["TV", "Movie"] * 10, other=cells)
+    dataset = read(table(user_id=USERS, tconst=[f"tt{item}" for item in ITEMS]), items=items)
+    assert dataset.items["item.kind"].to_pylist() == ["TV", "Movie"] * 10
+
+
+def test_of_two_names_for_the_key_the_one_with_the_logs_ids_counts(read):
+    items = table(ID=range(20), SKU=range(100, 120), Name=[f"T{n}" for n in range(20)])
+    dataset = read(table(user_id=USERS, sku=[item + 90 for item in ITEMS]), items=items)
+    assert dataset.items["title"].to_pylist() == [f"T{n}" for n in range(20)]
+
+
+def test_a_shops_orders_name_their_products(read):
+    columns = {"Email": USERS, "Lineitem sku": ITEMS, "Lineitem name": [f"T{item}" for item in ITEMS]}
+    dataset = read(table(**columns, brand=[f"b{item % 3}" for item in ITEMS], country=any_of("NO", "SE")))
+    assert dataset.items.to_pylist()[0] == {"item_id": "10", "title": "T10"}
+    assert dataset.interactions["user_id"].to_pylist() == list(map(str, USERS))
+    assert any(note.startswith("warning") and "one value of 'brand'. " in note for note in dataset.notes)
+
+
+@pytest.mark.parametrize("form", ["{} stars", "{}/5", "{}.0 out of 5 stars"])
+def test_a_rating_with_its_scale(read, form):
+    assert read(log(review_rating=map(form.format, STARS))).interactions["rating"].to_pylist() == STARS
+
+
+def test_ratings_on_different_scales_are_refused(read):
+    with pytest.raises(DataError, match="'4/5' is not a number"):
+        read("user_id,item_id,rating\n1,a,4/5\n1,b,3/10\n")
+
+
+def test_the_value_of_a_rating_event_is_the_rating(read):
+    dataset = read(log(EVENT_TYPE=["rating"] * ROWS, EVENT_VALUE=STARS))
+    assert dataset.interactions["clicked"].to_pylist() == [stars >= 4 for stars in STARS]
+
+
+@pytest.mark.parametrize("name", ["ms_played", "watch_ratio", "skipped", "product_qty"])
+def test_what_came_of_a_row_is_no_feature(read, name):
+    dataset = read(log(**{name: any_of(0, 1) if name == "skipped" else any_of(7, 80, 900)}))
+    assert dataset.schema.features == ()
+    assert any(note.startswith("warning") and f"'{name}': left out" in note for note in dataset.notes)
+
+
+@pytest.mark.parametrize(
+    ("name", "blank", "stops"),
+    [
+        ("rating", "NA", True),
+        ("rating", 0, False),
+        ("timestamp", "NULL", True),
+        ("timestamp", 0, True),
+        ("user_id", "\\N", False),
+    ],
+)
+def test_a_value_that_stands_for_an_empty_cell(read, name, blank, stops):
+    columns = {"user_id": USERS, "item_id": ITEMS, "rating": STARS, "timestamp": TIMES}
+    columns[name] = [cell if row % 4 else blank for row, cell in enumerate(columns[name])]
+    content = table(**columns)
+    if stops:
+        _, (config,) = remedies(read, content)
+    else:
+        (warning,) = (note for note in read(content).notes if note.startswith("warning"))
+        config = tomllib.loads(warning.partition("\n\n")[2])["data"]
+    kept = [time for row, time in enumerate(TIMES) if row % 4]
+    assert read(content, **config).interactions["timestamp"].to_pylist() == kept
+    with pytest.raises(DataError, match="names 'ratting', and the columns are: user_id"):
+        read(log(), missing={"ratting": ["0"]})
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "first"),
+    [
+        ("authors", ["Ann Lee, Bo Chen", "Cy Roy"], ["Ann Lee", "Bo Chen"]),
+        ("author", ["Lee, Ann", "Roy, Cy"], "Lee, Ann"),
+        ("genre", ["Action, Comedy", "Drama"], ["Action", "Comedy"]),
+        ("genres", ["Action / Comedy", "Comedy / Action"], ["Action", "Comedy"]),
+        ("genre", ["Hip-Hop/Rap", "Pop"], "Hip-Hop/Rap"),
+        ("sizes", ["36,38", "40"], ["36", "38"]),
+        ("genres", ["\\N", "a,b"], None),
+        ("launch", range(20100101, 20100121), "2010-01-01"),
+    ],
+)
+def test_a_name_that_tells_how_to_read_a_cell(read_item_column, name, cells, first):
+    assert read_item_column(name, cells).items[f"item.{name}"][0].as_py() == first

@@ -17,6 +17,8 @@ MIDNIGHT = 1615680000.0
         ("2021-03-14 10:05", MOMENT),
         ("2021-03-14T12:05:00.25+02:00", MOMENT + 0.25),
         ("2021-03-14 05:05:00 -0500", MOMENT),
+        ("2021-03-14 11:05:00 +0100 CET", MOMENT),
+        ("2021-03-14 10", MOMENT - 300),
         ("20210314T100500Z", MOMENT),
         ("20210314", MIDNIGHT),
         ("2021/03/14", MIDNIGHT),
@@ -40,6 +42,7 @@ def test_one_telling_date_settles_the_order(read_column):
     [
         (["01/01/2021", "04/03/2021"], "row 3: '04/03/2021' is ambiguous.*date_format"),
         (["44269.5"], "row 2: '44269.5' is ambiguous.*timestamp_unit"),
+        (["202103"], "row 2: '202103' is ambiguous"),
         (["14/03/2021", "03/14/2021"], "row 3: '03/14/2021' is not a time"),
         (["1615716300", "soon"], "row 3: 'soon' is not a time"),
         (["2021-02-30"], "row 2: '2021-02-30' is not a time"),

@@ -8,7 +8,7 @@ import pyarrow as pa
 from reelrank.errors import DataError
 from reelrank.features.schema import Schema, Side
 from reelrank_training.data.sources import DataConfig
-from reelrank_training.data.table import Column, as_text
+from reelrank_training.data.table import WARNED_SHARE, Column, as_text
 
 
 class ColumnUse(NamedTuple):
@@ -53,8 +53,11 @@ class Reading:
         first = as_text(column.values[:1000].drop_null()[:50]).unique().drop_null()
         self.uses.append(ColumnUse(side, column.name, use, reason, first[:3].to_pylist()))
 
-    def doubt(self, problem: str) -> None:
-        """It stops a first fit. A version that exists must still be retrained and evaluated."""
-        if self.schema is None:
+    def doubt(self, problem: str, share: float = 1) -> None:
+        """It stops a first fit, unless it is about a tiny `share` of the rows.
+
+        A version that exists must still be retrained and evaluated.
+        """
+        if self.schema is None and share > WARNED_SHARE:
             raise DataError(problem)
         self.notes.append(f"warning: {problem.splitlines()[0]}")

@@ -65,13 +65,25 @@ def _head(path: Path, separator: str) -> list[list[str]]:
     return rows
 
 
+def _is_data(rows: list[list[str]], index: int) -> bool:
+    """A film's type may be `Movie`, which is also a name for the id. What stands around it tells."""
+    row = rows[index]
+    follows_full_row = any(len(earlier) == len(row) and all(earlier[1:]) for earlier in rows[:index])
+    others = (other for other in rows if other != row)
+    return follows_full_row and (
+        any(map(str.isdecimal, row))
+        or any(cell and cell == own for other in others for cell, own in zip(other, row, strict=False))
+    )
+
+
 def _candidates(path: Path, is_header: IsHeader) -> Iterator[tuple[tuple[int, int, int], Header]]:
     for separator in SEPARATORS:
         rows = _head(path, separator)
         widths = Counter(len(row) for row in rows if any(row))
         for index, row in enumerate(rows):
             if any(row):
-                known = is_header(row)
+                if (known := is_header(row)) == 1 and _is_data(rows, index):
+                    continue
                 # With no known name in sight, the header is the first row of the usual width.
                 usual = widths[len(row)] * (len(row) > 1)
                 last_named = max(position for position, name in enumerate(row) if name)

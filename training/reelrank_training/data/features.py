@@ -17,19 +17,28 @@ from reelrank.features.kinds.numeric import QUANTITY_WORDS
 from reelrank.features.schema import Feature, Schema, Side
 from reelrank_training.data.dataset import Reading
 from reelrank_training.data.sources import ATTRIBUTE, IGNORE, DataConfig, find_name, name_words
-from reelrank_training.data.table import SAMPLE_ROWS, Column, TextTable, as_text, counted, sample
+from reelrank_training.data.table import (
+    SAMPLE_ROWS,
+    Column,
+    TextTable,
+    as_text,
+    counted,
+    sample,
+    says_missing,
+)
 from reelrank_training.data.values import (
     ARROW_TYPES,
     date_seconds,
     numbers,
     read_numbers,
-    says_missing,
     without_unit,
 )
 
 FeatureColumns = dict[Feature, pa.ChunkedArray]
 ATTRIBUTE_KINDS = ("date", "list", "numeric", "categorical")
 SAMPLE_BYTES = 8_000_000
+# As MySQL, PostgreSQL and IMDb's files write it.
+SQL_NULL = "\\N"
 OCCASION_ID = r"(request|session|event|impression|transaction|order|row|trace)_?(id|uuid)"
 
 
@@ -111,8 +120,9 @@ def _canonical(cells: FileCells, feature: Feature) -> pa.ChunkedArray:
     given, parsed = distinct.to_pylist(), []
     for raw in given:
         is_list = isinstance(raw, str) and raw[0] == ELEMENT_MARK
+        value = raw[1:].split(ELEMENT_MARK) if is_list else None if raw == SQL_NULL else raw
         try:
-            parsed.append(feature.parse(raw[1:].split(ELEMENT_MARK) if is_list else raw))
+            parsed.append(feature.parse(value))
         except InputError as error:
             column.refuse(pc.equal(source, raw), f"does not fit: the feature {error.problem}")
     if parsed == given and source.type == ARROW_TYPES[feature.kind]:

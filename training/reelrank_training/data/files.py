@@ -80,7 +80,7 @@ def _open_text(file: File, content: io.BytesIO) -> TextIO:
 
 @contextmanager
 def utf8_copy(file: File, content: io.BytesIO, rewrite: Callable[[str], str] = str) -> Iterator[Path]:
-    """A scratch copy as DuckDB reads it. It closes `content`, to free it. `rewrite` is given blocks of whole lines."""
+    """A scratch copy for DuckDB. It closes `content` to free it. `rewrite` gets blocks of whole lines."""
     with TemporaryDirectory(prefix="reelrank-") as folder:
         path = Path(folder, "table")
         try:

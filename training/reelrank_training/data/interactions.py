@@ -1,6 +1,7 @@
 """Read the log of who saw, clicked or rated what, and decide which rows are clicks."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,18 +10,17 @@ import pyarrow.compute as pc
 
 from reelrank.errors import DataError
 from reelrank.features.schema import Feedback, Schema
-from reelrank.features.times import SECONDS_TO_1973
 from reelrank_training.data.dataset import Reading
 from reelrank_training.data.features import FileCells, feature_columns
+from reelrank_training.data.outcomes import NO, YES
 from reelrank_training.data.roles import EVENT_ROLES, LogRoles, missing_column, with_text_ids
 from reelrank_training.data.sources import ID_ROLES, IGNORE, Role, setting
-from reelrank_training.data.table import Column, TextTable
+from reelrank_training.data.table import Column, TextTable, sample
 from reelrank_training.data.values import numbers, unix_seconds
 
 DEFAULT_THRESHOLD = 4.0
 DEFAULT_SCALE_TOP = 5.0
-YES = pa.array(["1", "true", "yes", "t", "y"])
-NO = pa.array(["0", "-1", "false", "no", "f", "n"])
+WITH_SCALE = r"(?i)^(?P<rating>[\d.,]+) ?(?:(?:/|out of) ?(?P<top>\d+))? ?(?:stars?)?$"
 # Shops lose about a quarter of their rows to guests without an id.
 MOST_LOST_SHARE, FEW_ROWS = 0.3, 10
 
@@ -37,8 +37,18 @@ def _no_ratings(count: int) -> pa.ChunkedArray:
     return pa.chunked_array([pa.nulls(count, pa.float64())])
 
 
+def _without_scale(column: Column) -> Column:
+    """`4 stars`, `4/5` and `4.0 out of 5 stars` are 4, unless the scale differs between rows."""
+    parts = pc.extract_regex(column.cells, WITH_SCALE)
+    if len(set(pc.unique(pc.struct_field(parts, "top")).to_pylist()) - {"", None}) > 1:
+        return column
+    return replace(column, values=pc.coalesce(pc.struct_field(parts, "rating"), column.cells))
+
+
 def from_ratings(column: Column, threshold: float | None) -> Labels:
     ratings = numbers(column)
+    if pc.any(column.unread(ratings)).as_py():
+        ratings = numbers(_without_scale(column))
     column.refuse(column.unread(ratings), "is not a number")
     span = pc.min_max(ratings).as_py()
     if threshold is None:
@@ -57,8 +67,8 @@ def from_ratings(column: Column, threshold: float | None) -> Labels:
 
 def from_clicks(column: Column) -> Labels:
     words = pc.replace_substring_regex(pc.utf8_lower(column.cells), r"[.,]0+$", "")
-    clicked = pc.is_in(words, YES)
-    unknown = pc.invert(pc.or_(clicked, pc.is_in(words, NO)))
+    clicked = pc.is_in(words, pa.array(YES))
+    unknown = pc.invert(pc.or_(clicked, pc.is_in(words, pa.array(NO))))
     column.refuse(
         unknown,
         "is not a click label; use 1 or 0, true or false, or yes or no. Under [data.columns], set "
@@ -89,6 +99,21 @@ def require_both_classes(column: Column, labels: Labels) -> None:
     raise DataError(
         f"{column}, {rows}: one class only, {'every' if clicks else 'no'} row is a click; {remedy}"
     )
+
+
+def _unrated_notes(column: Column, labels: Labels, reading: Reading) -> list[str]:
+    """Book and anime sites write 0 or -1 for "had it, and gave no rating". It then outnumbers the worst."""
+    if not labels.rating_range or labels.rating_range[0] > 0 or labels.rating_range[1] < DEFAULT_SCALE_TOP:
+        return []
+    ratings, counts = np.unique(sample(labels.rating).drop_null(), return_counts=True)
+    if len(ratings) < 3 or ratings[1] <= 0 or counts[0] <= counts[1]:
+        return []
+    remedy = column.as_missing(pc.equal(labels.rating, ratings[0]))
+    note = (
+        f"warning: {column}: {counts[0] / counts.sum():.0%} of the ratings are {ratings[0]:g}, and count as "
+        f'the worst. If that means "not rated", add to the config:{remedy}'
+    )
+    return [note] if reading.config.missing_in(column.name) is None else []
 
 
 class Log(NamedTuple):
@@ -193,8 +218,6 @@ def read_log(found: LogRoles, threshold: float | None, reading: Reading) -> Log:
     columns: dict[str, pa.ChunkedArray] = {role: table.cells[roles[role]] for role in ID_ROLES}
     if timed:
         columns["timestamp"] = unix_seconds(table.column(roles["timestamp"]), reading)
-        if pc.max(columns["timestamp"]).as_py() < SECONDS_TO_1973:
-            notes.append(f"warning: {table.column(roles['timestamp'])}: every time lies before 1974")
     if label and not schema and table.cells[roles[label]].null_count == len(table.cells):
         remedy = setting("data.columns", label, "")
         raise DataError(f"{table.column(roles[label])}: no row has a value; add to the config:{remedy}")
@@ -205,6 +228,7 @@ def read_log(found: LogRoles, threshold: float | None, reading: Reading) -> Log:
         notes += _label_notes(table.file, roles, label)
         if label:
             require_both_classes(table.column(roles[label]), labels)
+            notes += _unrated_notes(table.column(roles[label]), labels, reading)
     columns |= {"rating": labels.rating, "clicked": labels.clicked}
     columns |= {
         role: _event_column(table.column(roles[role]), role, notes) for role in EVENT_ROLES if role in roles
@@ -219,6 +243,11 @@ def read_log(found: LogRoles, threshold: float | None, reading: Reading) -> Log:
 
     others = [name for name in table.names if name not in roles.values() and name not in found.suspects]
     features = feature_columns(table, others, "context", reading)
+    if schema is None and (own := [repr(one.name) for one in features if found.describes_item(one.name)]):
+        notes.append(
+            f"warning: {table.file}: each item has one value of {', '.join(own)}. In the log that is the "
+            'context, which is the same for all items of a ranking; put it in --items, or set it to "ignore"'
+        )
     return Log(
         Schema(
             tuple(features),

@@ -20,7 +20,7 @@ from reelrank_training.data.movielens import find_layout
 from reelrank_training.data.profiles import read_profiles, with_titles
 from reelrank_training.data.reader import read_table
 from reelrank_training.data.roles import LogRoles
-from reelrank_training.data.sources import Role, Sources
+from reelrank_training.data.sources import DataConfig, Role, Sources, find_name
 from reelrank_training.data.table import TextTable, sample
 
 # What lies beside the tables of an export.
@@ -114,6 +114,13 @@ def _locate(sources: Sources, notes: list[str]) -> tuple[list[File], list[File],
     return [file for file in logs if len(logs) == 1 or file.path not in sides], items, users
 
 
+def _check_named(config: DataConfig, tables: Sequence[TextTable | None]) -> None:
+    names = [name for table in tables if table for name in table.names]
+    for wanted in config.missing or ():
+        if not find_name([wanted], names):
+            raise DataError(f"[data.missing] names {wanted!r}, and the columns are: {', '.join(names)}")
+
+
 def load(sources: Sources, schema: Schema | None = None) -> Dataset:
     """Infer the schema, or read the files by the one given. Raises DataError."""
     reading, location = Reading(sources.overrides, schema), ", ".join(sources.logs[:3])
@@ -124,6 +131,8 @@ def load(sources: Sources, schema: Schema | None = None) -> Dataset:
         sides["user_id"] = read_table(sources.users or location, user_files, "users", reading)
     if item_files:
         sides["item_id"] = read_table(sources.items or location, item_files, "items", reading)
+    if schema is None:
+        _check_named(sources.overrides, [table, *sides.values()])
     log = read_log(LogRoles(table, sides, reading), sources.click_threshold, reading) if table else _NO_LOG
     name = table.file if table else location
     rows, roles = log.interactions, log.schema.columns

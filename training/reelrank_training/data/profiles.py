@@ -13,7 +13,7 @@ from reelrank.features.schema import Feature
 from reelrank_training.data.dataset import Reading
 from reelrank_training.data.features import expected, feature_columns, missing_features
 from reelrank_training.data.roles import find_key, missing_column, with_text_ids
-from reelrank_training.data.sources import ATTRIBUTE, USUAL_NAMES, Role, find_name, name_words
+from reelrank_training.data.sources import ATTRIBUTE, USUAL_NAMES, Role, find_name, name_words, squashed
 from reelrank_training.data.table import Column, TextTable, counted
 
 ProfileSide = Literal["user", "item"]
@@ -80,7 +80,7 @@ def _title_name(table: TextTable, id_name: str, reading: Reading, is_logged: boo
     features = [feature.name for feature in reading.schema.on("item")] if reading.schema else []
     others = [name for name in free if name not in features]
     # As `Book-Title` or `track_name`. A `brand_name` repeats.
-    named = [name for name in others if name_words(name)[-1] == "title"] + [
+    named = [name for name in others if name_words(name)[-1] == "title" or squashed(name) == "prodname"] + [
         name
         for name in others
         if name_words(name)[-1] == "name"

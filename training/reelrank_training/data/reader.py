@@ -21,7 +21,15 @@ from reelrank_training.data.dataset import Reading
 from reelrank_training.data.delimited import read_delimited
 from reelrank_training.data.files import File, utf8_copy
 from reelrank_training.data.movielens import as_movies, read_native
-from reelrank_training.data.sources import ID_ROLES, TYPE_SUFFIX, USUAL_NAMES, find_name, name_words, squashed
+from reelrank_training.data.sources import (
+    ID_ROLES,
+    TYPE_SUFFIX,
+    USUAL_NAMES,
+    DataConfig,
+    find_name,
+    name_words,
+    squashed,
+)
 from reelrank_training.data.sql import BATCH_ROWS, connect
 from reelrank_training.data.table import TextTable, as_text, numbered, stored, trimmed
 
@@ -177,6 +185,15 @@ def _joined(location: str, files: Sequence[File], tables: Sequence[TextTable]) -
     )
 
 
+def _without_placeholders(table: TextTable, config: DataConfig) -> TextTable:
+    for name in table.names:
+        if placeholders := config.missing_in(name):
+            column = table.column(name)
+            is_placeholder = pc.is_in(column.cells, pa.array(placeholders))
+            table = table.with_column(name, pc.if_else(is_placeholder, None, column.values))
+    return table
+
+
 def read_table(location: str, files: Sequence[File], which: Which, reading: Reading) -> TextTable:
     read = ((file, _read(file, which, reading)) for file in files)
     parts = {file: _named(file, table) for file, table in read if table and len(table.cells)}
@@ -189,6 +206,7 @@ def read_table(location: str, files: Sequence[File], which: Which, reading: Read
         reading.notes.append(f"{location}: read {len(parts):,} files as one table ({listed})")
     elif files[0].name.name == "movies.csv" and which == "items":
         table = as_movies(table)
+    table = _without_placeholders(table, reading.config)
     return replace(
         table, decimal=reading.config.decimal or table.decimal, date_format=reading.config.date_format
     )

@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 from reelrank.errors import DataError
 from reelrank.features.kinds import KINDS
 from reelrank.features.kinds.list import ELEMENT_MARK
-from reelrank.features.kinds.numeric import CODE_ENDINGS
 from reelrank_training.data.dataset import Reading
 from reelrank_training.data.features import OCCASION_ID, FileCells
+from reelrank_training.data.outcomes import RATING_WORDS, apparent_role, word_set
 from reelrank_training.data.reader import Which
 from reelrank_training.data.sources import (
     ID_ROLES,
@@ -26,37 +26,21 @@ from reelrank_training.data.sources import (
     setting,
     squashed,
 )
-from reelrank_training.data.table import SAMPLE_ROWS, TextTable, counted
-
-
-def _words(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
+from reelrank_training.data.table import SAMPLE_ROWS, WARNED_SHARE, TextTable, counted, sample
 
 EVENT_ROLES: tuple[Role, ...] = ("type", "value", "order_id", "position")
 OUTCOME_ROLES = frozenset(["rating", "clicked", "type"])
 LONGEST_ID = 256
 LISTED_COLUMNS = 30
 MOST_TYPES = 50
-EVENT_NAMES = _words("event action behavior behaviour interaction activity type")
-LOOKS = _words("view viewed pageview pv click clicked impression play watch")
-EVENTS = LOOKS | _words(
+EVENT_NAMES = word_set("event action behavior behaviour interaction activity type")
+LOOKS = word_set("view viewed pageview pv click clicked impression play watch")
+EVENTS = LOOKS | word_set(
     "purchase purchased buy transaction order cart addtocart removefromcart checkout fav favorite favourite "
     "wishlist like dislike share save skip bookmark follow comment"
 )
-RATING_WORDS = _words("rating ratings stars star")
-# These may be the outcome, or may describe the occasion.
-GRADE_WORDS = _words("score overall grade rate rated vote preference relevance satisfaction")
-VERDICT_WORDS = _words(
-    "bought buy purchase purchased ordered converted conversion booked booking watched finished completed "
-    "like liked click clicked recommended voted target y response outcome reward engaged"
-)
-AMOUNT_NAMES = _words("quantity qty count plays playcount listens listencount weight")
-AGGREGATE_WORDS = _words("avg average mean count num number total prev previous last past")
-ORDINAL_WORDS = CODE_ENDINGS | _words(
-    "day weekday dow week month hour quarter page rank level size tier step"
-)
-YES_OR_NO = _words("0 1 -1 0.0 1.0 true false yes no t f y n")
+NOBODY = pa.array(["\\N", "NULL", "null", "None", "nan", "NaN", "undefined", "guest", "anonymous"])
+ID_WORDS = {"user_id": word_set("email customer user"), "item_id": word_set("sku artist album game")}
 
 
 class Found(NamedTuple):
@@ -116,16 +100,19 @@ def with_text_ids(table: TextTable, name: str, reading: Reading) -> TextTable:
         if pc.any(rounded).as_py():
             rounded = pc.match_substring_regex(cells, r"^\d[.,]\d+[eE]\+\d\d$")
     if count := pc.sum(rounded).as_py():
-        problem = (
-            f"{column}, {column.first(rounded)} was saved as a floating-point "
-            "number, so precision was lost and "
-            f"different ids may have merged ({counted(count, 'such row')}); "
-            "export the ids as text or integers"
+        reading.doubt(
+            f"{column}, {column.first(rounded)} was saved as a floating-point number, so precision was lost "
+            f"and different ids may have merged ({counted(count, 'such row')}); "
+            "export the ids as text or integers",
+            share=count / len(cells),
         )
-        if 100 * count > len(cells):
-            reading.doubt(problem)
-        else:
-            reading.notes.append(f"warning: {problem}")
+    is_common = (pc.mean(pc.is_in(sample(cells), NOBODY)).as_py() or 0) > WARNED_SHARE
+    if is_common and reading.config.missing_in(name) is None:
+        nobody = pc.is_in(cells, NOBODY)
+        reading.notes.append(
+            f"warning: {column}, {column.first(nobody)} counts as one id. If it stands for an empty cell, "
+            f"add to the config:{column.as_missing(nobody)}"
+        )
     # pandas writes 7 as `7.0` once a column has an empty cell.
     if (
         pc.all(pc.ends_with(cells, ".0")).as_py()
@@ -158,11 +145,17 @@ def find_key(table: TextTable, role: Role, ids: pa.ChunkedArray, reading: Readin
     # Beside a column `id`, one named `product` or `username` is a name rather than the key.
     names = [earlier, own, *(name for name in usual if name.endswith("_id")), "id", logged_name, *usual]
     if name := find_name(names, table.names):
+        is_settled = reading.schema or find_name([reading.config.columns.get(role, "")], [name])
+        if not is_settled and _share_found(ids, table, name) <= 0.5:
+            # A shop's export has both an `ID` and a `SKU`.
+            others = filter(None, (find_name([wanted], table.names) for wanted in names))
+            if other := next((one for one in others if _share_found(ids, table, one) > 0.9), None):
+                return Found(other, "it holds the log's ids")
         return Found(name, "its name")
     require_header(table, role, "items" if role == "item_id" else "users")
     matching = [name for name in table.names if _share_found(ids, table, name) > 0.5]
     if len(matching) != 1:
-        raise missing_column(table, role, own)
+        raise missing_column(table, role, own or logged_name)
     return Found(matching[0], "it holds the log's ids")
 
 
@@ -188,6 +181,7 @@ class LogRoles:
             self._type_by_evidence()
             self._time_by_evidence()
             self._label_by_evidence()
+            self._title_by_evidence()
 
     @property
     def _free(self) -> list[str]:
@@ -208,17 +202,26 @@ class LogRoles:
         known = numbers[~np.isnan(numbers)]
         return np.unique(known).tolist() if len(known) > 0.9 * len(numbers) else []
 
+    def _fixed_share(self, name: str, role: Role) -> float:
+        """Of the users or items that recur, those that always have the same cell."""
+        pairs = pa.table(
+            {"id": self._head.column(self.found[role].name).cells, "cell": self._head.column(name).cells}
+        ).drop_null()
+        counts = pairs.group_by("id").aggregate([("cell", "count"), ("cell", "count_distinct")])
+        distinct = counts.filter(pc.field("cell_count") > 1)["cell_count_distinct"]
+        return float(pc.mean(pc.equal(distinct, 1)).as_py()) if len(distinct) >= 5 else 0
+
     def _varies(self, name: str) -> bool:
         """Unlike an item's average rating or a user's sign-up date, which a join repeats in every row."""
-        for role in ID_ROLES:
-            pairs = pa.table(
-                {"id": self._head.column(self.found[role].name).cells, "cell": self._head.column(name).cells}
-            ).drop_null()
-            counts = pairs.group_by("id").aggregate([("cell", "count"), ("cell", "count_distinct")])
-            distinct = counts.filter(pc.field("cell_count") > 1)["cell_count_distinct"]
-            if len(distinct) >= 5 and pc.max(distinct).as_py() == 1:
-                return False
-        return True
+        return all(self._fixed_share(name, role) < 1 for role in ID_ROLES)
+
+    def describes_item(self, name: str) -> bool:
+        """A few items may have been renamed or repriced."""
+        if pa.types.is_list(self._head.cells[name].type) or find_name(
+            [name], list(self.reading.config.context)
+        ):
+            return False
+        return self._fixed_share(name, "item_id") > 0.9 > self._fixed_share(name, "user_id")
 
     def _by_name(self, role: Role) -> None:
         schema, configured = self.reading.schema, self.reading.config.columns.get(role)
@@ -250,10 +253,10 @@ class LogRoles:
             for name in names
             if name_words(name)[-1] in ("id", "code", "uuid") and squashed(name) != "id"
         ]
-        choices = {"it is the only other id": ids if len(self.found.keys() & ID_ROLES) else []}
+        choices = {}
         if side:
             shared = {name: own for name in names if (own := find_name([name], side.names))}
-            keys = [*shared.values()] or side.names[:1]
+            keys = [*shared.values()] or [find_name(["id"], side.names) or side.names[0]]
 
             def are_keys(candidates: Sequence[str]) -> list[str]:
                 cells = {name: self._head.column(name).cells for name in candidates}
@@ -268,6 +271,9 @@ class LogRoles:
                 f"{side.file} has this id too": [name for name in ids if name in shared],
                 f"its values are the ids of {side.file}": are_keys(ids) or are_keys(names),
             }
+        else:
+            choices["it is the only other id"] = ids if self.found.keys() & ID_ROLES else []
+        choices["of its name"] = [name for name in names if name_words(name)[-1] in ID_WORDS[role]]
         for reason, candidates in choices.items():
             if len(candidates) == 1:
                 self._take(role, candidates[0], reason)
@@ -301,30 +307,36 @@ class LogRoles:
         if times:
             self._take("timestamp", times[0], "it is the only column of times")
 
+    def _title_by_evidence(self) -> None:
+        for name in self._free if self._is_open("title") else ():
+            if name_words(name)[-1] in ("title", "name", "description") and self.describes_item(name):
+                titles, items = (
+                    len(pc.unique(self._head.cells[one])) for one in (name, self.found["item_id"].name)
+                )
+                if titles > 0.8 * items:
+                    self._take("title", name, "each item has its own")
+                    return
+
     def _outcome_role(self, name: str) -> Role | None:
         """The role that a column looks as if it had."""
-        words, numbers = set(name_words(name)), self._numbers(name)
-        if AGGREGATE_WORDS & words and squashed(name) not in AMOUNT_NAMES:
-            return None
-        is_binary = {text.lower() for text in self._cells(name).texts} <= YES_OR_NO
-        is_stars = (
-            len(numbers) > 3
-            and numbers[0] in (0.5, 1)
-            and numbers[-1] == 5
-            and not any(n % 0.5 for n in numbers)
-        )
-        role: Role | None = None
-        if is_binary and VERDICT_WORDS & words and self._cells(name).texts:
-            role = "clicked"
-        elif numbers and (RATING_WORDS & words or (GRADE_WORDS & words and len(numbers) <= 101)):
-            role = "rating"
-        elif numbers and squashed(name) in AMOUNT_NAMES:
-            role = "value"
-        elif is_stars and not ORDINAL_WORDS & words and not self.found.keys() & OUTCOME_ROLES:
-            role = "rating"
+        texts = {text.lower() for text in set(self._cells(name).texts)}
+        role = apparent_role(name, texts, self._numbers(name), bool(self.found.keys() & OUTCOME_ROLES))
         return role if role and self._varies(name) else None
 
+    def _reconsider_value(self) -> None:
+        """Many tools call the rating the event's value."""
+        name, types = self.found["value"].name, self.found.get("type")
+        if types:
+            valued = self._head.column(types.name).cells.filter(pc.is_valid(self._head.cells[name]))
+            if {squashed(one or "") for one in pc.unique(valued).to_pylist()} <= {"rating", "rate", "rated"}:
+                self._take("rating", self.found.pop("value").name, "only ratings have a value")
+        elif squashed(name) == "value" and self._outcome_role(name) in ("rating", "clicked"):
+            del self.found["value"]
+
     def _label_by_evidence(self) -> None:
+        is_guessed = "value" in self.found and "value" not in self.reading.config.columns
+        if is_guessed and self._is_open("rating") and "clicked" not in self.found:
+            self._reconsider_value()
         label = self.found.get("clicked")
         may_be_rating = (
             label and squashed(label.name) == "label" and "clicked" not in self.reading.config.columns

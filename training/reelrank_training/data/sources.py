@@ -127,6 +127,7 @@ class DataConfig(Struct, frozen=True, forbid_unknown_fields=True):
     columns: role -> column name, or "" to say that no column has the role.
     user, item, context: column name -> kind, or "ignore".
     headers: "log", "items" or "users" -> the names of the columns of a file that has no header row.
+    missing: column name -> the values that stand for an empty cell in it.
     skip_incomplete: fit even if many rows lack an id, a label or a time.
 
     Keys added since the first release are UNSET by default, which keeps them out of a recipe's fingerprint.
@@ -140,6 +141,7 @@ class DataConfig(Struct, frozen=True, forbid_unknown_fields=True):
     timestamp_unit: str | None = None
     decimal: str | None = None
     headers: dict[str, list[str]] | UnsetType = UNSET
+    missing: dict[str, list[str]] | UnsetType = UNSET
     skip_incomplete: bool | UnsetType = UNSET
 
     def __post_init__(self) -> None:
@@ -152,6 +154,10 @@ class DataConfig(Struct, frozen=True, forbid_unknown_fields=True):
         _choose("decimal", [self.decimal], (".", ","))
         if self.date_format and self.timestamp_unit:
             raise ValueError("set date_format or timestamp_unit, not both")
+
+    def missing_in(self, column: str) -> list[str] | None:
+        given = self.missing or {}
+        return given[name] if (name := find_name([column], list(given))) else None
 
     def kinds(self, side: Side) -> dict[str, str]:
         return {"user": self.user, "item": self.item, "context": self.context}[side]

@@ -11,10 +11,12 @@ from numpy.typing import NDArray
 
 from reelrank.errors import DataError
 from reelrank.features.kinds.list import ELEMENT_MARK
+from reelrank_training.data.sources import setting
 
 SHOWN_LENGTH = 40
 WARNED_SHARE = 0.01
 SAMPLE_ROWS = 200_000
+MISSING_WORDS = pa.array(["na", "n/a", "#n/a", "nan", "null", "none", "unknown", "\\n", "-", "?"])
 LIST_TYPES = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 
 
@@ -25,6 +27,11 @@ def counted(count: int, noun: str) -> str:
 def trimmed(cells: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     cells = pc.utf8_trim_whitespace(cells)
     return pc.if_else(pc.equal(cells, ""), pa.scalar(None, pa.string()), cells)
+
+
+def says_missing(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """As a category, `NA` may well be Namibia."""
+    return pc.is_in(pc.utf8_lower(cells), MISSING_WORDS)
 
 
 def _float_text(values: pa.Array) -> pa.Array:
@@ -99,9 +106,16 @@ class Column:
         shown = value if len(value) <= SHOWN_LENGTH else value[:SHOWN_LENGTH] + "..."
         return f"{self.table.row(index)}: {shown!r}"
 
+    def as_missing(self, where: pa.ChunkedArray) -> str:
+        """The config that makes an empty cell of the first such value."""
+        value = as_text(self.values.filter(where)[:1])[0].as_py()
+        return setting("data.missing", self.name, [value])
+
     def refuse(self, where: pa.ChunkedArray, problem: str) -> None:
         if count := pc.sum(where).as_py():
             others = f" ({counted(count, 'such row')})" if count > 1 else ""
+            if pc.any(blanks := pc.and_(where, says_missing(self.cells))).as_py():
+                others += f". If it stands for an empty cell, add to the config:{self.as_missing(blanks)}"
             raise DataError(f"{self}, {self.first(where)} {problem}{others}")
 
     def unread(self, parsed: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -9,11 +9,11 @@ import pyarrow.compute as pc
 
 from reelrank.errors import DataError
 from reelrank.features.kinds import KINDS
-from reelrank.features.times import LARGEST_SECONDS, SECONDS_AT_1900
+from reelrank.features.times import LARGEST_SECONDS, SECONDS_AT_1900, SECONDS_TO_1973
 from reelrank_training.data.dataset import Reading
 from reelrank_training.data.sources import setting
 from reelrank_training.data.sql import computed
-from reelrank_training.data.table import Column, TextTable, as_text, sample
+from reelrank_training.data.table import Column, TextTable, as_text, counted, sample
 
 _TYPES: dict[object, pa.DataType] = {
     str: pa.string(),
@@ -22,7 +22,6 @@ _TYPES: dict[object, pa.DataType] = {
     list[float]: pa.list_(pa.float64()),
 }
 ARROW_TYPES = {name: _TYPES[kind.value_type] for name, kind in KINDS.items()}
-MISSING_NUMBERS = pa.array(["na", "n/a", "#n/a", "nan", "null", "none", "unknown", "\\n", "-", "?"])
 
 GROUP_MARKS = {".": "[, '\u00a0\u202f]", ",": "[. '\u00a0\u202f]"}
 EVIDENCE_ROWS = 1000
@@ -40,7 +39,8 @@ SECONDS_AT_2040 = 2208988800.0
 
 ISO_8601 = r"""CASE WHEN regexp_matches(cell, '^\d{4}[-/]\d') THEN epoch(coalesce(
     TRY_CAST(cell AS TIMESTAMPTZ),
-    TRY_CAST(regexp_replace(replace(cell, ',', '.'), ' ([+-][\d:]+)$', '\1') AS TIMESTAMPTZ))) END"""
+    TRY_CAST(regexp_replace(replace(cell, ',', '.'), ' ([+-][\d:]+)( [A-Z]+)?$', '\1') AS TIMESTAMPTZ),
+    try_strptime(cell, '%Y-%m-%d %H'))) END"""
 CLOCKS = (" %H:%M:%S", " %H:%M", "", "T%H:%M:%S", " %H:%M:%S.%f", " %H:%M:%S%z", " %I:%M:%S %p", " %I:%M %p")
 PARTIAL_FORMATS = ["%Y", "%Y-%m", "%b %Y", "%B %Y"]
 # From 1900 only: Unix time has 18 for its first digits from 2027.
@@ -52,7 +52,7 @@ COMPACT_FORMATS = [
 ]
 # Other dates that runs of digits may spell, by their length. Unix time is as likely, so the fit asks.
 DIGIT_FORMATS = {
-    6: ["%y%m%d"],
+    6: ["%Y%m", "%y%m%d"],
     8: ["%y%m%d%H", "%d%m%Y", "%m%d%Y"],
     10: ["%y%m%d%H%M"],
     12: ["%y%m%d%H%M%S", "%d%m%Y%H%M", "%m%d%Y%H%M"],
@@ -73,11 +73,6 @@ UNAMBIGUOUS = (
     "%B %d, %Y",
 )
 DATE_WITH_YEAR_LAST = r"^(\d\d?[/.]\d\d?[/.]\d\d|\d\d?-\d\d?-\d{4}|\d\d?[ -][A-Za-z]|[A-Za-z]+ \d)"
-
-
-def says_missing(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Only among numbers: as a category, `NA` may well be Namibia."""
-    return pc.is_in(pc.utf8_lower(cells), MISSING_NUMBERS)
 
 
 def _pattern(decimal: str) -> str:
@@ -213,7 +208,8 @@ def _doubt_digits(column: Column, texts: pa.ChunkedArray, reading: Reading) -> N
     if length == 10 and len(pc.unique(texts)) < LEAST_TIMES_TO_DOUBT:
         return
     for form in DIGIT_FORMATS.get(length, []):
-        if not _by_formats(texts, [form]).null_count:
+        seconds = _by_formats(texts, [form])
+        if not seconds.null_count and (form != "%Y%m" or pc.max(seconds).as_py() < SECONDS_AT_2040):
             reading.doubt(
                 f"{column}, {column.first(pc.is_valid(column.values))} is "
                 "ambiguous: every value spells a date, "
@@ -269,6 +265,21 @@ def date_seconds(column: Column) -> pa.ChunkedArray:
     return pc.if_else(too_late, pc.subtract(seconds, SECONDS_A_CENTURY), seconds)
 
 
+def _doubt_zeros(column: Column, seconds: pa.ChunkedArray, reading: Reading) -> None:
+    """A database gives 0, or the first day of 1970 or 1900, for a time that nobody set."""
+    span = pc.min_max(seconds).as_py()
+    if span["max"] < SECONDS_TO_1973:
+        reading.notes.append(f"warning: {column}: every time lies before 1974")
+    elif span["min"] <= 0 and reading.config.missing_in(column.name) is None:
+        unset = pc.equal(seconds, span["min"])
+        count, remedy = pc.sum(unset).as_py(), column.as_missing(unset)
+        reading.doubt(
+            f"{column}, {column.first(unset)} looks like a time that was never set "
+            f"({counted(count, 'such row')}).\nSay so in the config, or give [] to keep it:{remedy}",
+            share=count / len(seconds),
+        )
+
+
 def unix_seconds(column: Column, reading: Reading) -> pa.ChunkedArray:
     config = reading.config
     problem = (
@@ -288,4 +299,5 @@ def unix_seconds(column: Column, reading: Reading) -> pa.ChunkedArray:
     column.refuse(pc.is_null(seconds), problem)
     implausible = pc.or_(pc.less(seconds, SECONDS_AT_1900), pc.greater(seconds, LARGEST_SECONDS))
     column.refuse(implausible, "lies before 1900 or thousands of years from now")
+    _doubt_zeros(column, seconds, reading)
     return seconds

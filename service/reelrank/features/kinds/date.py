@@ -22,17 +22,19 @@ from reelrank.features.kinds.base import (
     single,
 )
 from reelrank.features.kinds.categorical import category
-from reelrank.features.kinds.numeric import CODE_ENDINGS, Numeric
+from reelrank.features.kinds.numeric import CODE_ENDINGS, LABEL_ENDINGS, Numeric
 from reelrank.features.times import LARGEST_SECONDS, SECONDS_TO_1973, iso_seconds
 
 EPOCH = datetime.fromtimestamp(0, UTC)
 LAST_SECOND_OF_A_DAY = 86399
+LEAST_DAYS = 10
 MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 SPELT_OUT = re.compile(
     r"(\d{4}[-/][01]?\d[-/][0-3]?\d|[0-3]?\d[-/.][0-3]?\d[-/.](18|19|20)\d\d|[0-3]?\d/[0-3]?\d/\d\d"
     rf"|\d\d?[ -]{MONTH}[ -]\d\d(\d\d)?|{MONTH} \d\d?, \d{{4}})([T ]\d\d?:[\d:.,+ APMZUTC-]+)?",
     re.IGNORECASE,
 )
+COMPACT_DAY = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
 # These are dates only under a name that says so.
 DIGITS = re.compile(r"(19|20)\d\d[01]\d[0-3]\d(\d{4}|\d{6})?|\d{9,10}|\d{12,13}|\d\d?\.\d\d?\.\d\d")
 SPREADSHEET_DAY = re.compile(r"[1-5]\d{4}(\.\d+)?")
@@ -59,6 +61,9 @@ class Date(Kind[str]):
             shapes.append(SPREADSHEET_DAY)
         texts = [text for text in cells.texts[:: len(cells.texts) // 1000 + 1] if not PARTIAL.fullmatch(text)]
         dates = sum(any(shape.fullmatch(text) for shape in shapes) for text in texts)
+        # A few codes may spell a day by chance.
+        if len(set(texts)) >= LEAST_DAYS and all(map(COMPACT_DAY.fullmatch, texts)):
+            dates = len(texts) * (cells.words[-1] not in LABEL_ENDINGS)
         return "its values are dates" if 2 * dates > len(texts) else None
 
     def objection(self, cells: Cells) -> str | None:

@@ -15,6 +15,9 @@ LIST_SEPARATOR = "|"
 # In a cell, this precedes each element of a Parquet or JSON list, which may itself hold a "|".
 ELEMENT_MARK = "\x02"
 LIST_ENDINGS = ("genres", "tags", "categories", "keywords", "actors", "cast", "topics", "ingredients")
+# These are lists once a cell has a separator.
+SEPARATED_ENDINGS = ("genre", "tag", "ids", "sizes", "colors", "colours", "labels", "languages", "countries")
+PEOPLE = frozenset(["author", "artist", "director", "writer", "star", "creator"])
 # A comma is part of these.
 NAME_ENDINGS = ("name", "title", "address", "location", "city", "place", "author", "company", "publisher")
 MAX_LIST_WIDTH = 16
@@ -62,6 +65,12 @@ def _change_places(texts: Iterable[str], separator: str) -> bool:
     return len(recurring & first & later) >= max(1, 0.4 * len(recurring))
 
 
+def _are_whole_names(texts: Iterable[str], separator: str) -> bool:
+    """`Stephen King, Peter Straub` are two people, and `King, Stephen` is one."""
+    rows = [text.split(separator) for text in set(texts) if separator in text]
+    return sum(all(" " in part.strip() for part in parts) for parts in rows) > 0.7 * len(rows)
+
+
 class List(Kind[list[str]]):
     value_type = list[str]
 
@@ -69,11 +78,14 @@ class List(Kind[list[str]]):
         if cells.holds(ELEMENT_MARK) or _mostly_bracketed(cells):
             return "its values are lists"
         separator = self.separator(cells)
-        if cells.words[-1] in LIST_ENDINGS:
+        ending = cells.words[-1]
+        if ending in LIST_ENDINGS or (separator and ending in SEPARATED_ENDINGS):
             reason = "its name"
         elif cells.holds(r"\|"):
             reason = "its values hold a |"
-        elif separator and cells.words[-1] not in NAME_ENDINGS and _change_places(cells.texts, separator):
+        elif separator and ending.removesuffix("s") in PEOPLE and _are_whole_names(cells.texts, separator):
+            reason = "its cells name several people"
+        elif separator and ending not in NAME_ENDINGS and _change_places(cells.texts, separator):
             reason = f"the same labels recur on either side of a {separator!r}"
         else:
             return None
@@ -95,7 +107,11 @@ class List(Kind[list[str]]):
             return ""
         shown = {mark: sum(mark in text for text in cells.texts) for mark in ";,"}
         # Where both are usual, the comma is inside a name: `Hanks, Tom; Allen, Tim`.
-        return ";" if 4 * shown[";"] > shown[","] else "," if shown[","] else ""
+        if any(shown.values()):
+            return ";" if 4 * shown[";"] > shown[","] else ","
+        # A slash is as often inside a label: `Hip-Hop/Rap`.
+        is_named = cells.words[-1] in (*LIST_ENDINGS, "genre")
+        return "/" if is_named and cells.holds("/") and _change_places(cells.texts, "/") else ""
 
     def parse(self, raw: object) -> list[str] | None:
         parts = raw if isinstance(raw, list) else category(raw).split(LIST_SEPARATOR)
