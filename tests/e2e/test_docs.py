@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from reelrank.api.requests import EventReport, RankRequest
+from reelrank.engine.ranking import RankedItem
 from reelrank.settings import Settings
 from tests.harness import Server
 
@@ -24,6 +26,8 @@ def test_every_curl_example_succeeds(home):
     examples = [
         block
         for page in PAGES
+        # That guide is about a shop, and has its own test.
+        if page.name != "shop.md"
         for block in blocks(page, "sh")
         if block.startswith("curl ") and "KEY" not in block
     ]
@@ -40,6 +44,18 @@ def test_every_curl_example_succeeds(home):
         real = server.rank(user_id="1")
         assert json.loads(shown).keys() == real.keys()
         assert json.loads(shown)["items"][0].keys() == real["items"][0].keys()
+
+
+def test_the_api_page_names_every_route_and_every_field_of_a_ranking_and_an_event(home):
+    page = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    listed = set()
+    for row in re.findall(r"^\| (`(?:GET|POST|PUT)\b.*?) \|", page, re.MULTILINE):
+        listed |= {re.sub(r"\{\w+\}", "{}", path) for path in re.findall(r"/[^`?]*", row)}
+    with Server(home) as server:
+        served = {re.sub(r"\{\w+\}", "{}", path) for path in server.get("/openapi.json")["paths"]}
+    assert listed - {"/", "/docs"} == served
+    fields = [*RankRequest.model_fields, *EventReport.model_fields, *RankedItem.__struct_fields__]
+    assert [name for name in fields if not re.search(rf'[`"]{name}\b', page)] == []
 
 
 def test_the_settings_page_lists_every_setting():

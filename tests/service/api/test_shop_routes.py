@@ -80,6 +80,24 @@ def test_one_bad_entry_is_named_and_none_is_stored(server, entry, field):
     assert "genres" in refusal(server, "POST", "/rank", {"filter": {"unseen": 1}})["detail"]
 
 
+@pytest.mark.parametrize(
+    ("method", "path", "body"),
+    [
+        ("PATCH", "/items", {"items": [{"item_id": 1}] * 10_001}),
+        ("PATCH", "/users", {"users": [{"user_id": 1}] * 10_001}),
+        ("POST", "/rank", {"pin": [{"item_id": at, "position": at} for at in range(1, 102)]}),
+        ("POST", "/rank", {"max_per": {f"n{number}": 1 for number in range(9)}}),
+        ("POST", "/rank", {"similar_to": list(range(201))}),
+        ("POST", "/rank", {"goes_with": list(range(201))}),
+    ],
+    ids=lambda value: str(value)[:12],
+)
+def test_a_list_beyond_its_limit_is_refused(server, method, path, body):
+    problem = refusal(server, method, path, body)
+    assert [problem["field"]] == list(body)
+    assert "at most" in problem["detail"]
+
+
 def test_patches_to_different_values_both_hold_on_any_replicas(server, replica):
     def send(step):
         one = (server, replica)[step % 2]
