@@ -60,6 +60,11 @@ def test_a_dry_run_shows_the_reading_and_writes_nothing(movies, tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+def test_a_dry_run_needs_no_log(movies, tmp_path):
+    done = run("reelrank-train", "fit", "--items", movies.items, "--dry-run", home=tmp_path / "home")
+    assert 'genres = "list"' in done.stdout
+
+
 def test_evaluate_without_a_model_says_to_fit_one(test_file, tmp_path):
     done = run("reelrank-train", "evaluate", test_file, home=tmp_path, check=False)
     assert done.returncode == 1

@@ -20,7 +20,7 @@ from reelrank_training.data.feedback import labelled_rows
 from reelrank_training.data.files import absolute
 from reelrank_training.data.load import load
 from reelrank_training.data.sources import Sources
-from reelrank_training.data.summary import schema_table, show_dry_run
+from reelrank_training.data.summary import remarks, schema_table, show_dry_run
 from reelrank_training.recipe import ModelKind, Recipe
 from reelrank_training.retrain.command import retrain
 from reelrank_training.retrain.entries import without_erased
@@ -122,7 +122,7 @@ def fit(
         if not group.leads:
             assist(dataset, recipe, group)
             return
-        console.print(schema_table(dataset), *dataset.notes, sep="\n")
+        console.print(schema_table(dataset), *remarks(dataset), sep="\n")
         with registry.staging() as directory:
             with progress_bars(console) as on_round:
                 manifest = build_bundle(dataset, recipe, directory, as_of, on_round, group)

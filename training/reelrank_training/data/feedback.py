@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from reelrank.errors import DataError
-from reelrank.events import BUILT_IN, CLICK, IMPRESSION, RATING, liking, probability_meaning
+from reelrank.events import BUILT_IN, CLICK, IMPRESSION, RATING, liking
 from reelrank.features.schema import Schema
 from reelrank_training.arrays import Flags, Floats, Ints
 
@@ -211,5 +211,5 @@ def feedback_notes(schema: Schema, configured: Mapping[str, float]) -> list[str]
         for name, weight in sorted(schema.event_weights.items(), key=lambda pair: -pair[1])
         if name != IMPRESSION
     ]
-    notes = [f"types of event and their weights: {', '.join(weights)}; [events] in the config sets them"]
-    return [*notes[: len(weights)], f"probability is the chance of {probability_meaning(schema)}"]
+    note = f"types of event and their weights: {', '.join(weights)}; [events] in the config sets them"
+    return [note] if weights else []

@@ -31,10 +31,8 @@ AFTERMATH_WORDS = word_set(
 )
 AMOUNT_NAMES = word_set("count playcount listens listencount weight")
 # One of each, as in `watch_ratio`.
-USE_WORDS, EXTENT_WORDS = (
-    word_set("watch play listen view read"),
-    word_set("ratio duration time seconds ms pct"),
-)
+USE_WORDS = word_set("watch play listen view read")
+EXTENT_WORDS = word_set("ratio duration time seconds ms pct")
 AGGREGATE_WORDS = word_set("avg average mean count num number total prev previous last past")
 ORDINAL_WORDS = (CODE_ENDINGS | LABEL_ENDINGS) | word_set(
     "day weekday dow week month hour quarter page rank level size tier step order channel device"

@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from reelrank.events import probability_meaning
 from reelrank.features.kinds import KINDS
 from reelrank.features.kinds.list import ELEMENT_MARK
 from reelrank.features.schema import Feature
@@ -74,6 +75,10 @@ def schema_table(dataset: Dataset) -> Table:
     return table
 
 
+def remarks(dataset: Dataset) -> list[str]:
+    return [*dataset.notes, f"probability is the chance of {probability_meaning(dataset.schema)}"]
+
+
 def _columns_table(dataset: Dataset) -> Table:
     table = Table("File", Column("Column", overflow="fold"), "Read as", "Why", "Such as")
     for side, name, use, reason, examples in dataset.uses:
@@ -84,7 +89,7 @@ def _columns_table(dataset: Dataset) -> Table:
 
 def _repeats(rows: pa.Table) -> str:
     pairs = len(rows.group_by(["user_id", "item_id"]).aggregate([]))
-    return f"{1 - pairs / len(rows):.1%} of the rows repeat a user and an item of an earlier row."
+    return f"{1 - pairs / len(rows) if len(rows) else 0:.1%} of the rows repeat a user and an item of an earlier row."
 
 
 def equal_config(dataset: Dataset, given: DataConfig) -> str:
@@ -98,7 +103,7 @@ def equal_config(dataset: Dataset, given: DataConfig) -> str:
         elif use not in USUAL_NAMES:
             tables.setdefault(f"data.{side}", {})[name] = use
     # A role's column cannot also be named as a feature.
-    for name in tables["data.columns"].values():
+    for name in tables.get("data.columns", {}).values():
         if tables.get("data.context", {}).get(name) == IGNORE:
             del tables["data.context"][name]
     return "\n\n".join(
@@ -111,5 +116,5 @@ def equal_config(dataset: Dataset, given: DataConfig) -> str:
 def show_dry_run(sources: Sources) -> None:
     console, dataset = Console(markup=False, highlight=False), load(sources)
     console.print(_columns_table(dataset), schema_table(dataset))
-    lines = [*dataset.notes, _repeats(dataset.interactions), "", "This config gives the same:", ""]
+    lines = [*remarks(dataset), _repeats(dataset.interactions), "", "This config gives the same:", ""]
     console.print(*lines, equal_config(dataset, sources.overrides), sep="\n", soft_wrap=True)
