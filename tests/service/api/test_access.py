@@ -47,6 +47,10 @@ def test_scopes_are_separate(server, key, reading, writing):
         assert {reply.status_code for reply in reads} == {reading}
         writes = [server.http.post("/events", json=EVENTS, headers=headers)]
         writes += [server.http.request(method, "/users/u", headers=headers) for method in ("PUT", "DELETE")]
+        for method in ("PUT", "DELETE"):
+            writes.append(server.http.request(method, "/scenarios/s", headers=headers))
+        for name in ("items", "users"):
+            writes.append(server.http.patch(f"/{name}", json={name: []}, headers=headers))
         assert {reply.status_code for reply in writes} == {writing}
 
 

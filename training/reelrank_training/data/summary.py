@@ -89,7 +89,8 @@ def _columns_table(dataset: Dataset) -> Table:
 
 def _repeats(rows: pa.Table) -> str:
     pairs = len(rows.group_by(["user_id", "item_id"]).aggregate([]))
-    return f"{1 - pairs / len(rows) if len(rows) else 0:.1%} of the rows repeat a user and an item of an earlier row."
+    share = (len(rows) - pairs) / max(len(rows), 1)
+    return f"{share:.1%} of the rows repeat a user and an item of an earlier row."
 
 
 def equal_config(dataset: Dataset, given: DataConfig) -> str:
