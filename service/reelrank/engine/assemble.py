@@ -10,6 +10,7 @@ from reelrank.bundle import files
 from reelrank.bundle.manifest import Manifest
 from reelrank.bundle.tables import ItemRecord, UserRecord, write_tables
 from reelrank.engine import index
+from reelrank.engine.catalogue import EXHAUSTIVE_ITEMS
 from reelrank.engine.engine import Engine
 from reelrank.engine.graphs import CPU, Graph, ItemTables
 from reelrank.engine.items import attribute_values, encode_items, item_shares, numeric_table, unknown_features
@@ -65,7 +66,7 @@ def assemble(
         files.write_manifest(directory, manifest)
         if manifest.schema.attributes:
             files.write_attributes(directory, attribute_values(manifest.schema, items))
-        if len(items) > index.EXHAUSTIVE_ITEMS:
+        if len(items) > EXHAUSTIVE_ITEMS:
             _build_index(directory)
 
 

@@ -13,7 +13,8 @@ from reelrank.engine.catalogue import Catalogue
 from reelrank.engine.graphs import Floats, Model, Positions
 from reelrank.engine.query import Queries
 from reelrank.engine.signals import SIGNALS, click
-from reelrank.engine.signals.base import Dot, Scores, Signal, Votes, along
+from reelrank.engine.signals.base import Signal
+from reelrank.engine.signals.forms import Dot, Dots, Scores, Votes, along
 from reelrank.errors import BundleError
 
 
@@ -58,7 +59,8 @@ class Signals:
         for signal in self.spans:
             count = len(signal.terms)
             scores = signal.scores(queries.repeated(row, count), np.eye(count, dtype=np.float32))
-            lines.append(scores.at(np.arange(count), np.tile(positions, (count, 1))))
+            tiled = np.tile(positions, (count, 1))
+            lines.append(scores.at(np.arange(count), tiled) if scores else np.zeros(tiled.shape, np.float32))
         return np.vstack(lines).T
 
     def indexed(self, queries: Queries, weights: Floats) -> list[Dot]:
@@ -88,8 +90,10 @@ class Scorer:
         used = frozenset[Signal]().union(*(mix.signals for mix in mixes))
         spans = (pair for pair in signals.spans.items() if pair[0] in used)
         parts = [signal.scores(queries, self.weights[:, span]) for signal, span in spans]
+        dots = [part for part in parts if isinstance(part, Dot)]
         votes = [part for part in parts if isinstance(part, Votes)]
-        self._parts: list[Scores] = [part for part in parts if not isinstance(part, Votes)]
+        self._parts: list[Scores] = [part for part in parts if part and not isinstance(part, (Dot, Votes))]
+        self._parts += [Dots(dots)] if dots else []
         self._parts += [Votes.joined(votes)] if votes else []
 
     def nominees(self, row: int) -> list[Positions]:

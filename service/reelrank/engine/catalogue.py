@@ -30,6 +30,8 @@ from reelrank.features.schema import Value, Values
 Mask = NDArray[np.bool_]
 _Cell = TypeVar("_Cell", bound=np.generic)
 _Kept = TypeVar("_Kept")
+# Up to this many items, scoring them all is as quick as searching an index.
+EXHAUSTIVE_ITEMS = 4096
 # The most recently changed items, which requests score beside the index's results until it has them.
 _BESIDE_INDEX = 256
 # What `remembered` keeps takes up to about 10 bytes for each item.

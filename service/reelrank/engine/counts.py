@@ -80,6 +80,8 @@ class Counts:
         self._likes: dict[int, _Like] = {}
         # Another worker's event can arrive before the change that adds its item.
         self._unlisted: dict[str, list[RecentEvent]] = {}
+        # It rises after each change of the records.
+        self.changes = 0
         self.leaders = self._leading(np.flatnonzero(self.records["born"] < NEVER))
 
     def recent_likes(self, positions: Positions | slice, now: float) -> Floats:
@@ -108,6 +110,7 @@ class Counts:
             self.records = np.append(self.records, blank(size + size // 8 - len(self.records)))
         self.records["born"][positions] = times
         self.leaders = self._leading(np.union1d(self.leaders, positions))
+        self.changes += 1
         self._count(
             (position, event)
             for position, item_id in zip(positions.tolist(), item_ids, strict=True)
@@ -149,6 +152,7 @@ class Counts:
             self.leaders = np.union1d(self.leaders, items)
             if len(self.leaders) > 8 * _LEADERS:
                 self.leaders = self._leading(self.leaders)
+        self.changes += bool(chances or likes)
         if len(self._likes) > _REMEMBERED * 1.1:
             self._likes = dict(islice(self._likes.items(), len(self._likes) - _REMEMBERED, None))
 

@@ -26,6 +26,7 @@ from reelrank.features.schema import Value
 # Rows per run of the graphs: it bounds their working memory, which onnxruntime never gives back.
 _CHUNK = 256
 _EXAMPLES = 50
+_SPARE_BYTES = 4 * 2**20
 # The newest entries of a history that other items are likened to.
 _SEEDS = 16
 _SITTING_RATE = np.array([1 / (2 * HOUR)], np.float32)
@@ -41,6 +42,8 @@ class Engine:
     """Where a method takes a `vocabulary`, leaving it out reads the bundle's own."""
 
     def __init__(self, directory: Path, provider: Provider = "cpu", threads: int = 1) -> None:
+        # Freeing one large block makes glibc keep that much at hand, and spares each batch its page faults.
+        np.empty(_SPARE_BYTES, np.uint8)
         self.manifest = files.read_manifest(directory)
         self.version = self.manifest.version
         self.schema = self.manifest.schema

@@ -19,8 +19,6 @@ from reelrank.engine.blend import Signals
 from reelrank.engine.graphs import Floats, Positions
 from reelrank.engine.query import Queries
 
-# Up to this many items, scoring them all is as quick as searching.
-EXHAUSTIVE_ITEMS = 4096
 # A search covers at least this many lists, this share of them, and this many items for each one wanted.
 _PROBES, _PROBED_SHARE, _SCANNED = 24, 0.05, 20
 _MEMBERS = 8

@@ -6,9 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from reelrank.engine.catalogue import Catalogue, Mask
+from reelrank.engine.catalogue import EXHAUSTIVE_ITEMS, Catalogue, Mask
 from reelrank.engine.graphs import Floats, Positions
-from reelrank.engine.index import EXHAUSTIVE_ITEMS
 from reelrank.engine.options import RankOptions
 from reelrank.engine.rules.boost import Lifts, lifts_of
 from reelrank.engine.rules.filter import Unmatched, matching

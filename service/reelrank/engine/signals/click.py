@@ -44,12 +44,16 @@ class Click:
 
     def _output(self, name: str, vectors: Floats, hidden: Floats, positions: Positions) -> Floats:
         step, shares = max(1, _CHUNK // len(vectors)), self._catalogue.shares
+        if positions.shape[1] <= step:
+            found = shares.score(self._graph, [name], vectors, hidden, positions.ravel())
+            return found[0].reshape(positions.shape)
         parts = (positions[:, at : at + step].ravel() for at in range(0, positions.shape[1], step))
         found = [shares.score(self._graph, [name], vectors, hidden, part)[0] for part in parts]
         return np.hstack([part.reshape(len(vectors), -1) for part in found])
 
     def logits(self, queries: Queries, rows: Positions, positions: Positions) -> Floats:
-        return self.calibrated(self._output("raw", queries.vectors[rows], queries.hidden[rows], positions))
+        vectors, hidden = queries.vectors.take(rows, 0), queries.hidden.take(rows, 0)
+        return self.calibrated(self._output("raw", vectors, hidden, positions))
 
     def index_keys(self, typical: Queries, positions: Positions) -> Floats:
         """For a linear stand-in: an item's share of the FM, and its deep part for an average query."""

@@ -18,7 +18,8 @@ from reelrank.bundle.manifest import Manifest
 from reelrank.engine.catalogue import Catalogue, Described, grown
 from reelrank.engine.graphs import Floats, Positions, slots
 from reelrank.engine.query import Queries
-from reelrank.engine.signals.base import Dot, Signal, Term
+from reelrank.engine.signals.base import Signal, Term
+from reelrank.engine.signals.forms import Dot
 from reelrank.features.encoder import Encoded, Layout
 from reelrank.features.history import FIRST_ITEM
 from reelrank.features.kinds import KINDS

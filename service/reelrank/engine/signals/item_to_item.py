@@ -9,7 +9,8 @@ from reelrank.bundle.manifest import Manifest
 from reelrank.engine.catalogue import Catalogue
 from reelrank.engine.graphs import Floats, Positions
 from reelrank.engine.query import Queries
-from reelrank.engine.signals.base import Scores, Signal, Votes
+from reelrank.engine.signals.base import Signal
+from reelrank.engine.signals.forms import Scores, Votes
 from reelrank.features.history import FIRST_ITEM
 
 

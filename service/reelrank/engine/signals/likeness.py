@@ -7,7 +7,8 @@ import numpy as np
 from reelrank.engine.catalogue import Catalogue
 from reelrank.engine.graphs import Floats, Positions
 from reelrank.engine.query import Queries
-from reelrank.engine.signals.base import Scores, Term
+from reelrank.engine.signals.base import Term
+from reelrank.engine.signals.forms import Scores
 from reelrank.engine.signals.item_to_item import ItemToItem
 from reelrank.engine.signals.neighbours import Neighbours
 from reelrank.features.history import FIRST_ITEM

@@ -16,8 +16,9 @@ from reelrank.engine.catalogue import Catalogue, Described
 from reelrank.engine.counts import FEW_CHANCES, HALF_LIVES, decay
 from reelrank.engine.graphs import Floats, Positions
 from reelrank.engine.query import Queries
-from reelrank.engine.signals.base import Signal, Term, Votes
+from reelrank.engine.signals.base import Signal, Term
 from reelrank.engine.signals.content import Content, content_vectors, overall_weights
+from reelrank.engine.signals.forms import Votes
 
 # Only the newest are helped, which bounds both the cost and a flood of untried items.
 MOST_HELPED = 256
@@ -61,12 +62,14 @@ class Lookalikes(Signal):
         kept = np.unique(positions, return_index=True)[1][-MOST_HELPED:]
         self._helped = positions[kept], np.vstack([lacking, self._helped[1]])[kept]
 
-    def scores(self, queries: Queries, weights: Floats) -> Votes:
+    def scores(self, queries: Queries, weights: Floats) -> Votes | None:
         positions, lacking = self._helped
-        votes = queries.vectors[:, self.manifest.graphs.fm_width :] @ lacking.T
-        if len(positions):
-            records = self.catalogue.counts.records.take(positions, mode="clip")
-            in_vain = np.maximum(records["chances"] - records["likes"][:, -1], 0)
-            newness = decay(queries.times[:, None] - records["born"], _RATE)[..., 0]
-            votes = votes.clip(0) * weights * newness * np.exp2(-4 * in_vain / FEW_CHANCES)
+        if not len(positions):
+            return None
+        records = self.catalogue.counts.records.take(positions, mode="clip")
+        likes = records["likes"][:, -1]
+        in_vain = np.maximum(records["chances"] - likes, 0)
+        newness = decay(queries.times[:, None] - records["born"], _RATE)[..., 0]
+        borrowed = (queries.vectors[:, self.manifest.graphs.fm_width :] @ lacking.T).clip(0)
+        votes = borrowed * weights * newness * np.exp2(-4 * in_vain / FEW_CHANCES)
         return Votes(np.broadcast_to(positions, votes.shape), votes, self.catalogue.size)

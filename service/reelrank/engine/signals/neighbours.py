@@ -5,7 +5,8 @@ from typing import ClassVar
 from reelrank.bundle import files
 from reelrank.engine.graphs import Floats
 from reelrank.engine.query import Queries
-from reelrank.engine.signals.base import Scores, Term
+from reelrank.engine.signals.base import Term
+from reelrank.engine.signals.forms import Scores
 from reelrank.engine.signals.item_to_item import ItemToItem
 
 

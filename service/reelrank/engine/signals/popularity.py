@@ -4,7 +4,8 @@ from typing import ClassVar
 
 from reelrank.engine.graphs import Floats
 from reelrank.engine.query import Queries
-from reelrank.engine.signals.base import Dot, Signal, Term
+from reelrank.engine.signals.base import Signal, Term
+from reelrank.engine.signals.forms import Dot
 
 
 class Popularity(Signal):

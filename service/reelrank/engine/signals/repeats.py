@@ -11,7 +11,8 @@ from reelrank.engine.catalogue import Catalogue
 from reelrank.engine.counts import HALF_LIVES, decay
 from reelrank.engine.graphs import Floats, Positions
 from reelrank.engine.query import Queries
-from reelrank.engine.signals.base import Scores, Signal, Term, Votes
+from reelrank.engine.signals.base import Signal, Term
+from reelrank.engine.signals.forms import Scores, Votes
 from reelrank.events import likings
 from reelrank.features.history import History
 

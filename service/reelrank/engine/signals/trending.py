@@ -10,22 +10,19 @@ import numpy as np
 
 from reelrank.engine.counts import HALF_LIVES
 from reelrank.engine.graphs import Floats, Positions
-from reelrank.engine.query import Queries
-from reelrank.engine.signals.base import ByTime, Scores, Signal, Term
+from reelrank.engine.signals.base import Term
+from reelrank.engine.signals.by_time import ByTime
 
 FAVOURITES_START = 4.0
 
 
-class Trending(Signal):
+class Trending(ByTime):
     terms: ClassVar = {f"trending.{name}": Term(prior=0.15) for name in HALF_LIVES}
     cause = "trend"
 
-    def _lifts(self, positions: Positions | slice, now: float) -> Floats:
+    def values(self, positions: Positions | slice, now: float) -> Floats:
         catalogue = self.catalogue
         below_favourite = np.exp(catalogue.most_popular - catalogue.popularity[positions])
         recent = catalogue.counts.recent_likes(positions, now)
         lifts: Floats = np.log1p(recent * (below_favourite / np.float32(FAVOURITES_START))[..., None])
         return lifts
-
-    def scores(self, queries: Queries, weights: Floats) -> Scores:
-        return ByTime(self._lifts, weights, queries.times, self.catalogue)
