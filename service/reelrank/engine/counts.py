@@ -76,6 +76,8 @@ class Counts:
         self._manifest, self._locate = manifest, locate
         self.fitted = (directory / files.ITEM_COUNTS).exists()
         self.records = files.read_array(directory, files.ITEM_COUNTS) if self.fitted else blank(size)
+        # Per item, the users who have had any event with it.
+        self.chances: Floats = np.asarray(self.records["chances"])
         # By the hash of a user and an item.
         self._likes: dict[int, _Like] = {}
         # Another worker's event can arrive before the change that adds its item.
@@ -90,11 +92,6 @@ class Counts:
         likes: Floats = records["likes"] * decay(now - records["as_of"])
         return likes
 
-    @property
-    def chances(self) -> Floats:
-        """Per item, the users who have had any event with it."""
-        return np.asarray(self.records["chances"])
-
     def _leading(self, positions: Positions) -> Positions:
         """The most liked at any half-life, and the newest. Time alone does not change their order."""
         if len(positions) <= _LEADERS:
@@ -108,6 +105,7 @@ class Counts:
         """For items that join the catalogue."""
         if (size := int(positions.max()) + 1) > len(self.records):
             self.records = np.append(self.records, blank(size + size // 8 - len(self.records)))
+            self.chances = np.asarray(self.records["chances"])
         self.records["born"][positions] = times
         self.leaders = self._leading(np.union1d(self.leaders, positions))
         self.changes += 1
@@ -149,7 +147,8 @@ class Counts:
         if likes:
             items, times, strengths = map(np.array, zip(*likes, strict=True))
             add_likes(self.records, items, times, strengths.astype(np.float32))
-            self.leaders = np.union1d(self.leaders, items)
+            joining = set(items.tolist()).difference(self.leaders.tolist())
+            self.leaders = np.append(self.leaders, np.fromiter(joining, np.int64, len(joining)))
             if len(self.leaders) > 8 * _LEADERS:
                 self.leaders = self._leading(self.leaders)
         self.changes += bool(chances or likes)

@@ -19,7 +19,7 @@ from reelrank.engine.ranking import rank
 from reelrank.engine.signals import BLENDED, click
 from reelrank.engine.signals.base import Term
 from reelrank.engine.signals.content import Content
-from reelrank.engine.signals.trending import Trending
+from reelrank.engine.signals.trending import LEAST_WEIGHT, Trending
 from reelrank_training.arrays import Floats
 from reelrank_training.evaluate.frozen import Moment
 from reelrank_training.evaluate.metrics import TOP
@@ -38,7 +38,7 @@ SIMILAR = {"co_likes": 10.0, "content.sitting": 3.0, "popularity": 0.15}
 LEAST_TRENDING = {"trending.6h": 0.1, "trending.1d": 0.2, "trending.4d": 0.2}
 # A log shows what people chose from what they were shown, and not that they expect their first ratings to
 # steer the list at once. By band.
-LEAST_STEERING = {1: {"content.sitting": 1.8, "co_likes": 5.0}, 5: {"content.sitting": 0.6}}
+LEAST_STEERING = {1: {"content.sitting": 2.5, "co_likes": 5.0}, 5: {"content.sitting": 0.6}}
 
 
 class Choice(NamedTuple):
@@ -54,11 +54,17 @@ def _terms(arrays: Collection[str]) -> dict[str, Term]:
     return {name: term for terms in (click.TERMS, *own) for name, term in terms.items()}
 
 
+def _with_floors(weights: Weights, band: int) -> Weights:
+    """What a log cannot teach: first ratings steer, new items get their chance, and live likes lift them."""
+    weights = weights | {name: max(weights[name], one) for name, one in LEAST_STEERING.get(band, {}).items()}
+    weights["trending.64d"] += round(max(0, LEAST_WEIGHT - sum(weights[name] for name in Trending.terms)), 4)
+    # It stands in for the other learned signals too, which weigh about as much as the two-tower model.
+    weights["lookalikes"] = min(1, 2 * weights["two_tower"])
+    return weights
+
+
 def _blend(by_history: dict[int, Weights], basket: Weights) -> Blend:
-    for band, least in LEAST_STEERING.items():
-        by_history[band] = by_history[band] | {
-            name: max(by_history[band][name], least[name]) for name in least
-        }
+    by_history = {band: _with_floors(weights, band) for band, weights in by_history.items()}
     trends = {name: max(by_history[0][name], LEAST_TRENDING.get(name, 0)) for name in Trending.terms}
     trending = trends | {"popularity": sum(trends.values())}
     return Blend(by_history, {"similar": SIMILAR, "basket": basket, "trending": trending})

@@ -2,7 +2,7 @@
 
 The two-tower model rightly expects little of an item that nobody has chosen, so it would never get a first
 click. Here it borrows the vector of the established items that are most like it in content, until it is no
-longer new or has been shown in vain.
+longer new, has been shown in vain, or has likes of its own to trend by.
 """
 
 from pathlib import Path
@@ -19,6 +19,7 @@ from reelrank.engine.query import Queries
 from reelrank.engine.signals.base import Signal, Term
 from reelrank.engine.signals.content import Content, content_vectors, overall_weights
 from reelrank.engine.signals.forms import Votes
+from reelrank.engine.signals.trending import LEAST_WEIGHT, lifts
 
 # Only the newest are helped, which bounds both the cost and a flood of untried items.
 MOST_HELPED = 256
@@ -29,7 +30,7 @@ _RATE = np.array([1 / HALF_LIVES["4d"]], np.float32)
 
 class Lookalikes(Signal):
     # A log holds no item that has had no event, so this weight cannot be learned.
-    terms: ClassVar = {"lookalikes": Term(prior=0.8)}
+    terms: ClassVar = {"lookalikes": Term(prior=1.0)}
     arrays = Content.arrays
     cause = "new"
 
@@ -40,7 +41,7 @@ class Lookalikes(Signal):
             : min(_ESTABLISHED, catalogue.stranger)
         ]
         self._established = established * overall_weights(self._fitted[files.CONTENT_PARTS].tolist())
-        # Positions, and what each one's vector lacks. They are replaced together, as other threads read them.
+        # Positions, and the vector that each borrows. They are replaced together, as other threads read them.
         self._helped: tuple[Positions, Floats] = np.empty(0, np.int64), self._vectors(np.empty(0, np.int64))
         catalogue.followers.append(self._describe)
 
@@ -57,19 +58,28 @@ class Lookalikes(Signal):
         keys = likeness + _POPULARITY_SHARE * self.catalogue.popularity[: likeness.shape[1]]
         nearest = (-keys).argsort(axis=1)[:, :_LOOKALIKES]
         trust = np.take_along_axis(likeness, nearest, 1).mean(axis=1, keepdims=True).clip(0, 1)
-        lacking = trust * (self._vectors(nearest).mean(axis=1) - self._vectors(items.positions[added]))
+        own = self._vectors(items.positions[added])
+        borrowed = own + trust * (self._vectors(nearest).mean(axis=1) - own)
         positions = np.append(items.positions[added], self._helped[0])
         kept = np.unique(positions, return_index=True)[1][-MOST_HELPED:]
-        self._helped = positions[kept], np.vstack([lacking, self._helped[1]])[kept]
+        self._helped = positions[kept], np.vstack([borrowed, self._helped[1]])[kept]
 
     def scores(self, queries: Queries, weights: Floats) -> Votes | None:
-        positions, lacking = self._helped
+        positions, borrowed = self._helped
         if not len(positions):
             return None
         records = self.catalogue.counts.records.take(positions, mode="clip")
         likes = records["likes"][:, -1]
         in_vain = np.maximum(records["chances"] - likes, 0)
         newness = decay(queries.times[:, None] - records["born"], _RATE)[..., 0]
-        borrowed = (queries.vectors[:, self.manifest.graphs.fm_width :] @ lacking.T).clip(0)
-        votes = borrowed * weights * newness * np.exp2(-4 * in_vain / FEW_CHANCES)
+        doubt = newness * np.exp2(-4 * in_vain / FEW_CHANCES)
+        query_vectors = queries.vectors[:, self.manifest.graphs.fm_width :]
+        own = query_vectors @ self._vectors(positions).T
+        help_given = query_vectors @ borrowed.T - own
+        # Likes take over as fast as the least trend rises, so that a first click never lowers an item.
+        help_given -= LEAST_WEIGHT * lifts(self.catalogue, positions, likes[:, None])[:, 0]
+        help_given = help_given.clip(0) * doubt
+        # The nth best has an nth of the odds, or a batch of new items would fill every list.
+        places = (-(own + help_given)).argsort().argsort()
+        votes = (help_given - np.log1p(places, dtype=np.float32)).clip(0) * weights
         return Votes(np.broadcast_to(positions, votes.shape), votes, self.catalogue.size)

@@ -8,12 +8,22 @@ from typing import ClassVar
 
 import numpy as np
 
+from reelrank.engine.catalogue import Catalogue
 from reelrank.engine.counts import HALF_LIVES
 from reelrank.engine.graphs import Floats, Positions
 from reelrank.engine.signals.base import Term
 from reelrank.engine.signals.by_time import ByTime
 
 FAVOURITES_START = 4.0
+# What a blend gives these terms in all, at the least, so that an item can climb where the log had no trends.
+LEAST_WEIGHT = 0.5
+
+
+def lifts(catalogue: Catalogue, positions: Positions | slice, likes: Floats) -> Floats:
+    """`likes` are [..., half-lives]."""
+    below_favourite = np.exp(catalogue.most_popular - catalogue.popularity[positions])
+    found: Floats = np.log1p(likes * (below_favourite / np.float32(FAVOURITES_START))[..., None])
+    return found
 
 
 class Trending(ByTime):
@@ -21,8 +31,4 @@ class Trending(ByTime):
     cause = "trend"
 
     def values(self, positions: Positions | slice, now: float) -> Floats:
-        catalogue = self.catalogue
-        below_favourite = np.exp(catalogue.most_popular - catalogue.popularity[positions])
-        recent = catalogue.counts.recent_likes(positions, now)
-        lifts: Floats = np.log1p(recent * (below_favourite / np.float32(FAVOURITES_START))[..., None])
-        return lifts
+        return lifts(self.catalogue, positions, self.catalogue.counts.recent_likes(positions, now))
