@@ -7,6 +7,9 @@ export const count = (value) => fixed(value, 0);
 export const counted = (value, noun) => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
 export const signed = (value) => `${value < 0 ? "−" : "+"}${fixed(Math.abs(value), 3)}`;
 export const percent = (share, digits = share > 0 && share < 0.1 ? 1 : 0) => `${fixed(100 * share, digits)}%`;
+export const signedPercent = (share) => `${share < 0 ? "−" : "+"}${percent(Math.abs(share), 1)}`;
+export const amount = (value) =>
+  value.toLocaleString("en", Math.abs(value) < 100 ? { maximumSignificantDigits: 3 } : { maximumFractionDigits: 0 });
 export const milliseconds = (seconds) => `${fixed(1000 * seconds, seconds < 0.1 ? 1 : 0)} ms`;
 export const moment = (seconds) =>
   new Date(1000 * seconds).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });

@@ -7,34 +7,46 @@ import { count } from "./format.js";
 import { Panel } from "./panel.js";
 import { intro } from "./parts.js";
 
-const INTERVAL_MS = 2000;
-const OLD_MS = 5000;
+const TICK_MS = 1000;
+// How late a reply may be before the last one counts as old.
+const GRACE_MS = 3000;
 
-/** `draw(...replies)` gives the content for the replies to `calls`. It is only called when they have changed. */
-export function liveView({ title, summary, calls, draw }) {
+/** Show the content, with the disclosures and sideways scrolling as the reader left them. */
+function redraw(panel, content) {
+  const places = (root) => new Map([...root.querySelectorAll("[data-focus]")].map((one) => [one.dataset.focus, one]));
+  const [before, after] = [places(panel.element), places(content)];
+  const twins = [...after].flatMap(([name, one]) => (before.has(name) ? [[one, before.get(name), before.get(name).scrollLeft]] : []));
+  for (const [one, old] of twins) if (one.matches("summary")) one.parentElement.open = old.parentElement.open;
+  panel.show(content);
+  for (const [one, , left] of twins) if (left) one.scrollLeft = left;
+}
+
+/** `draw(...replies)` gives the element for the replies to `calls`. It is only called when they have changed. */
+export function liveView({ title, summary, calls, everyMs, draw }) {
   const panel = new Panel();
   const curl = curlBox();
   const pause = h("input", { type: "checkbox" });
   const age = h("p.notice.warn.age", { hidden: true });
-  let timer, shown, answeredAt;
+  let timer, shown, askedAt, answeredAt;
   // Without a key, asking again would only bring the prompt back.
   let declined = false;
 
   function markAge() {
     const waited = Date.now() - answeredAt;
-    age.hidden = !shown || waited < OLD_MS;
+    age.hidden = !shown || waited < everyMs + GRACE_MS;
     const cause = pause.checked ? "Updates are paused." : "The server has not answered since.";
     age.textContent = `These figures are ${count(waited / 1000)} s old. ${cause}`;
   }
 
   function show(replies) {
     const text = JSON.stringify(replies);
-    if (text !== shown) panel.show(draw(...replies));
+    if (text !== shown) redraw(panel, draw(...replies));
     [shown, answeredAt, declined] = [text, Date.now(), false];
     markAge();
   }
 
   async function refresh() {
+    askedAt = Date.now();
     const error = await panel.load((signal) => Promise.all(calls.map((call) => send(call, signal))), show);
     if (!error) return;
     [shown, declined] = [null, error.status === 401];
@@ -44,7 +56,7 @@ export function liveView({ title, summary, calls, draw }) {
   function tick() {
     if (document.hidden) return;
     if (pause.checked || panel.busy) markAge();
-    else if (!declined) refresh();
+    else if (!declined && Date.now() - askedAt > everyMs - TICK_MS / 2) refresh();
   }
 
   panel.element.classList.add("live");
@@ -55,7 +67,7 @@ export function liveView({ title, summary, calls, draw }) {
       h("div.spread", intro(title, summary), h("label.check", pause, "Pause updates")),
       age, panel.element, curl.element),
     enter() {
-      timer = setInterval(tick, INTERVAL_MS);
+      timer = setInterval(tick, TICK_MS);
       refresh();
     },
     leave() {

@@ -11,6 +11,7 @@ export function healthView() {
     title: "Health",
     summary: "Live traffic, summed over this server's workers.",
     calls: [{ path: "traffic" }, { path: "model" }],
+    everyMs: 2000,
     draw(traffic, model) {
       trend.add(traffic);
       return h("div.stack",

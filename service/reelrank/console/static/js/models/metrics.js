@@ -18,6 +18,8 @@ const MEASURES = new Map([
   ["users", ["Users ranked", "", count]],
 ]);
 
+export const measureTitle = (name) => MEASURES.get(name)?.[0] ?? name;
+
 /** `metrics` is by contender, then by measure. */
 export function metricsTable(label, metrics) {
   const contenders = Object.values(metrics);

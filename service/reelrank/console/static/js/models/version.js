@@ -2,19 +2,20 @@
 
 import { address, path } from "../api.js";
 import { h } from "../dom.js";
-import { counted, moment } from "../format.js";
+import { count, counted, moment, perCent, percent } from "../format.js";
 import { hasKeys } from "../keys.js";
-import { clickRate } from "./click-rates.js";
+import { gate } from "./gate.js";
 import { decimal, metricsTable } from "./metrics.js";
 
-const section = (title, ...children) => h("div.stack", h("h3.label", title), children);
+const section = (title, ...children) => h("div.stack.tight", h("h4.label", title), children);
 
-function gate(verdict) {
-  if (!verdict) return h("p.muted", "None. Only retrained versions go through the gate.");
+function clickRate(live, unavailable) {
+  if (unavailable) return h("p.muted", "Unavailable while the store is down.");
+  if (!live) return h("p.muted", "None yet. Send impressions and clicks to /events with their ranking's request_id.");
+  const { rate, low, high, clicks, shown } = live;
   return [
-    h("p", verdict.reason),
-    verdict.rows > 0 && h("p.muted", `Compared with ${verdict.compared_with} on ${counted(verdict.rows, "row")}.`),
-    Object.keys(verdict.figures).length > 0 && metricsTable("The gate's figures", verdict.figures),
+    h("p.headline", h("strong", percent(rate, 1)), ` ${counted(clicks, "click")} on ${count(shown)} shown`),
+    h("p.muted", `95% interval: ${percent(low, 1)} to ${percent(high, 1)}. It covers this version's whole life; only an experiment compares two.`),
   ];
 }
 
@@ -24,29 +25,42 @@ const reportLink = (version) =>
     href: address(hasKeys() ? path`static/report.html?version=${version}` : path`models/${version}/report`),
     target: "_blank",
     rel: "opener",
+    "data-focus": `report ${version}`,
   }, "Open the training report");
 
-function headline({ version, role, share, verdict, error, model, as_of, counts, metrics }) {
+/** As [tone, words]. What the server says that it serves counts, whatever the registry wants. */
+function standing({ version, role }, { model_version, canary, canary_share, error }) {
+  if (version === canary) return ["new", `canary · ${perCent(canary_share)} of users`];
+  if (version === model_version) {
+    return ["good", `${role === "active" ? "active" : "still serving"} · ${perCent(100 - canary_share)} of users`];
+  }
+  if (!role) return null;
+  return error ? ["bad", `named ${role}, but not serving`] : ["new", `named ${role}, loading`];
+}
+
+function headline({ version, verdict, error, model, as_of, counts, metrics }, badge) {
   const glance = [["NDCG@10", metrics.model?.["ndcg@10"]], ["AUC", metrics.model?.auc]];
   const sizes = ["row", "user", "item"].map((noun) => counted(counts[`${noun}s`] ?? 0, noun));
-  return h("summary",
+  return h("summary", { "data-focus": `${version} ${badge?.[0]}` },
     h("div",
-      h("h2", version),
-      role && h(role === "active" ? "span.badge.good" : "span.badge.new", `${role} · ${share}% of users`),
+      h("h3", version),
+      badge && h(`span.badge.${badge[0]}`, badge[1]),
       verdict && h(verdict.passed ? "span.badge" : "span.badge.bad", verdict.passed ? "passed the gate" : "rejected"),
       error && h("span.badge.bad", "unreadable"),
       model && h("p.muted", [model, moment(as_of), ...sizes].join(" · "))),
     glance.map(([name, value]) => value != null && h("p.glance", h("span.label", name), decimal(value))));
 }
 
-export const versionCard = (summary, clickScale) =>
-  h("details.card.version", { open: Boolean(summary.role) },
-    headline(summary),
-    summary.error
-      ? h("p.notice.bad", summary.error)
-      : h("div.columns",
-          section("On held-out rows", metricsTable("Validation figures", summary.metrics),
-            h("div.actions", reportLink(summary.version))),
-          h("div.stack.loose",
-            section("Live click rate", clickRate(summary.click_rate, clickScale)),
-            section("Gate", gate(summary.verdict)))));
+export function versionCard(summary, served, storeIsDown) {
+  const { version, error, metrics, click_rate } = summary;
+  const badge = standing(summary, served);
+  return h("details.card.entry.version", { open: Boolean(badge) },
+    headline(summary, badge),
+    error
+      ? h("p.notice.bad", error)
+      : h("div.columns.even",
+          section("On its own held-out rows", metricsTable(`Validation figures of ${version}`, metrics),
+            h("p.muted", "Each version holds out other rows. To compare two, read the gate or an experiment."),
+            h("div.actions", reportLink(version))),
+          h("div.stack.loose", section("Live click rate", clickRate(click_rate, storeIsDown)), section("Gate", gate(summary)))));
+}
