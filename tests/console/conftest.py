@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.console.driver import READ_KEY, WRITE_KEY, Console
+from tests.console.fits import fit_shop
 from tests.harness import Server
 
 # The limit only ends a hang.
@@ -31,6 +32,13 @@ def server(new_home):
 def locked_server(new_home):
     with Server(new_home(), read_keys=READ_KEY, write_keys=WRITE_KEY, workers=2) as running:
         running.http.headers["X-API-Key"] = READ_KEY
+        yield running
+
+
+@pytest.fixture(scope="package")
+def shop(once, tmp_path_factory):
+    home = shutil.copytree(once("console-shop", fit_shop), tmp_path_factory.mktemp("shop") / "home")
+    with Server(home) as running:
         yield running
 
 

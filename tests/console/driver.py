@@ -7,6 +7,7 @@ import subprocess
 from playwright.sync_api import expect
 
 READ_KEY, WRITE_KEY = "test-read-key", "test-write-key"
+PHONE = {"viewport": {"width": 320, "height": 640}, "has_touch": True}
 
 
 class Console:
@@ -37,7 +38,7 @@ class Console:
         (within or self.page).get_by_role("button", name=name, exact=True).click()
 
     def become(self, user_id):
-        self.page.get_by_label("User id").fill(user_id)
+        self.page.get_by_role("textbox", name="User id").fill(user_id)
         self.press("Load")
 
     def search(self, words):
@@ -46,6 +47,15 @@ class Console:
     def rate(self, title, stars):
         self.search(title)
         self.press(f"{stars} of 5", self.card("Rate a few").get_by_role("toolbar", name=title))
+
+    def unfold(self, *groups):
+        for group in groups:
+            self.page.locator("summary", has_text=group).click()
+
+    def add_rule(self, kind):
+        self.page.get_by_label("Kind of rule").select_option(kind)
+        self.press("Add rule")
+        return self.page.locator(".rules > li").last
 
     def enter_key(self, scope, key):
         self.page.get_by_role("dialog", name=f"Enter a {scope} key").get_by_label("API key").fill(key)
@@ -56,8 +66,8 @@ class Console:
 
 
 def paste(within):
-    """Run the curl commands that a part of the page shows, and return their replies."""
-    command = within.locator(".curl code").text_content()
+    """Run the curl commands at the end of a part of the page, and return their replies."""
+    command = within.locator(".curl code").last.text_content()
     variables = {"PATH": os.environ["PATH"], "READ_KEY": READ_KEY, "WRITE_KEY": WRITE_KEY}
     output = subprocess.run(["sh"], input=command, env=variables, capture_output=True, text=True, check=True)
     replies, rest = [], output.stdout

@@ -22,7 +22,7 @@ def test_markup_stays_text_and_the_curl_commands_survive_any_id(console, server)
     console.press(TITLE, console.card("Your ratings"))
     expect(console.dialog).to_have_accessible_name(TITLE)
     expect(console.dialog).to_contain_text("<script>alert(2)</script>")
-    explained, similar = paste(console.dialog)
+    _, explained, similar = paste(console.dialog)
     assert "logit" in explained
     assert similar == server.get(f"{path}/similar?k=7")
     assert console.dialog.locator(".curl code").text_content().replace("\n", "").isprintable()
@@ -31,6 +31,12 @@ def test_markup_stays_text_and_the_curl_commands_survive_any_id(console, server)
     assert paste(console.card("Your ratings")) == [{"accepted": 1, "duplicates": 0}]
     history = server.get(f"/users/{quote(USER_ID, safe='')}")["history"]
     assert [entry["item_id"] for entry in history] == [ITEM_ID]
+
+    server.call("PATCH", "/items", {"items": [{"item_id": ITEM_ID, "attributes": {"note": TITLE}}]})
+    console.dialog.get_by_role("link", name="Item page").click()
+    expect(console.card(TITLE).get_by_role("definition").last).to_have_text(TITLE)
+    assert paste(console.page.locator(".item-page"))[0]["item"]["item_id"] == ITEM_ID
+    expect(console.page.locator("main").locator("img, script, b")).to_have_count(0)
 
 
 def test_the_policy_allows_no_inline_code_and_no_other_origin(server):

@@ -1,19 +1,14 @@
 import re
 from csv import DictReader
+from statistics import mean
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.console.driver import paste, try_example
-from tests.harness import Server, event, run, wait_until
+from tests.console.driver import PHONE, paste, try_example
+from tests.console.fits import quick_fit
+from tests.harness import Server, event, wait_until
 from tests.synthetic import START, write_csv, write_movies
-
-
-def quick_fit(folder, *arguments):
-    config = folder / "quick.toml"
-    config.write_text("[model]\nepochs = 2\n")
-    run("reelrank-train", "fit", *arguments, config=config, home=folder / "home")
-    return folder / "home"
 
 
 def test_rating_changes_the_ranking_and_stores_nothing_until_saved(console, server):
@@ -25,9 +20,11 @@ def test_rating_changes_the_ranking_and_stores_nothing_until_saved(console, serv
 
     after = server.rank(user_id="2", history=[{"item_id": liked["item_id"], "rating": 5}], explain=True)
     console.expect_ranking(after)
-    expect(console.ranking.get_by_role("status")).to_contain_text("new")
-    first = console.ranking.get_by_role("listitem").first
-    expect(first).to_contain_text(f"Because you rated {after['items'][0]['because']['title']}")
+    expect(console.ranking.locator(".changes")).to_contain_text("new")
+    rows = console.ranking.locator(".ranking > li")
+    at, personal = next(one for one in enumerate(after["items"]) if one[1]["why"]["cause"] == "history")
+    expect(rows.nth(at)).to_contain_text(f"Because you rated {personal['because']['title']}")
+    first = rows.first
     expect(first).to_contain_text(f"{after['items'][0]['probability']:.0%}")
     expect(first).to_contain_text("chance of rating 4+")
     assert paste(console.ranking)[0]["items"] == after["items"]
@@ -42,8 +39,7 @@ def test_rating_changes_the_ranking_and_stores_nothing_until_saved(console, serv
 
 def test_options_reach_the_ranking(console, server):
     page = console.page
-    for group in ("Filters", "Context", "User features"):
-        page.locator("summary", has_text=group).click()
+    console.unfold("Filters", "Context", "User features")
     page.get_by_label("Drama").check()
     page.get_by_label("Year from").fill("1980")
     page.get_by_label("Device").select_option("tv")
@@ -66,18 +62,60 @@ def test_options_reach_the_ranking(console, server):
     console.expect_ranking(server.rank())
 
 
-def test_an_item_opens_into_terms_that_add_up_and_similar_items(console, server):
-    item_id = server.top()[0]
-    console.titles.first.click()
-    similar = server.get(f"/items/{item_id}/similar?k=7")["items"]
-    expect(console.dialog.locator(".title")).to_have_text([item["title"] for item in similar])
-    expect(console.dialog).to_contain_text("Logit")
-    shown = console.dialog.locator("td:last-child").all_text_contents()
-    *terms, logit = (float(text.replace("\N{MINUS SIGN}", "-")) for text in shown)
-    explained, alike = paste(console.dialog)
+def waterfall(console, name):
+    shown = console.dialog.get_by_role("table", name=name).locator("td:last-child")
+    expect(shown.last).to_be_visible()
+    return [float(text.replace("\N{MINUS SIGN}", "-")) for text in shown.all_text_contents()]
+
+
+def test_an_item_opens_into_the_reasons_for_its_place_and_similar_items(console, server):
+    ranked = server.rank(user_id="9", explain=True)["items"]
+    at, item = next(one for one in enumerate(ranked) if one[1]["why"]["cause"] == "history")
+    console.become("9")
+    console.expect_ranking({"items": ranked})
+    console.titles.nth(at).click()
+    expect(console.dialog).to_contain_text(f"Place {at + 1} Because you rated {item['why']['title']}")
+    *leads, lead = waterfall(console, "against the list's average")
+    assert lead == pytest.approx(item["score"] - mean(one["score"] for one in ranked), abs=0.01)
+    assert sum(leads) == pytest.approx(lead, abs=0.01)
+
+    console.unfold("How the chance is made up")
+    *terms, logit = waterfall(console, "logit")
+    _, explained, alike = paste(console.dialog)
     assert logit == pytest.approx(explained["logit"], abs=1e-3)
     assert sum(terms) == pytest.approx(logit, abs=0.01)
-    assert alike["items"] == similar
+    assert alike == server.get(f"/items/{item['item_id']}/similar?k=7")
+    expect(console.dialog.locator(".title")).to_have_text([one["title"] for one in alike["items"]])
+
+    console.press("Close")
+    rated = server.get("/users/9")["history"][0]["title"]
+    console.search(rated)
+    console.press(rated, console.card("Rate a few"))
+    expect(console.dialog).to_contain_text("Not in the list")
+    expect(console.dialog).to_contain_text("the list's average")
+
+
+def test_a_user_is_picked_from_a_search_or_at_random(console, server):
+    who, field = console.card("Who is visiting"), console.page.get_by_role("textbox", name="User id")
+    field.fill("23")
+    console.press("230", who)
+    console.expect_ranking(server.rank(user_id="230"))
+    with console.page.expect_response("**/users?random=*") as picked:
+        console.press("Random user")
+    user_id = picked.value.json()["users"][0]["user_id"]
+    expect(field).to_have_value(user_id)
+    console.expect_ranking(server.rank(user_id=user_id))
+    assert paste(who) == [server.get(f"/users/{user_id}")]
+
+
+def test_the_search_takes_an_id_and_any_punctuation(console, server):
+    titles = {"w": "WALL\N{MIDDLE DOT}E", "s": "Spider-Man", "o": "Ocean's Eleven"}
+    for item_id, title in titles.items():
+        server.call("PUT", f"/items/film-{item_id}", {"title": title})
+    typed = {"wall-e": "w", "spiderman": "s", "ocean\N{RIGHT SINGLE QUOTATION MARK}s": "o", "film-w": "w"}
+    for query, item_id in typed.items():
+        console.search(query)
+        expect(console.card("Rate a few").locator(".title")).to_have_text([titles[item_id]])
 
 
 def test_the_keyboard_alone_rates_and_inspects(console, server):
@@ -85,7 +123,7 @@ def test_the_keyboard_alone_rates_and_inspects(console, server):
     first = server.rank()["items"][0]
     expect(console.titles).to_have_count(10)
     page.get_by_role("button", name="Reset").focus()
-    for key in ["Tab"] * 5 + ["ArrowRight"] * 3 + ["Enter"]:
+    for key in ["Tab"] * 7 + ["ArrowRight"] * 3 + ["Enter"]:
         page.keyboard.press(key)
     after = server.rank(history=[{"item_id": first["item_id"], "rating": 4}])
     console.expect_ranking(after)
@@ -121,7 +159,7 @@ def test_a_failure_is_shown_and_can_be_retried(console, server):
     console.tolerated.append("ERR_FAILED")
     console.expect_ranking(server.rank())
     console.become("6")
-    expect(console.ranking.get_by_role("status")).to_contain_text("new")
+    expect(console.ranking.locator(".changes")).to_contain_text("new")
     console.page.route("**/rank", lambda route: route.abort(), times=1)
     console.become("5")
     expect(console.ranking.get_by_role("alert")).to_contain_text("does not answer")
@@ -172,7 +210,7 @@ def test_a_rating_is_saved_once_and_with_its_context(console, server):
     title = server.get("/items/7")["title"]
     console.tolerated.append("404")
     console.become("twice")
-    console.page.locator("summary", has_text="Context").click()
+    console.unfold("Context")
     console.page.get_by_label("Device").select_option("tv")
     console.rate(title, 4)
     with console.page.expect_request("**/events") as saving:
@@ -190,8 +228,7 @@ def test_a_rating_is_saved_once_and_with_its_context(console, server):
 
 def test_a_new_visitor_keeps_nothing_of_the_last_one(console, server):
     page = console.page
-    for group in ("Filters", "User features"):
-        page.locator("summary", has_text=group).click()
+    console.unfold("Filters", "User features")
     page.get_by_label("Drama").check()
     page.get_by_label("Age", exact=True).fill("30")
     console.become("8")
@@ -226,12 +263,12 @@ def test_a_scale_to_ten_and_a_list_with_many_values(visit, tmp_path):
     items = [{"item_id": n, "title": f"Film {n}.", "tags": f"t{n % 30}|any"} for n in range(1, 61)]
     sources = [write_csv(tmp_path / "ten.csv", log), "--items", write_csv(tmp_path / "tagged.csv", items)]
     with Server(quick_fit(tmp_path, *sources, "--click-threshold", 7)) as server:
-        console = visit(server, viewport={"width": 320, "height": 640})
+        console = visit(server, **PHONE)
         console.search("Film 60.")
         scale = console.card("Rate a few").get_by_role("toolbar", name="Film 60.")
         expect(scale.get_by_role("button")).to_have_text([str(n) for n in range(1, 11)])
         console.press("9 of 10", scale)
-        console.page.locator("summary", has_text="Filters").click()
+        console.unfold("Filters")
         for tag in ("t1", "t2", "t3"):
             console.page.get_by_role("combobox", name="Tags").fill(tag)
             console.page.keyboard.press("Enter")

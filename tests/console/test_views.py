@@ -2,40 +2,11 @@ import re
 import signal
 
 import httpx
-import msgspec
 import pytest
 from playwright.sync_api import expect
 
-from reelrank.bundle import files
-from reelrank.bundle.verdict import Verdict
-from reelrank.registry import Registry
-from tests.console.driver import READ_KEY, paste, try_example
-from tests.harness import Server, event, publish_variant, wait_until
-
-
-def test_models_shows_roles_verdicts_click_rates_and_the_report(visit, home):
-    registry = Registry.at(home)
-    active, canary = registry.active(), publish_variant(registry)
-    verdict = Verdict(False, "AUC fell <b>beyond</b> noise.", active, 1200, {"candidate": {"auc": 0.512}})
-    registry.write(f"versions/{canary}/{files.VERDICT}", msgspec.json.encode(verdict))
-    registry.promote(canary, 10)
-    with Server(home) as server:
-        shown = {"request_id": f"{active}.1"}
-        server.send(*(event("1", item, "impression", **shown) for item in "1234"), event("1", "1", **shown))
-        console = visit(server, "/#models")
-        newer, older = (console.page.locator(".version").nth(at) for at in range(2))
-        for text in (canary, "canary · 10% of users", "rejected", verdict.reason, "0.512"):
-            expect(newer).to_contain_text(text)
-        ndcg = registry.manifest(active).metrics["most_liked"]["ndcg@10"]
-        for text in ("active · 90% of users", "25.0% 1 click on 4 shown", f"{ndcg:.3f}"):
-            expect(older).to_contain_text(text)
-        expect(console.card("Canary against active").locator(".contender")).to_contain_text(
-            [f"{canary}None yet", f"{active}25.0%"]
-        )
-        assert paste(console.page) == [server.get("/models")]
-        with console.page.expect_popup() as opened:
-            older.get_by_role("link", name="training report").click()
-        expect(opened.value.get_by_role("heading", level=1)).to_have_text(active)
+from tests.console.driver import PHONE, READ_KEY, paste, try_example
+from tests.harness import Server, wait_until
 
 
 def test_health_follows_the_traffic(visit, server):
@@ -86,12 +57,13 @@ def test_traffic_is_summed_over_the_workers(locked_server):
 
 
 @pytest.mark.parametrize(
-    ("view", "landmark"), [("try", ".ranking"), ("models", "table"), ("health", ".tiles")]
+    ("view", "landmark"),
+    [("try", ".ranking"), ("items/1", ".switch"), ("models", "table"), ("health", ".tiles")],
 )
 def test_views_fit_a_small_phone_in_the_dark(visit, server, view, landmark):
-    phone = {"viewport": {"width": 320, "height": 640}, "has_touch": True, "color_scheme": "dark"}
-    page = visit(server, f"/#{view}", **phone).page
+    page = visit(server, f"/#{view}", **PHONE, color_scheme="dark").page
     expect(page.locator(landmark)).to_be_visible()
+    page.evaluate("() => document.querySelectorAll('details').forEach((one) => (one.open = true))")
     assert page.evaluate("() => document.documentElement.scrollWidth") <= 320
     expect(page.locator("html")).to_have_css("background-color", "rgb(17, 20, 23)")
 

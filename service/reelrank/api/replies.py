@@ -93,6 +93,14 @@ class SimilarReply(Struct):
     degraded: bool
 
 
+class ActivityReply(Struct):
+    item: ItemReply
+    withdrawn: bool
+    # The time of the catalogue's latest like, and the averages up to then, by half-life.
+    as_of: float
+    likes_per_day: dict[str, float]
+
+
 class WithdrawnReply(Struct):
     item_id: str
     withdrawn: bool = True

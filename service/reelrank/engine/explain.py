@@ -15,6 +15,7 @@ from reelrank.engine.graphs import ItemTables, Positions, slots
 from reelrank.engine.query import Instance, Query, QueryContext
 from reelrank.engine.signals.base import Cause
 from reelrank.engine.signals.click import probabilities
+from reelrank.events import type_and_rating
 from reelrank.features.encoder import Vocabulary
 from reelrank.features.history import History
 
@@ -42,6 +43,8 @@ class Reason(Struct, gc=False):
 
     item_id: str
     title: str | None
+    # Of its latest event. An item of `similar_to` or `goes_with` counts as a click.
+    type: str
     rating: float | None
     lift: float
 
@@ -93,10 +96,10 @@ def _reasons(
     """Score again with each seed, or each item of the window, left out. A withdrawn one is never named."""
     catalogue, length = engine.catalogue, engine.layout.history_length
     entries = context.history.entries()
-    named = dict.fromkeys(context.seeds) or {item_id: rating for _, item_id, rating in entries[-length:]}
+    named = dict.fromkeys(context.seeds) or {item_id: action for _, item_id, action in entries[-length:]}
     suspects = [
-        (item_id, at, rating)
-        for item_id, rating in named.items()
+        (item_id, at, action)
+        for item_id, action in named.items()
         if (at := catalogue.offered(item_id)) is not None
     ]
     if not suspects:
@@ -117,8 +120,9 @@ def _reasons(
     lifts = scores[0] - scores[1:]
     found: list[Reason | None] = []
     for strongest, lift in zip(lifts.argmax(axis=0).tolist(), lifts.max(axis=0).tolist(), strict=True):
-        item_id, at, rating = suspects[strongest]
-        found.append(Reason(item_id, catalogue.titles[at], rating, lift) if lift > _LEAST_LIFT else None)
+        item_id, at, action = suspects[strongest]
+        reason = Reason(item_id, catalogue.titles[at], *type_and_rating(action), lift)
+        found.append(reason if lift > _LEAST_LIFT else None)
     return found
 
 

@@ -12,7 +12,8 @@ from typing import Generic, NamedTuple, TypeVar
 
 from msgspec import Struct
 
-from reelrank.engine.catalogue import Item
+from reelrank.engine.activity import Activity, activity
+from reelrank.engine.catalogue import Catalogue, Item
 from reelrank.engine.engine import Engine, Prediction
 from reelrank.engine.explain import Explanation
 from reelrank.engine.ranking import RankedItem, Ranking, RankOptions, rank, similar
@@ -172,17 +173,23 @@ class Reader:
         for engine in self._versions.deployment.engines:
             await self._run(True, partial(rank, engine, engine.stored_context(None), options))
 
-    async def item(self, item_id: str) -> Item:
+    async def _latest_catalogue(self) -> Catalogue:
         # Another worker may have changed it a moment ago. If the store is down, what is known will do.
         with suppress(StoreError):
             await self._sync.follow_items()
-        catalogue = self._versions.deployment.active.catalogue
+        return self._versions.deployment.active.catalogue
+
+    async def item(self, item_id: str) -> Item:
+        catalogue = await self._latest_catalogue()
         position = catalogue.offered(item_id)
         if position is None:
             raise NotFoundError(
                 "this item is withdrawn" if item_id in catalogue.positions else "no such item"
             )
         return catalogue.item(position)
+
+    async def activity(self, item_id: str) -> Activity:
+        return activity(await self._latest_catalogue(), item_id)
 
     async def user(self, user_id: str) -> User:
         engine = self._versions.deployment.serving([user_id])

@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from reelrank.bundle import files
-from reelrank.bundle.verdict import Verdict
+from reelrank.bundle.verdict import Check, Verdict
 from reelrank.features.schema import Schema
 from reelrank.registry import Registry
 from reelrank_training.evaluate.metrics import RowOutcomes
@@ -78,6 +78,16 @@ def test_writing_it_again_adds_the_verdict(bundle):
     text = Page((bundle / files.REPORT).read_text(encoding="utf-8")).text
     assert "Gate: rejected AUC fell. Compared with v1 on 1,200 rows." in text
     assert "novel 2.000" in text
+
+
+def test_a_verdict_shows_the_allowance_that_let_a_worse_figure_pass(manifest, summary):
+    checks = (
+        Check("older", "auc", 0.712, 0.715, 0.003, 0.008),
+        Check("live", "ndcg@10", 0.3, 0.2, -0.1, 0.01),
+    )
+    text = Page(render(manifest, summary, Verdict(True, "No worse.", "v1", 1200, checks=checks))).text
+    assert "AUC On older rows 0.7120 0.7150 0.0030 0.0080" in text
+    assert "NDCG@10 In live time 0.3000 0.2000 No worse 0.0100" in text
 
 
 def test_text_from_the_data_stays_text(manifest, summary):

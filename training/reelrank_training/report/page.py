@@ -111,6 +111,7 @@ def render(manifest: Manifest, summary: TrainingSummary, verdict: Verdict | None
         schema=manifest.schema,
         summary=summary,
         verdict=verdict,
+        measures=_MEASURES,
         verdict_table=table(verdict.figures) if verdict else None,
         headlines=headlines(summary.metrics),
         baselines=against_baselines(summary.metrics),

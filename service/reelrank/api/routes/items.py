@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from fastapi import Path, Query, Request, Response
 
 from reelrank.api.replies import (
+    ActivityReply,
     ItemReply,
     PatchedItemsReply,
     SearchReply,
@@ -48,6 +49,13 @@ async def similar_items(request: Request, item_id: KnownItem, k: Count = 10) -> 
     answer = await worker_of(request).reader.similar(path_id("item_id", item_id), k)
     items = [SimilarItem(item.item_id, item.title, item.score) for item in answer.result]
     return json_reply(SimilarReply(items, answer.version, answer.degraded))
+
+
+@router.get("/items/{item_id:path}/activity", responses=gives(ActivityReply))
+async def item_activity(request: Request, item_id: KnownItem) -> Response:
+    """An item, even a withdrawn one, and its likes per day of late."""
+    found = await worker_of(request).reader.activity(path_id("item_id", item_id))
+    return json_reply(found._asdict() | {"item": _flat(found.item)})
 
 
 @router.put("/items/{item_id:path}", responses=gives(ItemReply))

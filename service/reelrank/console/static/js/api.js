@@ -1,4 +1,4 @@
-// The one way to the server. A call is {path, body, scope}; the same object makes the curl command.
+// The one way to the server. A call is {method, path, body, scope}; the same object makes the curl command.
 
 import { askForKey } from "./key-prompt.js";
 import { keyFor } from "./keys.js";
@@ -20,10 +20,10 @@ export const address = (path) => new URL(path, ROOT).href;
 export const path = (parts, ...values) =>
   String.raw(parts, ...values.map((value) => encodeURIComponent(String(value).toWellFormed())));
 
-async function attempt({ path, body }, key, signal) {
+async function attempt({ method, path, body }, key, signal) {
   try {
     const reply = await fetch(address(path), {
-      method: body ? "POST" : "GET",
+      method: method ?? (body ? "POST" : "GET"),
       headers: { ...(body && { "Content-Type": "application/json" }), ...(key && { Authorization: `Bearer ${key}` }) },
       body: body && JSON.stringify(body),
       cache: "no-store",

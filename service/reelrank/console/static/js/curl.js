@@ -14,8 +14,8 @@ const visible = (json) =>
 // A space after each comma and colon lets a long body wrap between its values.
 const spaced = (body) => JSON.stringify(body, null, 1).replace(/(,?)\n */g, (_, comma) => comma && ", ");
 
-function command({ path, body, scope = "read" }) {
-  const lines = [`curl ${quoted(address(path))}`];
+function command({ method, path, body, scope = "read" }) {
+  const lines = [`curl ${method ? `-X ${method} ` : ""}${quoted(address(path))}`];
   if (hasKeys()) lines.push(`-H "Authorization: Bearer $${scope.toUpperCase()}_KEY"`);
   if (body) lines.push("-H 'Content-Type: application/json'", `-d ${quoted(visible(spaced(body)))}`);
   return lines.join(" \\\n  ");

@@ -1,22 +1,26 @@
-// Show the view that the address names. A view is {title, element, enter(), leave()}.
+// Show the view that the address names. A view is {title, element, enter(subject), leave()}.
+// The subject is what follows a slash, as in #items/31.
 
 import { fill } from "./dom.js";
 import { healthView } from "./health/view.js";
+import { itemsView } from "./items/view.js";
 import { forgetKeys, hasKeys, keyChanges } from "./keys.js";
 import { modelsView } from "./models/view.js";
 import { tryView } from "./try/view.js";
 
-const views = new Map([["#try", tryView()], ["#models", modelsView()], ["#health", healthView()]]);
+const views = new Map([["#try", tryView()], ["#items", itemsView()], ["#models", modelsView()], ["#health", healthView()]]);
 let current;
 
 function route() {
-  const name = views.has(location.hash) ? location.hash : "#try";
+  const [, asked, subject] = location.hash.match(/^([^/]*)\/?(.*)$/);
+  const name = views.has(asked) ? asked : "#try";
   current?.leave?.();
   current = views.get(name);
   for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === name ? "page" : null;
   document.title = `${current.title} · reelrank`;
   fill(document.querySelector("main"), current.element);
-  current.enter();
+  // Unlike decodeURIComponent, this takes a stray % as it is.
+  current.enter(new URLSearchParams(`id=${subject}`).get("id"));
 }
 
 const forget = document.querySelector("#forget-keys");

@@ -42,3 +42,20 @@ export function debounced(action, delayMs = 200) {
     timer = setTimeout(action, delayMs);
   };
 }
+
+/** Resolves to whether the reader agrees. */
+export function confirmed(question) {
+  const id = newId();
+  const dialog = h("dialog.prompt", { "aria-labelledby": id },
+    h("div.stack", h("p", { id }, question), h("div.actions",
+      h("button.primary", { onclick: () => dialog.close("yes") }, "Confirm"),
+      h("button", { autofocus: true, onclick: () => dialog.close() }, "Cancel"))));
+  document.body.append(dialog);
+  showAsStep(dialog);
+  return new Promise((resolve) => {
+    dialog.addEventListener("close", () => {
+      dialog.remove();
+      resolve(dialog.returnValue === "yes");
+    });
+  });
+}

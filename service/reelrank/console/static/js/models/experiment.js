@@ -7,7 +7,7 @@ import { liftChart } from "./lift-chart.js";
 
 const TONES = { better: "good", worse: "bad", "too early": "new" };
 
-const measureName = (name) => (name === "positive" ? "likes" : spaced(name));
+const measureName = (name) => (name === "positive" ? "likes" : spaced(name).replace(/\.value$/, " value"));
 const interval = ({ low, high }) => `${signedPercent(low)} to ${signedPercent(high)}`;
 
 function verdict({ treatment, control, goal, ended, results: { lift, note } }) {
@@ -28,7 +28,7 @@ function verdict({ treatment, control, goal, ended, results: { lift, note } }) {
 const side = ({ total, shown, rate }, name) => [
   amount(total),
   // A sum of money per item shown is no share.
-  rate !== null && h("span.hint", name.includes("value") ? `${amount(rate)} per item shown` : `${percent(rate, 1)} of ${count(shown)} shown`),
+  rate !== null && h("span.hint", name.endsWith(".value") ? `${amount(rate)} per item shown` : `${percent(rate, 1)} of ${count(shown)} shown`),
 ];
 
 function sides({ id, kind, treatment, control, results }) {

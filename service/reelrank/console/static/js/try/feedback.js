@@ -1,7 +1,8 @@
 // The control that gives an event for an item: a rating on the model's scale, or a button for another type.
 
 import { h } from "../dom.js";
-import { titleOf, words } from "../format.js";
+import { titleOf } from "../format.js";
+import { eventWords } from "./wording.js";
 
 const MOST_STEPS = 11;
 
@@ -57,12 +58,13 @@ export function feedbackControl({ model, trial }, item, place, type = trial.type
   const entry = trial.entry(item.item_id, type);
   const give = (rating) => trial.toggle(item, type, rating);
   if (type !== "rating") {
+    const { verb } = eventWords(model, type);
     return h("button.event", {
-      "aria-label": `${words(type)} ${titleOf(item)}`,
+      "aria-label": `${verb} ${titleOf(item)}`,
       "aria-pressed": String(Boolean(entry)),
       "data-focus": `${place}-event`,
       onclick: () => give(undefined),
-    }, words(type));
+    }, verb);
   }
   const scale = steps(model.rating_range);
   const rest = [`Rate ${titleOf(item)}`, entry?.rating ?? trial.storedRating(item.item_id), give, place];

@@ -11,7 +11,7 @@ const amountInput = ({ kind }, attributes) =>
   h("input", { ...(kind === "date" ? { type: "date" } : { type: "number", step: "any" }), ...attributes });
 const amountIn = (input) => (input.value ? (input.type === "date" ? input.value : input.valueAsNumber) : undefined);
 const isAmount = ({ kind }) => kind === "numeric" || kind === "date";
-const hasFewValues = ({ kind, examples }) => kind !== "text" && examples.length > 0 && examples.length <= FEW;
+const hasFewValues = ({ kind, examples, sampled }) => kind !== "text" && !sampled && examples.length > 0 && examples.length <= FEW;
 const labelled = ({ name }, ...controls) => h("label.field", words(name), controls);
 const listOf = (given) => [given ?? []].flat().map(String);
 const orNothing = (values) => (values.length ? values : undefined);
@@ -73,7 +73,35 @@ function tokens(feature, given) {
 
 const several = (feature, given) => (hasFewValues(feature) ? chips : tokens)(feature, given);
 
-export const filterField = (feature, given) => (isAmount(feature) ? range : several)(feature, given);
+/** Several values, which an item must have or must not have. */
+function membership(feature, given) {
+  const values = several(feature, given?.not ?? given);
+  const negated = h("input", { type: "checkbox", checked: given?.not !== undefined, "aria-label": `Leave out the chosen ${words(feature.name)}` });
+  values.element.append(h("label.check", negated, "Leave these out instead"));
+  return { element: values.element, value: () => values.value() && (negated.checked ? { not: values.value() } : values.value()) };
+}
+
+/** A stored condition that no field can show. It stays as it is, or goes. */
+function verbatim({ name }, given) {
+  let value = given;
+  const element = h("div.chips.wide", token(`${name}: ${JSON.stringify(given)}`, () => {
+    value = undefined;
+    fill(element);
+    announce(element);
+  }));
+  return { element, value: () => value };
+}
+
+function conditionField(feature, given) {
+  const isValues = (condition) => condition?.constructor !== Object;
+  const isBound = ([end, value]) =>
+    ["min", "max"].includes(end) && (feature.kind === "date" ? /^\d{4}-\d\d-\d\d$/.test(value) : typeof value === "number");
+  if (isAmount(feature)) {
+    return (given === undefined || (!isValues(given) && Object.entries(given).every(isBound)) ? range : verbatim)(feature, given);
+  }
+  const fits = isValues(given) || (Object.keys(given).join() === "not" && isValues(given.not));
+  return (fits ? membership : verbatim)(feature, given);
+}
 
 export function valueField(feature) {
   const placeholder = feature.side === "user" ? "as stored" : "not given";
@@ -101,4 +129,10 @@ export function fieldSet(features, field, given = {}) {
       return filled.length ? Object.fromEntries(filled) : undefined;
     },
   };
+}
+
+/** The fields of a filter. It may name what is no feature, such as `item_id`. */
+export function conditionSet(features, given = {}) {
+  const others = Object.keys(given).filter((name) => !features.some((feature) => feature.name === name));
+  return fieldSet([...features, ...others.map((name) => ({ name, kind: "categorical", examples: [] }))], conditionField, given);
 }

@@ -2,19 +2,20 @@
 
 import { fill, h } from "../dom.js";
 import { count, day, titleOf, words } from "../format.js";
+import { eventWords } from "./wording.js";
 
 const PAGE = 10;
 
 const folded = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
 
-function row(past, replaced) {
-  const action = past.type === "rating" ? `Rated ${past.rating}` : words(past.type);
+function row(model, past, replaced) {
+  const action = past.type === "rating" ? `Rated ${past.rating}` : words(eventWords(model, past.type).noun);
   return h("li", h("bdi", titleOf(past)),
     h("span.muted", [replaced ? `${action}, since replaced` : action, past.timestamp > 0 && day(past.timestamp)]
       .filter(Boolean).join(" · ")));
 }
 
-export function historyList(history) {
+export function historyList(model, history) {
   const lastRatings = new Map(history.filter((past) => past.type === "rating").map((past) => [past.item_id, past]));
   const isReplaced = (past) => past.type === "rating" && lastRatings.get(past.item_id) !== past;
   const input = h("input", { type: "search", "aria-label": "Search the history", placeholder: "Search the history" });
@@ -28,7 +29,7 @@ export function historyList(history) {
     if (first < 0 || (first > 0 && first >= found.length)) return;
     start = first;
     const page = found.slice(start, start + PAGE);
-    fill(list, page.map((past) => row(past, isReplaced(past))));
+    fill(list, page.map((past) => row(model, past, isReplaced(past))));
     status.textContent = page.length ? `${count(start + 1)} to ${count(start + page.length)} of ${count(found.length)}` : "Nothing found";
     // A disabled button would drop the keyboard's focus.
     [newer.ariaDisabled, older.ariaDisabled] = [start === 0, start + PAGE >= found.length];

@@ -1,35 +1,34 @@
-// One item up close: why it gets its probability, and what is like it.
+// One item up close: why it has its place, and what is like it.
 
 import { path, send } from "../api.js";
 import { curlBox } from "../curl.js";
 import { h, newId } from "../dom.js";
-import { percent, titleOf } from "../format.js";
+import { describe, featuresOn, titleOf } from "../format.js";
 import { Panel } from "../panel.js";
 import { empty, showAsStep } from "../parts.js";
-import { chanceName, describe, featuresOn, itemList, unknownNote } from "./items.js";
-import { waterfall } from "./waterfall.js";
+import { itemList } from "./items.js";
+import { chanceExplained, placeExplained } from "./why.js";
 
 const SIMILAR = 7;
 
-const explanation = (reply, model) => [
-  h("p.headline", h("strong", percent(reply.probability)), ` ${chanceName(model)}, for this visitor`),
-  waterfall(reply),
-  h("p.muted.footnote", "These are the model's own terms, and they add up exactly. A × B is how two fields fit together. ",
-    unknownNote(reply.unknown)),
-];
-
-/** Returns {element, open(item)}. */
+/** Returns {element, open(item), explain()}. */
 export function inspector(stage) {
   const heading = h("h2", { id: newId(), tabindex: -1 });
   const features = h("p.muted");
-  const [why, alike] = [new Panel(), new Panel()];
+  const [place, chance, alike] = [new Panel(), new Panel(), new Panel()];
   const curl = curlBox();
+  // The item's page takes the dialog's step in the history.
+  const follow = (event) => {
+    event.preventDefault();
+    location.replace(pageLink.href);
+  };
+  const pageLink = h("a.button", { onclick: follow }, "Item page");
   const closeOnBackdrop = ({ target }) => target === dialog && dialog.close();
   const dialog = h("dialog.inspector", { "aria-labelledby": heading.id, onclick: closeOnBackdrop },
     h("div.stack",
-      h("header", h("div", heading, features), h("button", { onclick: () => dialog.close() }, "Close")),
+      h("header", h("div", heading, features), h("div.actions", pageLink, h("button", { onclick: () => dialog.close() }, "Close"))),
       h("div.columns",
-        h("section", h("h3.label", "Why"), why.element),
+        h("section.stack", h("div", h("h3.label", "Why"), place.element), h("details", h("summary", "How the chance is made up"), chance.element)),
         h("section", h("h3.label", "Similar items"), alike.element)),
       curl.element));
   let itemId, similar, opener;
@@ -39,22 +38,30 @@ export function inspector(stage) {
     alike.show(similar.length ? itemList(stage, similar, "similar") : empty("None", "The catalogue has no other item."));
 
   function explain() {
-    const call = { path: "explain", body: { ...stage.trial.visit(), item_id: itemId } };
-    curl.show(call, similarCall());
-    why.load((signal) => send(call, signal), (reply) => why.show(explanation(reply, stage.model)));
+    if (!dialog.open) return;
+    const { ranking = { items: [], body: stage.trial.visit() } } = stage;
+    const listed = ranking.items.find((item) => item.item_id === itemId);
+    const { user_id, history, user, context, order_by, similar_to, goes_with, boost } = ranking.body;
+    const alone = { user_id, history, user, context, order_by, similar_to, goes_with, boost, candidates: [itemId], explain: true };
+    const placeCall = { path: "rank", body: listed ? ranking.body : alone };
+    const chanceCall = { path: "explain", body: { ...stage.trial.visit(), item_id: itemId } };
+    curl.show(placeCall, chanceCall, similarCall());
+    place.load(async (signal) => listed ?? (await send(placeCall, signal)).items[0], (item) =>
+      place.show(item ? placeExplained(stage, item, ranking) : h("p", "This list starts from it, excludes it, or it is withdrawn.")));
+    chance.load((signal) => send(chanceCall, signal), (reply) => chance.show(chanceExplained(stage.model, reply)));
   }
 
   function open(item) {
     [itemId, similar] = [item.item_id, null];
     heading.textContent = titleOf(item);
     features.textContent = "";
+    pageLink.href = path`#items/${itemId}`;
     if (!dialog.open) {
       opener = document.activeElement.dataset.focus;
       showAsStep(dialog);
     }
     heading.focus();
-    why.reset();
-    alike.reset();
+    for (const panel of [place, chance, alike]) panel.reset();
     explain();
     alike.load(
       (signal) => Promise.all([similarCall(), { path: path`items/${itemId}` }].map((call) => send(call, signal))),
@@ -66,9 +73,8 @@ export function inspector(stage) {
     );
   }
 
-  stage.trial.on("entries", () => dialog.open && explain());
   stage.trial.on("controls", () => dialog.open && similar && drawSimilar());
   // Rating in here redraws the list behind, and with it the button that the browser would return to.
   dialog.addEventListener("close", () => document.querySelector(`[data-focus="${opener}"]`)?.focus());
-  return { element: dialog, open };
+  return { element: dialog, open, explain };
 }

@@ -1,64 +1,128 @@
-// Order, diversity, filters, and the values of user and context features.
+// Everything about a ranking that can be set: its purpose, its rules, and the visitor's own values.
 
 import { fill, h } from "../dom.js";
+import { featuresOn } from "../format.js";
 import { debounced } from "../parts.js";
-import { fieldSet, filterField, valueField } from "./fields.js";
-import { featuresOn } from "./items.js";
+import { conditionSet, fieldSet, valueField } from "./fields.js";
+import { purposeField } from "./purpose.js";
+import { rulesField } from "./rules.js";
+import { scenariosGroup } from "./scenarios.js";
 
-/** A disclosure around a set of fields, which says how many of them are in use. */
-function group(title, features, field) {
-  const fields = fieldSet(features, field);
-  const inUse = h("span.badge.good", { hidden: true });
-  const count = () => {
-    const set = Object.keys(fields.value() ?? {}).length;
-    [inUse.hidden, inUse.textContent] = [!set, `${set} set`];
-  };
+const size = (value) => Object.keys(value ?? {}).length;
+
+// An attribute's examples are only a sample of its values.
+const asFeature = (one) => (one.kind === "boolean" ? { ...one, examples: ["true", "false"] } : { ...one, sampled: true });
+
+/** A disclosure around a field, which says how many of its parts are in use. */
+function group(title, field, used = size) {
+  const badge = h("span.badge.good");
+  const count = () => ([badge.hidden, badge.textContent] = [!used(field.value()), `${used(field.value())} set`]);
+  count();
+  return h("details", { oninput: count, open: !badge.hidden }, h("summary", title, badge), field.element);
+}
+
+function slider(title, given = 0) {
+  const amount = h("span.amount", { "aria-hidden": "true" });
+  const input = h("input", { type: "range", min: 0, max: 1, step: 0.1, value: given });
+  // A stored value may lie between the steps.
+  let value = given;
+  const show = () => (amount.textContent = value.toLocaleString("en", { minimumFractionDigits: 1 }));
+  input.addEventListener("input", () => {
+    value = input.valueAsNumber;
+    show();
+  });
+  show();
+  return { element: h("label", title, input, amount), value: () => value || undefined };
+}
+
+/** The controls for the fields that a scenario may hold, filled with `given`. */
+function rankingControls(stage, given) {
+  const features = [...featuresOn(stage.model, "item"), ...stage.model.attributes.map(asFeature)];
+  const [purpose, filter, rules] = [purposeField(stage, given), conditionSet(features, given.filter ?? {}), rulesField(features, given)];
+  const [diversity, explore] = [slider("Diversity", given.diversity ?? 0), slider("Explore", given.explore ?? 0)];
+  const order = h("select", h("option", { value: "" }, "Best match"),
+    h("option", { value: "probability", selected: given.order_by === "probability" }, "Highest chance"));
+
+  function edited() {
+    const { only_seen, ...decidesOrder } = purpose.value();
+    order.disabled = size(decidesOrder) > 0;
+    return {
+      order_by: (!order.disabled && order.value) || undefined,
+      ...purpose.value(),
+      filter: filter.value(),
+      ...rules.value(),
+      diversity: diversity.value(),
+      explore: explore.value(),
+    };
+  }
+
+  const shown = edited();
+  const others = Object.fromEntries(Object.entries(given).filter(([name]) => !Object.hasOwn(shown, name)));
+  const ruleCount = (value) => Object.values(value).reduce((sum, one) => sum + size(one), 0);
   return {
-    element: features.length > 0 && h("details", { oninput: count }, h("summary", title, inUse), fields.element),
-    value: fields.value,
+    purpose: purpose.element,
+    tools: [h("label", "Order", order), diversity.element, explore.element],
+    groups: [(features.length > 0 || shown.filter) && group("Filters", filter), group("Rules", rules, ruleCount)],
+    note: size(others) > 0 && h("p.muted", "Also from the scenario: ", h("code", JSON.stringify(others))),
+    value: () => ({ ...others, ...edited() }),
   };
 }
 
-function controls(model, reset) {
-  const filter = group("Filters", featuresOn(model, "item"), filterField);
-  const context = group("Context", featuresOn(model, "context"), valueField);
-  const user = group("User features", featuresOn(model, "user"), valueField);
-  const order = h("select", h("option", { value: "" }, "Best match"), h("option", { value: "probability" }, "Highest chance"));
-  const amount = h("span.amount", { "aria-hidden": "true" }, "0.0");
-  const diversity = h("input", { type: "range", min: 0, max: 1, step: 0.1, value: 0,
-    oninput: () => (amount.textContent = diversity.valueAsNumber.toFixed(1)) });
-  return {
-    elements: [
-      h("div.toolbar", h("label", "Order", order), h("label", "Diversity", diversity, amount),
-        h("button.quiet", { type: "button", "data-focus": "reset", onclick: reset }, "Reset")),
-      h("div.groups", filter.element, context.element, user.element),
-    ],
-    overrides: () => ({ user: user.value(), context: context.value() }),
-    options: () => ({ order_by: order.value || undefined, diversity: diversity.valueAsNumber || undefined, filter: filter.value() }),
-  };
+function visitorControls(model) {
+  const [context, user] = [["context", "Context"], ["user", "User features"]].map(([side, title]) => {
+    const features = featuresOn(model, side);
+    const fields = fieldSet(features, valueField);
+    return { element: features.length > 0 && group(title, fields), value: fields.value };
+  });
+  return { groups: [context.element, user.element], value: () => ({ user: user.value(), context: context.value() }) };
 }
 
 /** Returns {element, options()}: the options as /rank takes them, without those left at their defaults. */
-export function optionsForm({ model, trial }, onChange) {
+export function optionsForm(stage, onChange) {
+  const { model, trial } = stage;
   const settle = debounced(onChange, 150);
   const element = h("div.options", { role: "group", "aria-label": "Ranking options", oninput: changed });
-  let current;
+  const options = () => ranking.value();
+  const reset = h("button.quiet", { onclick: startOver }, "Reset");
+  const scenarios = scenariosGroup(trial, options, load);
+  let ranking, visitor;
 
   function changed() {
-    trial.overrides = current.overrides();
+    trial.overrides = visitor.value();
+    scenarios.showCurl();
     settle();
   }
 
-  function build() {
-    current = controls(model, () => {
-      build();
-      changed();
-    });
-    trial.overrides = {};
-    fill(element, current.elements);
+  function build(given) {
+    const focused = document.activeElement;
+    ranking = rankingControls(stage, given);
+    fill(element,
+      ranking.purpose,
+      h("div.toolbar", ranking.tools, reset),
+      h("div.groups", ranking.groups, visitor.groups, scenarios.element),
+      ranking.note);
+    if (element.contains(focused)) focused.focus();
   }
 
-  trial.on("restart", build);
-  build();
-  return { element, options: () => current.options() };
+  function clear() {
+    visitor = visitorControls(model);
+    trial.overrides = {};
+    build({});
+    scenarios.showCurl();
+  }
+
+  function startOver() {
+    clear();
+    changed();
+  }
+
+  function load(fields) {
+    build(fields);
+    changed();
+  }
+
+  trial.on("restart", clear);
+  for (const topic of ["user", "entries"]) trial.on(topic, scenarios.showCurl);
+  clear();
+  return { element, options };
 }

@@ -7,69 +7,87 @@ import { percent, titleOf, words } from "../format.js";
 import { Panel } from "../panel.js";
 import { card, empty, meter } from "../parts.js";
 import { feedbackControl } from "./feedback.js";
-import { chanceName, titleButton, unknownNote } from "./items.js";
+import { titleButton } from "./items.js";
 import { changeSummary, movementBadge, slide } from "./movement.js";
 import { optionsForm } from "./options.js";
+import { cause, chanceName, ruleNotes, unknownNote } from "./wording.js";
 
 const SHOWN = 10;
+const RULES = ["filter", "boost", "pin", "max_per", "diversity", "explore"];
 
-function reason({ because }, { rating_range }) {
-  if (!because) return null;
-  const rated = because.rating !== null;
-  return h("p.muted", rated ? "Because you rated " : "Because you clicked ",
-    h("bdi.cause", titleOf(because)), rated && ` ${because.rating}/${rating_range?.[1] ?? 5}`);
-}
+const ids = (items) => items.map((item) => item.item_id);
+const withoutRules = (body) => Object.fromEntries(Object.entries(body).filter(([name]) => !RULES.includes(name)));
+const control = (stage, item, at) => feedbackControl(stage, item, `ranked-${at}`);
 
 const row = (stage, item, at, before) =>
   h("li",
     h("span.place", h("span", { "aria-hidden": "true" }, at + 1), movementBadge(before, item, at)),
-    h("div.what", titleButton(stage, item, `ranked-${at}`), reason(item, stage.model)),
+    h("div.what", titleButton(stage, item, `ranked-${at}`),
+      h("p.muted", ruleNotes(item, stage.ranking.body).map((note) => [h("span.badge.good", note), " "]), cause(stage, item))),
     h("span.chance",
       h("span", percent(item.probability), h("span.unseen", ` ${chanceName(stage.model)}`)),
       meter(item.probability)),
-    h("div.control", feedbackControl(stage, item, `ranked-${at}`)));
+    h("div.control", control(stage, item, at)));
 
 const legend = (model) =>
   h("p.legend.muted", h("span", "Select a title to see why"), h("span", { "aria-hidden": "true" }, words(chanceName(model))));
 
-function footnotes({ degraded, unknown, model_version }, model) {
-  return [
-    degraded && h("p.notice.warn", "The store is down or refilling, so this ranking may miss recent history."),
-    h("p.muted.footnote",
-      "Best match weighs the chance with how likely an item is to be chosen at all. ",
-      model.feedback === "positive" && "A log of clicks alone gives no true click rate. ",
-      unknownNote(unknown),
-      h("span.whole", `Version ${model_version}.`)),
-  ];
+const nothing = ({ only_seen, filter }) =>
+  empty("Nothing to rank", only_seen && !filter
+    ? "This visitor has had nothing yet. Load a user, or give a few events."
+    : "No item is left for this visitor under these filters.");
+
+function dropped(plain, items) {
+  const gone = plain.filter((item) => !ids(items).includes(item.item_id));
+  return gone.length > 0 && h("p.muted.footnote", "Without the rules, the list would also hold ",
+    gone.map((item, at) => [at > 0 && "; ", h("bdi.cause", titleOf(item))]), ".");
 }
 
-/** `onChange` gets a few words on what moved. */
+const warnings = ({ degraded, unmatched = [] }) => [
+  degraded && h("p.notice.warn", "The store is down or refilling, so this ranking may miss recent history."),
+  unmatched.map(({ rule, value }) => h("p.notice.warn", `No item has ${JSON.stringify(value)}, which ${rule} names.`)),
+];
+
+const footnote = ({ unknown, model_version }, model) =>
+  h("p.muted.footnote",
+    `${model.probability.replace("The", "The percentage is the")} Best match also weighs how likely an item is to be chosen next. `,
+    unknownNote(unknown),
+    h("span.whole", `Version ${model_version}.`));
+
+/** It keeps `stage.ranking` up to date. `onChange` gets a few words on what moved. */
 export function rankingCard(stage, onChange) {
   const { model, trial } = stage;
   const panel = new Panel(SHOWN);
   const status = h("p.muted.changes", { role: "status" });
   const curl = curlBox();
-  let shown = null;
 
-  function draw(reply) {
+  /** Moves are shown against the `plain` ranking if there are rules, and else against the last one. */
+  function draw(body, reply, plain) {
     const { items } = reply;
-    const before = shown?.map((item) => item.item_id);
+    const last = stage.ranking && ids(stage.ranking.items);
+    const before = plain ? ids(plain.items) : last;
+    stage.ranking = { items, body };
     const list = h("ol.ranking", items.map((item, at) => row(stage, item, at, before)));
     panel.show(
-      items.length ? [legend(model), list] : empty("Nothing to rank", "No unseen item passes these filters."),
-      footnotes(reply, model));
+      warnings(reply),
+      items.length ? [legend(model), list] : nothing(body),
+      plain && dropped(plain.items, items),
+      footnote(reply, model));
+    if (last) slide(list, last, items);
     if (before) {
-      slide(list, before, items);
-      status.textContent = changeSummary(before, items);
+      status.textContent = `${plain ? "By the rules: " : ""}${changeSummary(before, items)}`;
       onChange(status.textContent);
     }
-    shown = items;
   }
 
   async function rank() {
-    const call = { path: "rank", body: { ...trial.visit(), ...form.options(), k: SHOWN, explain: true } };
+    const body = { ...trial.visit(), ...form.options(), k: SHOWN, explain: true };
+    const call = { path: "rank", body };
+    const plain = RULES.some((name) => body[name]) && { path: "rank", body: { ...withoutRules(body), explain: false } };
     curl.show(call);
-    const error = await panel.load((signal) => send(call, signal), draw);
+    const error = await panel.load(
+      (signal) => Promise.all([send(call, signal), plain && send(plain, signal)]),
+      (replies) => draw(body, ...replies));
     if (error) status.textContent = "";
   }
 
@@ -77,8 +95,8 @@ export function rankingCard(stage, onChange) {
   trial.on("entries", rank);
   trial.on("user", rank);
   // Only the controls, so that a row which is sliding into its place goes on.
-  trial.on("controls", () => panel.element.querySelectorAll(".control").forEach((cell, at) =>
-    fill(cell, feedbackControl(stage, shown[at], `ranked-${at}`))));
+  trial.on("controls", () =>
+    panel.element.querySelectorAll(".control").forEach((cell, at) => fill(cell, control(stage, stage.ranking.items[at], at))));
   rank();
   const element = card("Recommended", status, form.element, panel.element, curl.element);
   element.classList.add("recommended");

@@ -92,7 +92,8 @@ export class Trial {
 
   /** The part of a request that says who asks. */
   visit() {
-    const history = this.entries.map(({ item_id, rating }) => ({ item_id, rating }));
+    const history = this.entries.filter(({ type }) => type !== "impression")
+      .map(({ item_id, type, rating }) => (type === "rating" ? { item_id, rating } : { item_id, type }));
     return { user_id: this.userId ?? undefined, history: history.length ? history : undefined, ...this.overrides };
   }
 

@@ -3,10 +3,10 @@
 import { send } from "../api.js";
 import { curlBox } from "../curl.js";
 import { fill, h } from "../dom.js";
-import { counted } from "../format.js";
+import { counted, describe, featuresOn } from "../format.js";
 import { card } from "../parts.js";
 import { feedbackControl } from "./feedback.js";
-import { describe, featuresOn, titleButton } from "./items.js";
+import { titleButton } from "./items.js";
 
 function entryList(stage) {
   const contextFeatures = featuresOn(stage.model, "context");
@@ -18,7 +18,8 @@ function entryList(stage) {
 
 export function triedCard(stage) {
   const { model, trial } = stage;
-  const noun = model.rating_range ? "rating" : "event";
+  const nounFor = (events) => (model.rating_range && events.every(({ type }) => type === "rating") ? "rating" : "event");
+  const noun = nounFor([]);
   const body = h("div.stack");
   const outcome = h("div", { role: "status" });
   const curl = curlBox();
@@ -33,7 +34,7 @@ export function triedCard(stage) {
     try {
       await send(call);
       trial.saved(call.body.events);
-      fill(outcome, h("p.notice.good", `Saved ${counted(call.body.events.length, noun)} for user ${userId}.`));
+      fill(outcome, h("p.notice.good", `Saved ${counted(call.body.events.length, nounFor(call.body.events))} for user ${userId}.`));
     } catch (error) {
       fill(outcome, h("p.notice.bad", `The save was not confirmed. ${error.message}`));
     } finally {

@@ -1,27 +1,29 @@
-// Try it. Its parts share a stage: the model's description, the trial, and a way to inspect an item.
+// Try it. Its parts share a stage: the model's description, the trial, the latest ranking, and a way to inspect an item.
 
 import { send } from "../api.js";
 import { h } from "../dom.js";
 import { Panel } from "../panel.js";
 import { intro } from "../parts.js";
+import { givingCard } from "./giving.js";
 import { inspector } from "./inspector.js";
 import { rankingCard } from "./ranking.js";
-import { searchCard } from "./search.js";
 import { Trial } from "./trial.js";
 import { triedCard } from "./tried.js";
 import { whoCard } from "./who.js";
+import { eventTypes } from "./wording.js";
 
 function workspace(model) {
-  const stage = { model, trial: new Trial(model.rating_range ? "rating" : "click"), inspect: (item) => closeUp.open(item) };
+  const stage = { model, trial: new Trial(eventTypes(model)[0]), inspect: (item) => closeUp.open(item) };
   const closeUp = inspector(stage);
   // On a phone the ranking is below the fold, so its changes are announced at the screen's edge.
   const jump = h("button.primary.jump", { hidden: true, onclick: () => ranking.scrollIntoView() });
   const ranking = rankingCard(stage, (change) => {
     jump.textContent = `${change} · see the ranking`;
     jump.hidden = false;
+    closeUp.explain();
   });
   return h("div.workspace",
-    h("div.stack", whoCard(stage), searchCard(stage), triedCard(stage), jump),
+    h("div.stack", whoCard(stage), givingCard(stage), triedCard(stage), jump),
     ranking,
     closeUp.element);
 }
