@@ -36,9 +36,13 @@ def locked_server(new_home):
 
 
 @pytest.fixture(scope="package")
-def shop(once, tmp_path_factory):
-    home = shutil.copytree(once("console-shop", fit_shop), tmp_path_factory.mktemp("shop") / "home")
-    with Server(home) as running:
+def new_shop(once, tmp_path_factory):
+    return lambda: shutil.copytree(once("console-shop", fit_shop), tmp_path_factory.mktemp("shop") / "home")
+
+
+@pytest.fixture(scope="package")
+def shop(new_shop):
+    with Server(new_shop()) as running:
         yield running
 
 

@@ -23,7 +23,7 @@ class Console:
         )
         context.on("request", lambda request: self.requests.append((request.method, request.url)))
         self.page = context.new_page()
-        self.ranking = self.card("Recommended")
+        self.ranking, self.editor = self.card("Recommended"), self.card("Shape the list")
         self.titles = self.ranking.locator("li .title")
         self.dialog = self.page.get_by_role("dialog")
 

@@ -66,6 +66,19 @@ def test_a_canary_gets_a_verdict_over_one_period_and_a_rollback_shows(visit, hom
         page.goto("about:blank")
 
 
+def test_a_version_leads_with_its_figures_in_live_time(visit, shop):
+    model = shop.get("/model")
+    card = version_card(visit(shop, "/#models"), model["model_version"])
+    ndcg = [f"{figures['ndcg@10']:.3f}" for figures in model["replay"].values()]
+    expect(card.locator(".against-rules")).to_have_text(model["against_rules"])
+    expect(card.locator(".glance").first).to_have_text(f"Live-time NDCG@10{ndcg[0]}")
+    table = card.get_by_role("table").first
+    expect(table.get_by_role("columnheader")).to_contain_text(
+        ["Model", "Most liked", "Buy it again", "Trending"]
+    )
+    expect(table.get_by_role("row").nth(1).get_by_role("cell")).to_have_text(ndcg)
+
+
 def test_a_version_that_cannot_load_and_a_store_that_is_down_are_told(visit, home, redis_server):
     registry = Registry.at(home)
     sound, broken = registry.active(), publish_variant(registry)

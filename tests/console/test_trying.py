@@ -5,6 +5,7 @@ from statistics import mean
 import pytest
 from playwright.sync_api import expect
 
+from reelrank.engine.signals import SIGNALS
 from tests.console.driver import PHONE, paste, try_example
 from tests.console.fits import quick_fit
 from tests.harness import Server, event, wait_until
@@ -75,6 +76,8 @@ def test_an_item_opens_into_the_reasons_for_its_place_and_similar_items(console,
     console.expect_ranking({"items": ranked})
     console.titles.nth(at).click()
     expect(console.dialog).to_contain_text(f"Place {at + 1} Because you rated {item['why']['title']}")
+    below = ranked[at + 1]
+    expect(console.dialog).to_contain_text(f"Place {at + 2}, {below['title']}, has {below['score']:.2f}")
     *leads, lead = waterfall(console, "against the list's average")
     assert lead == pytest.approx(item["score"] - mean(one["score"] for one in ranked), abs=0.01)
     assert sum(leads) == pytest.approx(lead, abs=0.01)
@@ -93,6 +96,12 @@ def test_an_item_opens_into_the_reasons_for_its_place_and_similar_items(console,
     console.press(rated, console.card("Rate a few"))
     expect(console.dialog).to_contain_text("Not in the list")
     expect(console.dialog).to_contain_text("the list's average")
+
+
+def test_every_signal_has_a_name_in_plain_words(server):
+    source = server.http.get("/static/js/try/why.js").text
+    names = {term.partition(".")[0] for signal in SIGNALS for term in signal.terms}
+    assert names <= set(re.findall(r'\["(\w+)", "', source))
 
 
 def test_a_user_is_picked_from_a_search_or_at_random(console, server):
@@ -123,7 +132,7 @@ def test_the_keyboard_alone_rates_and_inspects(console, server):
     first = server.rank()["items"][0]
     expect(console.titles).to_have_count(10)
     page.get_by_role("button", name="Reset").focus()
-    for key in ["Tab"] * 7 + ["ArrowRight"] * 3 + ["Enter"]:
+    for key in ["Tab"] * 2 + ["ArrowRight"] * 3 + ["Enter"]:
         page.keyboard.press(key)
     after = server.rank(history=[{"item_id": first["item_id"], "rating": 4}])
     console.expect_ranking(after)
@@ -237,7 +246,7 @@ def test_a_new_visitor_keeps_nothing_of_the_last_one(console, server):
     with page.expect_request("**/rank") as asked:
         console.press("New visitor")
     assert asked.value.post_data_json == {"k": 10, "explain": True}
-    expect(console.ranking).not_to_contain_text("1 set")
+    expect(console.editor).not_to_contain_text("1 set")
 
 
 def test_back_closes_the_dialog_and_closing_it_leaves_no_step_behind(visit, server):

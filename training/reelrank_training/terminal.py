@@ -7,9 +7,9 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TimeElapsedColumn
 from rich.table import Table
 
-from reelrank.bundle.manifest import Manifest
-from reelrank.engine.signals.repeats import FULL_OF_REPEATS
-from reelrank_training.evaluate.metrics import Figures, against_rules
+from reelrank.bundle.manifest import Manifest, against_rules
+from reelrank.engine.signals.repeats import is_full_of_repeats
+from reelrank_training.evaluate.metrics import Figures
 from reelrank_training.train.loop import OnRound
 
 COUNTS = ("rows", "users", "moments")
@@ -55,7 +55,7 @@ def print_validation(console: Console, manifest: Manifest) -> None:
         console.print(metrics_table("Validation, with no live events", manifest.metrics))
     if manifest.replay:
         print_replay(console, "Validation: the end of the log, in live time", manifest.replay)
-    if (manifest.repeat_share or 0) >= FULL_OF_REPEATS:
+    if is_full_of_repeats(manifest):
         console.print(
             f"{manifest.repeat_share:.0%} of the likes are of an item that the user has had before. "
             "/rank leaves those out unless you ask for them, as these figures do:\n"

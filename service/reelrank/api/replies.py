@@ -170,6 +170,8 @@ class ModelReply(Struct):
     model: str
     provider: str
     as_of: float
+    # The latest time in the log, if it has times.
+    log_end: float | None
     feedback: Feedback
     click_threshold: float | None
     rating_range: tuple[float, float] | None
@@ -182,7 +184,12 @@ class ModelReply(Struct):
     # Their kind, which may also be "boolean", is that of their examples.
     attributes: list[FeatureSummary]
     counts: dict[str, int]
+    # Validation figures by contender, then by name: with no live events, and in live time.
     metrics: dict[str, dict[str, float]]
+    replay: dict[str, dict[str, float]]
+    against_rules: str | None
+    # Whether users come back to items so often that /rank should get `"exclude_seen": false`.
+    full_of_repeats: bool
     canary: str | None
     canary_share: float
     store: StoreSummary

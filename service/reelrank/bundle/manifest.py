@@ -20,6 +20,7 @@ A graph may leave out an input that it does not use.
 """
 
 import secrets
+from collections.abc import Mapping
 from datetime import UTC, datetime
 
 from msgspec import Struct, field
@@ -94,3 +95,15 @@ class Manifest(Struct, frozen=True, kw_only=True):
     def trained_items(self) -> int:
         """The catalogue's first items have an embedding of their own."""
         return self.layout.item[0].size - 1
+
+
+def against_rules(replay: Mapping[str, Mapping[str, float]]) -> str | None:
+    """How the model fares in a replay against the best simple rule."""
+    if not replay:
+        return None
+    ndcg = {name.replace("_", " "): figures["ndcg@10"] for name, figures in replay.items()}
+    ours = ndcg.pop("model")
+    rule = max(ndcg, key=ndcg.__getitem__)
+    if ours <= ndcg[rule]:
+        return f"A simple rule wins: {rule} has an NDCG@10 of {ndcg[rule]:.3f}, and the model {ours:.3f}."
+    return f"The model's NDCG@10 of {ours:.3f} beats the best simple rule: {rule}, with {ndcg[rule]:.3f}."

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from msgspec import Struct
 from msgspec.structs import asdict
 
+from reelrank.bundle.manifest import against_rules
 from reelrank.bundle.verdict import Verdict
 from reelrank.errors import ReelrankError, StoreError
 from reelrank.experiments.results import Results, results
@@ -40,6 +41,8 @@ class VersionSummary(Struct):
     counts: dict[str, int] = {}
     # On rows of its own, so not to be compared with another version's. The verdict's figures can be.
     metrics: dict[str, dict[str, float]] = {}
+    replay: dict[str, dict[str, float]] = {}
+    against_rules: str | None = None
     verdict: Verdict | None = None
     click_rate: ClickRate | None = None
     error: str | None = None
@@ -81,6 +84,7 @@ def _versions(
             manifest = registry.manifest(version)
             summary.model, summary.as_of = manifest.model, manifest.as_of
             summary.counts, summary.metrics = manifest.counts, manifest.metrics
+            summary.replay, summary.against_rules = manifest.replay, against_rules(manifest.replay)
             summary.verdict = registry.verdict(version)
         except ReelrankError as error:
             summary.error = str(error)

@@ -71,6 +71,26 @@ def test_a_fit_leaves_a_self_contained_report(bundle, manifest):
         assert text in page.text
 
 
+def test_the_figures_in_live_time_come_first(manifest, summary):
+    replay = {
+        "model": {"moments": 1200, "ndcg@10": 0.2, "ndcg@10, no history": 0.15},
+        "buy_it_again": {"moments": 1200, "ndcg@10": 0.25},
+    }
+    page = render(
+        replace(manifest, replay=replay, repeat_share=0.4), summary, Verdict(True, "Fine.", "v1", 1)
+    )
+    first = Page(page.split("<section>")[1]).text
+    assert first.startswith("In live time A simple rule wins: buy it again has an NDCG@10 of 0.250")
+    for text in (
+        "Model Buy it again",
+        "0.200 0.250",
+        "NDCG@10 for new visitors",
+        "1,200 1,200",
+        "40% of the likes",
+    ):
+        assert text in first
+
+
 def test_writing_it_again_adds_the_verdict(bundle):
     verdict = Verdict(False, "AUC fell.", "v1", 1200, {"candidate": {"auc": 0.5, "novel": 2}, "active": {}})
     (bundle / files.VERDICT).write_bytes(msgspec.json.encode(verdict))
@@ -105,7 +125,7 @@ def test_text_from_the_data_stays_text(manifest, summary):
 
 @pytest.mark.parametrize("feedback", ["click", "positive"])
 def test_missing_parts_are_left_out(manifest, summary, feedback):
-    manifest = replace(manifest, schema=Schema((), feedback, timed=False))
+    manifest = replace(manifest, schema=Schema((), feedback, timed=False), replay={})
     bare = replace(
         summary,
         data=replace(summary.data, period=None),
@@ -117,7 +137,7 @@ def test_missing_parts_are_left_out(manifest, summary, feedback):
     page = Page(render(manifest, bare))
     assert page.tags.count("svg") == 1
     assert "No timestamps" in page.text and "Too few rows" in page.text
-    assert not re.search(r"RMSE|Ratings|What matters|Gate|\b(None|nan)\b", page.text)
+    assert not re.search(r"RMSE|Ratings|What matters|Gate|In live time|\b(None|nan)\b", page.text)
 
 
 @pytest.mark.parametrize("values", [[0, 0], [0.7, 0.7], [0.6931, 0.6933], [0, 0.025], [1.7, 1.97], [-3, 4e4]])

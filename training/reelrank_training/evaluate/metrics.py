@@ -1,6 +1,6 @@
 """Figures from per-row predictions and per-user rankings, whoever made them."""
 
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,16 +12,6 @@ from reelrank_training.arrays import Flags, Floats, Ints
 TOP = 10
 BINS = 10
 Figures = dict[str, float]
-
-
-def against_rules(replay: Mapping[str, Mapping[str, float]]) -> str:
-    """How the model fares in a replay against the best simple rule."""
-    ndcg = {name.replace("_", " "): figures[f"ndcg@{TOP}"] for name, figures in replay.items()}
-    ours = ndcg.pop("model")
-    rule = max(ndcg, key=ndcg.__getitem__)
-    if ours <= ndcg[rule]:
-        return f"A simple rule wins: {rule} has an NDCG@{TOP} of {ndcg[rule]:.3f}, and the model {ours:.3f}."
-    return f"The model's NDCG@{TOP} of {ours:.3f} beats the best simple rule: {rule}, with {ndcg[rule]:.3f}."
 
 
 class CalibrationBin(Struct, frozen=True):

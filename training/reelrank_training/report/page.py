@@ -9,8 +9,9 @@ import msgspec
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from reelrank.bundle import files
-from reelrank.bundle.manifest import Manifest
+from reelrank.bundle.manifest import Manifest, against_rules
 from reelrank.bundle.verdict import Verdict
+from reelrank.engine.signals.repeats import is_full_of_repeats
 from reelrank_training.report import charts
 from reelrank_training.summary import TRAINING_SUMMARY, TrainingSummary
 
@@ -28,12 +29,16 @@ _MEASURES = {
     "ndcg@10": Measure("NDCG@10", "Liked items near the top; higher is better"),
     "recall@10": Measure("Recall@10", "Liked items in the top ten; higher is better"),
     "coverage": Measure("Coverage", "Share of the catalogue in anyone's top ten", ".1%"),
+    "ndcg@10, no history": Measure("NDCG@10 for new visitors", "Before their first event"),
+    "ndcg@10, 1-4 rows": Measure("NDCG@10 after 1 to 4 events"),
+    "ndcg@10, 5+ rows": Measure("NDCG@10 after 5 or more"),
     "auc": Measure("AUC", "A click scores above a non-click; 0.5 is chance"),
     "log_loss": Measure("Log loss", "Error of the probabilities; lower is better"),
     "ece": Measure("Calibration error", "Predicted against observed; lower is better"),
     "rmse": Measure("RMSE", "Error of the expected rating; lower is better"),
     "rows": Measure("Rows", pattern=",.0f"),
     "users": Measure("Users ranked", pattern=",.0f"),
+    "moments": Measure("Rankings", pattern=",.0f"),
 }
 # The fields that are not columns of the user's files.
 _FIELD_MEANINGS = {
@@ -48,19 +53,12 @@ _FIELD_MEANINGS = {
     charts.DEEP: "The neural network over all fields at once",
 }
 _SEGMENTS = ("warm", "cold_users", "cold_items")
-_HEADLINES = ("ndcg@10", "auc", "ece", "rmse")
 
 
 class Table(NamedTuple):
     columns: list[str]
     # A measure, and its formatted value in each column.
     rows: list[tuple[Measure, list[str | None]]]
-
-
-class Headline(NamedTuple):
-    measure: Measure
-    value: float
-    most_liked: float | None
 
 
 def table(metrics: Metrics) -> Table:
@@ -79,11 +77,6 @@ def against_baselines(metrics: Metrics) -> Table:
 
 def by_segment(metrics: Metrics) -> Table:
     return table({name: metrics[name] for name in _SEGMENTS if name in metrics})
-
-
-def headlines(metrics: Metrics) -> list[Headline]:
-    model, most_liked = metrics.get("model", {}), metrics.get("most_liked", {})
-    return [Headline(_MEASURES[key], model[key], most_liked.get(key)) for key in _HEADLINES if key in model]
 
 
 def _field_meanings(summary: TrainingSummary) -> dict[str, str]:
@@ -113,7 +106,9 @@ def render(manifest: Manifest, summary: TrainingSummary, verdict: Verdict | None
         verdict=verdict,
         measures=_MEASURES,
         verdict_table=table(verdict.figures) if verdict else None,
-        headlines=headlines(summary.metrics),
+        against_rules=against_rules(manifest.replay),
+        replay=table(manifest.replay),
+        full_of_repeats=is_full_of_repeats(manifest),
         baselines=against_baselines(summary.metrics),
         segments=by_segment(summary.metrics),
         curves={name: charts.learning_curve(curve) for name, curve in summary.curves.items() if curve},

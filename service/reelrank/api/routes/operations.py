@@ -17,6 +17,8 @@ from reelrank.api.replies import (
 )
 from reelrank.api.routing import gives, new_router, worker_of
 from reelrank.bundle import files
+from reelrank.bundle.manifest import against_rules
+from reelrank.engine.signals.repeats import is_full_of_repeats
 from reelrank.errors import NotFoundError
 from reelrank.events import probability_meaning
 from reelrank.serving.overview import Overview, overview
@@ -37,6 +39,7 @@ async def model(request: Request) -> Response:
             model=manifest.model,
             provider=engine.model.pair_graph.provider,
             as_of=manifest.as_of,
+            log_end=manifest.log_end,
             feedback=schema.feedback,
             click_threshold=schema.click_threshold,
             rating_range=schema.rating_range,
@@ -52,6 +55,9 @@ async def model(request: Request) -> Response:
             ],
             counts=manifest.counts,
             metrics=manifest.metrics,
+            replay=manifest.replay,
+            against_rules=against_rules(manifest.replay),
+            full_of_repeats=is_full_of_repeats(manifest),
             canary=deployment.canary.version if deployment.canary else None,
             canary_share=deployment.share,
             store=StoreSummary(worker.store.name, sync.condition, sync.status.backlog, sync.error),

@@ -25,6 +25,10 @@ _NAMES = ("1d", "16d", "64d")
 _RATES = np.array([1 / HALF_LIVES[name] for name in _NAMES], np.float32)
 
 
+def is_full_of_repeats(manifest: Manifest) -> bool:
+    return (manifest.repeat_share or 0) >= FULL_OF_REPEATS
+
+
 class Repeats(Signal):
     terms: ClassVar = {
         "repeats.had": Term(prior=1.0, precision=0.5, lowest=-10.0),

@@ -74,6 +74,9 @@ export function suggestions(input, find) {
   return { element: panel.element, clear };
 }
 
+/** A scenario names its items by id alone. One that cannot be looked up keeps its id. */
+export const lookUp = (item_id) => send({ path: path`items/${item_id}` }).catch(() => ({ item_id }));
+
 export function itemPicker(label, choose) {
   const input = searchInput(label);
   const pick = (item) => {

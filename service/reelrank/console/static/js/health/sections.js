@@ -25,7 +25,7 @@ export function tiles({ routes }, { store }, { points }) {
     tile("Mean latency", ...latency(latest?.latency, total(routes, "seconds") / requests),
       sparkline(points.map((point) => point.latency))),
     tile("Refused or failed", percent((refused + failed) / (requests || 1)),
-      `${count(refused)} refused (4xx), ${count(failed)} failed (5xx). ${count(degraded)} more answered degraded`),
+      `${count(refused)} refused (4xx), ${count(failed)} failed (5xx)${degraded ? `. ${count(degraded)} more answered without the store` : ""}`),
     tile("Store", h(`span.condition.${CONDITIONS[store.condition]}`, store.condition === "ok" ? "OK" : words(store.condition)),
       `${words(store.kind)}; ${counted(store.backlog, "event")} to archive`));
 }
@@ -47,7 +47,8 @@ const shareList = (shares) =>
 
 export const newcomersCard = ({ scored, unknown }) =>
   card("New since the fit",
-    h("p.muted", `Share of rankings and predictions (${count(scored)} so far). This is no fault: they are served from their live events and their features.`),
+    h("p.muted", `The share of rankings and predictions (${count(scored)} so far) with an id that the fit did not have. `,
+      "This is no fault: they are served from their live events and features. A visitor without an id does not count as new."),
     shareList([...NEWCOMERS].map(([field, name]) => [h("span", name), (unknown[field] ?? 0) / (scored || 1)])));
 
 export function unknownCard({ scored, unknown }) {

@@ -3,7 +3,7 @@
 import { orMissing, path, send } from "../api.js";
 import { curlBox } from "../curl.js";
 import { fill, h } from "../dom.js";
-import { amount, featureSummary, featuresOn, moment, titleOf, valueText, words } from "../format.js";
+import { amount, day, featureSummary, featuresOn, titleOf, valueText, words } from "../format.js";
 import { Panel } from "../panel.js";
 import { card, confirmed, empty } from "../parts.js";
 
@@ -28,8 +28,8 @@ function activityPlot({ as_of, likes_per_day }) {
   return [
     h("ol.activity", rates.map(([name, rate]) =>
       h("li", { "--share": rate / highest }, h("span", rate < 0.001 ? "0" : amount(Number(rate.toPrecision(2)))), h("span.muted", span(name))))),
-    h("p.muted", `Likes per day up to the catalogue's latest, at ${moment(as_of)}, averaged with each half-life. `,
-      "Bars that rise to the right are a trend. A user counts once."),
+    h("p.muted", "Likes per day, averaged over roughly the last 64 days, the last 16, and so on. Bars that rise to the right are a trend. ",
+      `The count ends at the latest like of any item, on ${day(as_of)}.`),
   ];
 }
 
@@ -66,7 +66,7 @@ export function itemPage(model, itemId) {
       card(h("bdi", titleOf(item)),
         h("div.actions",
           h(withdrawn ? "span.badge.bad" : "span.badge.good", withdrawn ? "withdrawn" : "on offer"),
-          h("code", item.item_id),
+          h("span.muted", "Id ", h("code", item.item_id)),
           h("button.switch", { "data-focus": "switch", onclick: () => switchOffer(activity) }, withdrawn ? "Offer again" : "Withdraw")),
         outcome,
         h("div.columns.even",
@@ -75,7 +75,7 @@ export function itemPage(model, itemId) {
             "None. PATCH /items adds values for rules, such as stock.")),
         switchCurl.element),
       h("div.columns.even",
-        card("Recent events", activityPlot(activity)),
+        card("Recent likes", activityPlot(activity)),
         card("Similar items", similar?.items.length
           ? itemLinks(model, similar.items)
           : h("p.muted", withdrawn ? "A withdrawn item has none." : "The catalogue has no other item."))),

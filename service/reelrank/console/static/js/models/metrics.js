@@ -10,12 +10,16 @@ const MEASURES = new Map([
   ["ndcg@10", ["NDCG@10", "higher is better", decimal]],
   ["recall@10", ["Recall@10", "higher is better", decimal]],
   ["coverage", ["Coverage", "of the catalogue", (share) => percent(share, 1)]],
+  ["ndcg@10, no history", ["NDCG@10", "for new visitors", decimal]],
+  ["ndcg@10, 1-4 rows", ["NDCG@10", "after 1 to 4 events", decimal]],
+  ["ndcg@10, 5+ rows", ["NDCG@10", "after 5 or more", decimal]],
   ["auc", ["AUC", "higher is better", decimal]],
   ["log_loss", ["Log loss", "lower is better", decimal]],
   ["ece", ["Calibration error", "lower is better", decimal]],
   ["rmse", ["RMSE", "lower is better", decimal]],
   ["rows", ["Rows", "", count]],
   ["users", ["Users ranked", "", count]],
+  ["moments", ["Rankings", "", count]],
 ]);
 
 export const measureTitle = (name) => MEASURES.get(name)?.[0] ?? name;
@@ -25,7 +29,6 @@ export function metricsTable(label, metrics) {
   const contenders = Object.values(metrics);
   const present = new Set(contenders.flatMap(Object.keys));
   const names = [...new Set([...MEASURES.keys(), ...present])].filter((name) => present.has(name));
-  if (!names.length) return h("p.muted", "No figures: too few rows were held out.");
   return table(label, ["Measure", ...Object.keys(metrics).map(words)], names.map((name) => {
     const [title, hint, format] = MEASURES.get(name) ?? [name, "", decimal];
     return [

@@ -19,6 +19,21 @@ function clickRate(live, unavailable) {
   ];
 }
 
+function figures({ version, metrics: { model, most_liked }, replay, against_rules }) {
+  if (!model) return section("Validation", h("p.muted", "No figures: the fit had no log, or too few rows to hold any out."));
+  return [
+    against_rules && section("In live time",
+      h("p.against-rules", against_rules),
+      metricsTable(`Live-time figures of ${version}`, replay),
+      h("p.muted", "The end of the log, replayed in order. A ranking knows the events before it, and is judged by the next visit alone.")),
+    section("With no live events",
+      metricsTable(`Validation figures of ${version}`, { model, ...(most_liked && { most_liked }) }),
+      h("p.muted", "One ranking per user, judged by all their held-out likes. Compare figures only within a table: ",
+        "each version holds out other rows, and the gate or an experiment compares two."),
+      h("div.actions", reportLink(version))),
+  ];
+}
+
 // The opener's keys reach a new tab only with rel="opener".
 const reportLink = (version) =>
   h("a.button", {
@@ -38,8 +53,9 @@ function standing({ version, role }, { model_version, canary, canary_share, erro
   return error ? ["bad", `named ${role}, but not serving`] : ["new", `named ${role}, loading`];
 }
 
-function headline({ version, verdict, error, model, as_of, counts, metrics }, badge) {
-  const glance = [["NDCG@10", metrics.model?.["ndcg@10"]], ["AUC", metrics.model?.auc]];
+function headline({ version, verdict, error, model, as_of, counts, metrics, replay }, badge) {
+  const [ranked, name] = replay.model ? [replay, "Live-time NDCG@10"] : [metrics, "NDCG@10"];
+  const glance = [[name, ranked.model?.["ndcg@10"]], ["AUC", metrics.model?.auc]];
   const sizes = ["row", "user", "item"].map((noun) => counted(counts[`${noun}s`] ?? 0, noun));
   return h("summary", { "data-focus": `${version} ${badge?.[0]}` },
     h("div",
@@ -52,15 +68,14 @@ function headline({ version, verdict, error, model, as_of, counts, metrics }, ba
 }
 
 export function versionCard(summary, served, storeIsDown) {
-  const { version, error, metrics, click_rate } = summary;
+  const { version, error, click_rate } = summary;
   const badge = standing(summary, served);
   return h("details.card.entry.version", { open: Boolean(badge) },
     headline(summary, badge),
     error
       ? h("p.notice.bad", error)
       : h("div.columns.even",
-          section("On its own held-out rows", metricsTable(`Validation figures of ${version}`, metrics),
-            h("p.muted", "Each version holds out other rows. To compare two, read the gate or an experiment."),
-            h("div.actions", reportLink(version))),
-          h("div.stack.loose", section("Live click rate", clickRate(click_rate, storeIsDown)), section("Gate", gate(summary)))));
+          figures(summary),
+          section("Click rate in service", clickRate(click_rate, storeIsDown)),
+          section("Gate", gate(summary))));
 }

@@ -76,8 +76,8 @@ const several = (feature, given) => (hasFewValues(feature) ? chips : tokens)(fea
 /** Several values, which an item must have or must not have. */
 function membership(feature, given) {
   const values = several(feature, given?.not ?? given);
-  const negated = h("input", { type: "checkbox", checked: given?.not !== undefined, "aria-label": `Leave out the chosen ${words(feature.name)}` });
-  values.element.append(h("label.check", negated, "Leave these out instead"));
+  const negated = h("input", { type: "checkbox", checked: given?.not !== undefined, "aria-label": `All but these: ${words(feature.name)}` });
+  values.element.append(h("label.check", negated, "All but these"));
   return { element: values.element, value: () => values.value() && (negated.checked ? { not: values.value() } : values.value()) };
 }
 

@@ -41,8 +41,8 @@ export function inspector(stage) {
     if (!dialog.open) return;
     const { ranking = { items: [], body: stage.trial.visit() } } = stage;
     const listed = ranking.items.find((item) => item.item_id === itemId);
-    const { user_id, history, user, context, order_by, similar_to, goes_with, boost } = ranking.body;
-    const alone = { user_id, history, user, context, order_by, similar_to, goes_with, boost, candidates: [itemId], explain: true };
+    const { order_by, similar_to, goes_with, boost } = ranking.body;
+    const alone = { ...stage.trial.visit(), order_by, similar_to, goes_with, boost, candidates: [itemId], explain: true };
     const placeCall = { path: "rank", body: listed ? ranking.body : alone };
     const chanceCall = { path: "explain", body: { ...stage.trial.visit(), item_id: itemId } };
     curl.show(placeCall, chanceCall, similarCall());

@@ -1,8 +1,8 @@
 // Everything about a ranking that can be set: its purpose, its rules, and the visitor's own values.
 
 import { fill, h } from "../dom.js";
-import { featuresOn } from "../format.js";
-import { debounced } from "../parts.js";
+import { day, featuresOn } from "../format.js";
+import { card, debounced } from "../parts.js";
 import { conditionSet, fieldSet, valueField } from "./fields.js";
 import { purposeField } from "./purpose.js";
 import { rulesField } from "./rules.js";
@@ -42,11 +42,16 @@ function rankingControls(stage, given) {
   const [diversity, explore] = [slider("Diversity", given.diversity ?? 0), slider("Explore", given.explore ?? 0)];
   const order = h("select", h("option", { value: "" }, "Best match"),
     h("option", { value: "probability", selected: given.order_by === "probability" }, "Highest chance"));
+  const seen = h("input", { type: "checkbox", checked: given.exclude_seen === false });
 
   function edited() {
     const { only_seen, ...decidesOrder } = purpose.value();
     order.disabled = size(decidesOrder) > 0;
+    seen.disabled = Boolean(only_seen);
+    // Leaving seen items out is the server's default, so only a scenario that spells it out does so here.
+    const excludeSeen = seen.checked ? false : given.exclude_seen || undefined;
     return {
+      exclude_seen: only_seen ? undefined : excludeSeen,
       order_by: (!order.disabled && order.value) || undefined,
       ...purpose.value(),
       filter: filter.value(),
@@ -62,6 +67,7 @@ function rankingControls(stage, given) {
   return {
     purpose: purpose.element,
     tools: [h("label", "Order", order), diversity.element, explore.element],
+    seen: h("label", seen, "Include seen items"),
     groups: [(features.length > 0 || shown.filter) && group("Filters", filter), group("Rules", rules, ruleCount)],
     note: size(others) > 0 && h("p.muted", "Also from the scenario: ", h("code", JSON.stringify(others))),
     value: () => ({ ...others, ...edited() }),
@@ -74,14 +80,21 @@ function visitorControls(model) {
     const fields = fieldSet(features, valueField);
     return { element: features.length > 0 && group(title, fields), value: fields.value };
   });
-  return { groups: [context.element, user.element], value: () => ({ user: user.value(), context: context.value() }) };
+  // By today, the trends and recent purchases of an old log have faded to nothing.
+  const then = h("input", { type: "checkbox" });
+  return {
+    clock: model.log_end > 0 && h("label", then, `As of the log's end, ${day(model.log_end)}`),
+    groups: [context.element, user.element],
+    value: () => ({ user: user.value(), context: context.value(), timestamp: then.checked ? model.log_end : undefined }),
+  };
 }
 
-/** Returns {element, options()}: the options as /rank takes them, without those left at their defaults. */
+/** Returns {toolbar, editor, options()}: the options as /rank takes them, without those left at their defaults. */
 export function optionsForm(stage, onChange) {
   const { model, trial } = stage;
   const settle = debounced(onChange, 150);
-  const element = h("div.options", { role: "group", "aria-label": "Ranking options", oninput: changed });
+  const toolbar = h("div", { role: "group", "aria-label": "Ranking options", oninput: changed });
+  const groups = h("div.groups", { oninput: changed });
   const options = () => ranking.value();
   const reset = h("button.quiet", { onclick: startOver }, "Reset");
   const scenarios = scenariosGroup(trial, options, load);
@@ -94,20 +107,15 @@ export function optionsForm(stage, onChange) {
   }
 
   function build(given) {
-    const focused = document.activeElement;
     ranking = rankingControls(stage, given);
-    fill(element,
-      ranking.purpose,
-      h("div.toolbar", ranking.tools, reset),
-      h("div.groups", ranking.groups, visitor.groups, scenarios.element),
-      ranking.note);
-    if (element.contains(focused)) focused.focus();
+    fill(toolbar, ranking.purpose, h("div.toolbar", ranking.tools), h("div.toolbar", ranking.seen, visitor.clock, reset));
+    fill(groups, ranking.groups, visitor.groups, scenarios.element, ranking.note);
   }
 
   function clear() {
     visitor = visitorControls(model);
     trial.overrides = {};
-    build({});
+    build(model.full_of_repeats ? { exclude_seen: false } : {});
     scenarios.showCurl();
   }
 
@@ -124,5 +132,5 @@ export function optionsForm(stage, onChange) {
   trial.on("restart", clear);
   for (const topic of ["user", "entries"]) trial.on(topic, scenarios.showCurl);
   clear();
-  return { element, options };
+  return { toolbar, editor: card("Shape the list", groups), options };
 }

@@ -3,7 +3,7 @@
 import { fill, h, newId } from "../dom.js";
 import { titleOf } from "../format.js";
 import { token } from "../parts.js";
-import { itemPicker } from "../search.js";
+import { itemPicker, lookUp } from "../search.js";
 import { announce } from "./fields.js";
 
 // `field` is the request's field that asks for it. Without a `value`, it takes the picked items.
@@ -30,14 +30,15 @@ export function purposeField(stage, given) {
         seeds.delete(item.item_id);
         picking.querySelector("input").focus();
         drawSeeds();
+        announce(chips);
       })),
       !seeds.size && h("p.muted", "Until you add an item, this is the ranking for you."));
-    announce(chips);
   }
 
   function add(item) {
     seeds.set(item.item_id, item);
     drawSeeds();
+    announce(chips);
   }
 
   function choose(purpose) {
@@ -47,10 +48,12 @@ export function purposeField(stage, given) {
     const start = stage.trial.entries.at(-1) ?? stage.ranking?.items[0];
     if (purpose.picker && !seeds.size && start) seeds.set(start.item_id, start);
     drawSeeds();
+    announce(chips);
   }
 
   const radios = all.map((one) =>
     h("label", h("input", { type: "radio", name, checked: one === chosen, onchange: () => choose(one) }), one.title));
+  for (const seed of seeds.values()) lookUp(seed.item_id).then(({ title }) => (seed.title = title) && drawSeeds());
   choose(chosen);
   return {
     element: h("div", h("div.chips.purposes", { role: "radiogroup", "aria-label": "Purpose" }, radios), picking),

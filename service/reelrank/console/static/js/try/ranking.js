@@ -43,7 +43,9 @@ function dropped(plain, items) {
     gone.map((item, at) => [at > 0 && "; ", h("bdi.cause", titleOf(item))]), ".");
 }
 
-const warnings = ({ degraded, unmatched = [] }) => [
+const warnings = ({ order_by }, { items, degraded, unmatched = [] }) => [
+  order_by === "trending" && items.length > 0 && items.every(({ why }) => why.cause !== "trend") &&
+    h("p.notice.warn", "Nothing stands out in the latest events, so these are the favourites of the whole log."),
   degraded && h("p.notice.warn", "The store is down or refilling, so this ranking may miss recent history."),
   unmatched.map(({ rule, value }) => h("p.notice.warn", `No item has ${JSON.stringify(value)}, which ${rule} names.`)),
 ];
@@ -54,8 +56,8 @@ const footnote = ({ unknown, model_version }, model) =>
     unknownNote(unknown),
     h("span.whole", `Version ${model_version}.`));
 
-/** It keeps `stage.ranking` up to date. `onChange` gets a few words on what moved. */
-export function rankingCard(stage, onChange) {
+/** Returns the cards {list, editor}, and keeps `stage.ranking` up to date. `onChange` gets a few words on what moved. */
+export function rankingCards(stage, onChange) {
   const { model, trial } = stage;
   const panel = new Panel(SHOWN);
   const status = h("p.muted.changes", { role: "status" });
@@ -69,7 +71,7 @@ export function rankingCard(stage, onChange) {
     stage.ranking = { items, body };
     const list = h("ol.ranking", items.map((item, at) => row(stage, item, at, before)));
     panel.show(
-      warnings(reply),
+      warnings(body, reply),
       items.length ? [legend(model), list] : nothing(body),
       plain && dropped(plain.items, items),
       footnote(reply, model));
@@ -98,7 +100,7 @@ export function rankingCard(stage, onChange) {
   trial.on("controls", () =>
     panel.element.querySelectorAll(".control").forEach((cell, at) => fill(cell, control(stage, stage.ranking.items[at], at))));
   rank();
-  const element = card("Recommended", status, form.element, panel.element, curl.element);
+  const element = card("Recommended", status, form.toolbar, panel.element, curl.element);
   element.classList.add("recommended");
-  return element;
+  return { list: element, editor: form.editor };
 }

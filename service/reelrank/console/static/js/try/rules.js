@@ -2,7 +2,7 @@
 
 import { h } from "../dom.js";
 import { spaced, titleOf } from "../format.js";
-import { itemPicker } from "../search.js";
+import { itemPicker, lookUp } from "../search.js";
 import { announce, conditionSet } from "./fields.js";
 
 const number = (label, value, attributes) => h("input.number", { type: "number", "aria-label": label, value, ...attributes });
@@ -13,7 +13,7 @@ function boost(features, { filter, by }) {
   const factor = number("Factor", by, { min: 0, step: "any" });
   return {
     field: "boost",
-    title: ["Boost by", factor, h("span.muted", "Below 1 buries")],
+    title: ["Boost ×", factor, h("span.muted", "Below 1 buries")],
     element: conditions.element,
     value: () => conditions.value() && numberIn(factor) !== undefined && { filter: conditions.value(), by: numberIn(factor) },
   };
@@ -23,6 +23,7 @@ function pin({ position, ...given }) {
   const place = number("Place", position, { min: 1 });
   const name = h("bdi.cause", given.item_id);
   let { item_id } = given;
+  if (item_id !== undefined) lookUp(item_id).then((item) => item_id === given.item_id && (name.textContent = titleOf(item)));
   const picker = itemPicker("Find the item to pin", (item) => {
     item_id = item.item_id;
     name.textContent = titleOf(item);
@@ -40,7 +41,7 @@ function cap(name, most) {
   const limit = number("Most items", most, { min: 1 });
   return {
     field: "max_per",
-    title: ["At most", limit, `for each value of ${spaced(name)}`],
+    title: ["At most", limit, `alike in ${spaced(name)}`],
     value: () => numberIn(limit) !== undefined && [name, numberIn(limit)],
   };
 }
@@ -52,7 +53,7 @@ export function rulesField(features, given) {
   const offers = new Map([
     ...features.map((one) => [`Boost by ${spaced(one.name)}`, () => boost([one], { by: 2 })]),
     ["Pin an item", () => pin({ position: 1 })],
-    ...features.filter(({ kind }) => kind !== "text").map(({ name }) => [`Limit items per ${spaced(name)}`, () => cap(name, 2)]),
+    ...features.filter(({ kind }) => !["text", "numeric", "date"].includes(kind)).map(({ name }) => [`Limit by ${spaced(name)}`, () => cap(name, 2)]),
   ]);
   const offer = h("select", { "aria-label": "Kind of rule" }, [...offers.keys()].map((name) => h("option", { value: name }, name)));
 

@@ -7,7 +7,7 @@ export class Trial {
   userId = null;
   /** The type of event that the controls beside the items give. */
   type;
-  /** Feature values for the request, as {user, context}. */
+  /** Values for the request, as {user, context, timestamp}. */
   overrides = {};
   // Oldest first: {item_id, title, type, rating, context, eventId}.
   #entries = new Map();

@@ -6,7 +6,7 @@ import { Panel } from "../panel.js";
 import { intro } from "../parts.js";
 import { givingCard } from "./giving.js";
 import { inspector } from "./inspector.js";
-import { rankingCard } from "./ranking.js";
+import { rankingCards } from "./ranking.js";
 import { Trial } from "./trial.js";
 import { triedCard } from "./tried.js";
 import { whoCard } from "./who.js";
@@ -16,15 +16,15 @@ function workspace(model) {
   const stage = { model, trial: new Trial(eventTypes(model)[0]), inspect: (item) => closeUp.open(item) };
   const closeUp = inspector(stage);
   // On a phone the ranking is below the fold, so its changes are announced at the screen's edge.
-  const jump = h("button.primary.jump", { hidden: true, onclick: () => ranking.scrollIntoView() });
-  const ranking = rankingCard(stage, (change) => {
+  const jump = h("button.primary.jump", { hidden: true, onclick: () => list.scrollIntoView() });
+  const { list, editor } = rankingCards(stage, (change) => {
     jump.textContent = `${change} · see the ranking`;
     jump.hidden = false;
     closeUp.explain();
   });
   return h("div.workspace",
-    h("div.stack", whoCard(stage), givingCard(stage), triedCard(stage), jump),
-    ranking,
+    h("div.stack", whoCard(stage), editor, givingCard(stage), triedCard(stage), jump),
+    list,
     closeUp.element);
 }
 

@@ -1,7 +1,7 @@
 // Why an item stands where it does, and how its probability is made up.
 
 import { h } from "../dom.js";
-import { counted, percent, signed, spaced, words } from "../format.js";
+import { counted, percent, spaced, titleOf, words } from "../format.js";
 import { waterfall } from "./waterfall.js";
 import { cause, chanceName, ruleNotes, unknownNote } from "./wording.js";
 
@@ -11,6 +11,8 @@ const SIGNALS = new Map([
   ["neighbours", "Chosen by the same people"],
   ["co_likes", "Chosen by the same people"],
   ["likeness", "Chosen by the same people"],
+  ["successors", "What others chose next"],
+  ["lookalikes", "New, and like items that fit"],
   ["content", "Alike in words and features"],
   ["baskets", "In the same baskets"],
   ["repeats", "Had before"],
@@ -42,13 +44,17 @@ function leads(model, item, list) {
 
 function standing(terms) {
   const lead = sum(terms.map(({ value }) => value));
-  const [ahead, behind] = [1, -1].map((sign) => terms.find(({ value }) => sign * value >= 0.005)?.name.toLowerCase());
+  const [ahead, behind] = [1, -1].map((sign) => terms.find(({ value }) => sign * value >= 0.005)?.name);
   return [
     `Its score is ${Math.abs(lead).toFixed(2)} ${lead < 0 ? "below" : "above"} the list's average.`,
-    ahead && ` Most in its favour: ${ahead}.`,
-    behind && ` Most against it: ${behind}.`,
+    ahead && ` It gains most on the others by “${ahead}”.`,
+    behind && ` It loses most by “${behind}”.`,
   ];
 }
+
+const neighbours = (items, at) =>
+  [at - 1, at + 1].filter((other) => items[other]).map((other) =>
+    [` Place ${other + 1}, `, h("bdi", titleOf(items[other])), `, has ${items[other].score.toFixed(2)}.`]);
 
 /** `item` has been ranked with `explain`, in `ranking` or alone. */
 export function placeExplained(stage, item, { items, body }) {
@@ -66,7 +72,7 @@ export function placeExplained(stage, item, { items, body }) {
       h("p", standing(terms)),
       waterfall("Its score against the list's average", terms.filter(({ value }) => Math.abs(value) >= 0.0005), "Against the average"),
     ],
-    h("p.muted", `Its score is ${signed(item.score)}.`));
+    h("p.muted", `Its score is ${item.score.toFixed(2)}.`, at >= 0 && neighbours(items, at)));
 }
 
 const termName = (name) => words(name.split(" x ").map((field) => FIELDS.get(field) ?? spaced(field.replace(".", " "))).join(" × "));
