@@ -37,9 +37,10 @@ def test_each_purpose_asks_for_its_own_ranking(visit, shop):
     console = visit(shop)
     console.become("c1")
     console.expect_ranking(shop.rank(user_id="c1", **SEEN))
-    expect(console.ranking).to_contain_text("You have had it before")
+    expect(console.ranking).to_contain_text("In the history: view")
     console.page.get_by_label("Include seen items").uncheck()
     console.expect_ranking(shop.rank(user_id="c1"))
+    expect(console.ranking).not_to_contain_text("In the history")
     first = shop.top(user_id="c1")[0]
 
     def choose(purpose, **fields):

@@ -53,6 +53,7 @@ def test_options_reach_the_ranking(console, server):
         user={"age": 30},
         diversity=0.5,
         order_by="probability",
+        explain=True,
     )
     console.expect_ranking(expected)
     assert paste(console.ranking)[0]["items"] == expected["items"]

@@ -6,7 +6,7 @@ import { feedbackControl } from "./feedback.js";
 import { eventWords } from "./wording.js";
 
 /** What the user's stored history holds of an item. The rating control shows a rating. */
-function storedNote({ model, trial }, { item_id }) {
+export function storedNote({ model, trial }, { item_id }) {
   const others = Map.groupBy(trial.stored(item_id).filter((past) => past.type !== "rating"), (past) => past.type);
   const counts = [...others].map(([type, all]) => `${eventWords(model, type).noun} × ${all.length}`);
   return counts.length > 0 && h("p.muted", `In the history: ${counts.join(", ")}`);

@@ -7,7 +7,7 @@ import { percent, titleOf, words } from "../format.js";
 import { Panel } from "../panel.js";
 import { card, empty, meter } from "../parts.js";
 import { feedbackControl } from "./feedback.js";
-import { titleButton } from "./items.js";
+import { storedNote, titleButton } from "./items.js";
 import { changeSummary, movementBadge, slide } from "./movement.js";
 import { optionsForm } from "./options.js";
 import { cause, chanceName, ruleNotes, unknownNote } from "./wording.js";
@@ -23,7 +23,8 @@ const row = (stage, item, at, before) =>
   h("li",
     h("span.place", h("span", { "aria-hidden": "true" }, at + 1), movementBadge(before, item, at)),
     h("div.what", titleButton(stage, item, `ranked-${at}`),
-      h("p.muted", ruleNotes(item, stage.ranking.body).map((note) => [h("span.badge.good", note), " "]), cause(stage, item))),
+      h("p.muted", ruleNotes(item, stage.ranking.body).map((note) => [h("span.badge.good", note), " "]), cause(stage, item)),
+      h("div.stored", storedNote(stage, item))),
     h("span.chance",
       h("span", percent(item.probability), h("span.unseen", ` ${chanceName(stage.model)}`)),
       meter(item.probability)),
@@ -96,9 +97,13 @@ export function rankingCards(stage, onChange) {
   const form = optionsForm(stage, rank);
   trial.on("entries", rank);
   trial.on("user", rank);
-  // Only the controls, so that a row which is sliding into its place goes on.
+  // Only those parts, so that a row which is sliding into its place goes on.
   trial.on("controls", () =>
-    panel.element.querySelectorAll(".control").forEach((cell, at) => fill(cell, control(stage, stage.ranking.items[at], at))));
+    panel.element.querySelectorAll(".ranking > li").forEach((line, at) => {
+      const item = stage.ranking.items[at];
+      fill(line.querySelector(".stored"), storedNote(stage, item));
+      fill(line.querySelector(".control"), control(stage, item, at));
+    }));
   rank();
   const element = card("Recommended", status, form.toolbar, panel.element, curl.element);
   element.classList.add("recommended");

@@ -16,6 +16,7 @@ const SIGNALS = new Map([
   ["content", "Alike in words and features"],
   ["baskets", "In the same baskets"],
   ["repeats", "Had before"],
+  ["fatigue", "Shown before in vain"],
   ["trending", "Chosen of late"],
   ["age", "Time in the catalogue"],
   ["popularity", "Popularity overall"],
