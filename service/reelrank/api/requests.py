@@ -1,8 +1,9 @@
 """Request bodies. Misspelt fields and values of the wrong type are refused, never ignored."""
 
 from functools import lru_cache
-from typing import Annotated
+from typing import Annotated, Self
 
+from msgspec import DecodeError, Meta, Struct, json
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from reelrank.api.values import (
@@ -23,6 +24,7 @@ from reelrank.engine.options import OrderBy, RankOptions
 from reelrank.engine.rules.boost import Boost
 from reelrank.engine.rules.pin import Pin
 from reelrank.errors import InputError
+from reelrank.features.times import LARGEST_SECONDS
 from reelrank.scenarios import MAX_SCENARIOS, Scenario
 
 MAX_BOOSTS, MAX_BOOST_CONDITIONS, MAX_PINS, MAX_CAPS = 10, 16, 100, 8
@@ -32,6 +34,10 @@ MAX_VALUE = 1e15
 
 class Body(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+    @classmethod
+    def parse(cls, text: bytes) -> Self:
+        return cls.model_validate_json(text)
 
 
 def _example(**body: object) -> ConfigDict:
@@ -181,12 +187,47 @@ class EventReport(Body):
     request_id: Id | None = Field(None, description="Of the ranking that showed the item.")
 
 
+_PlainId = Annotated[str, Meta(min_length=1, max_length=LIMITS.max_id_length)]
+
+
+class _PlainEvent(Struct, kw_only=True, forbid_unknown_fields=True, gc=False):
+    """An `EventReport` that needs no conversion: ids are strings, the time is in seconds, and no context."""
+
+    event_id: _PlainId | None = None
+    user_id: _PlainId
+    item_id: _PlainId
+    type: _PlainId
+    rating: float | None = None
+    value: Annotated[float, Meta(ge=-MAX_VALUE, le=MAX_VALUE)] | None = None
+    order_id: _PlainId | None = None
+    position: Annotated[int, Meta(ge=1, lt=2**31)] | None = None
+    variant: _PlainId | None = None
+    timestamp: Annotated[float, Meta(ge=0, lt=LARGEST_SECONDS)] | None = None
+    context: None = None
+    request_id: _PlainId | None = None
+
+
+class _PlainEvents(Struct, forbid_unknown_fields=True):
+    events: Annotated[list[_PlainEvent], Meta(max_length=LIMITS.max_batch)]
+
+
+_decode_plain_events = json.Decoder(_PlainEvents).decode
+
+
 class EventsRequest(Body):
     model_config = _example(
         events=[{"event_id": "e1", "user_id": "new-user", "item_id": "31", "type": "click"}]
     )
 
     events: list[EventReport] = Field(max_length=LIMITS.max_batch, fail_fast=True)
+
+    @classmethod
+    def parse(cls, text: bytes) -> Self:
+        """Plain events are read in a quarter of the time. All else, errors included, is left to pydantic."""
+        try:
+            return cls.model_construct(events=_decode_plain_events(text).events)
+        except (DecodeError, UnicodeDecodeError):
+            return super().parse(text)
 
 
 class FeatureBody(Body):

@@ -96,7 +96,7 @@ class BodyRoute(APIRoute):
 
         async def handle(request: Request) -> Response:
             try:
-                body = model.model_validate_json(request.scope[BODY] or b"{}")
+                body = model.parse(request.scope[BODY] or b"{}")
             except ValidationError as error:
                 raise _invalid_body(error, model) from None
             response: Response = await endpoint(request=request, body=body, **request.path_params)

@@ -4,6 +4,7 @@ import asyncio
 import secrets
 import time
 from collections.abc import Mapping, Sequence
+from functools import cache, partial
 from typing import NamedTuple, Protocol
 
 from reelrank.archive.erasures import record_erasure
@@ -13,13 +14,14 @@ from reelrank.features.schema import Schema, Side, Values
 from reelrank.registry import Registry
 from reelrank.serving.deployment import Versions
 from reelrank.serving.experiments import Experiments
+from reelrank.serving.group_commit import GroupCommit
 from reelrank.serving.pacing import paced
 from reelrank.serving.sync import StoreSync
 from reelrank.store.base import CLICK, IMPRESSION, OTHER, Store, Write
 from reelrank.store.records import Event, Profile, digest
 
 _TICK = 1e-6
-_PATCH_PART = 250
+_PATCH_PART, _EVENT_PART = 250, 500
 # Clocks differ by less than this. An event from further ahead would stay the user's newest until its time.
 _AHEAD_SECONDS = 300
 # A batch of up to this many events changes this worker's next ranking.
@@ -61,74 +63,94 @@ def _values(schema: Schema, side: Side, raw: Mapping[str, object]) -> Values:
     return {name: value for name, value in schema.parse(side, raw).items() if value is not None}
 
 
+def _meaning(schema: Schema, stated_type: str, rating: float | None) -> tuple[str, str]:
+    """An event's type as the schema spells it, and what it says of an item that was shown."""
+    event_type = check_event(schema, stated_type, rating)
+    if not enters_history(event_type):
+        return event_type, IMPRESSION
+    return event_type, CLICK if is_click(schema, event_type, rating) else OTHER
+
+
 class Writer:
     def __init__(
         self, store: Store, registry: Registry, versions: Versions, sync: StoreSync, experiments: Experiments
     ) -> None:
         self._store, self._registry, self._versions, self._sync = store, registry, versions, sync
         self._experiments = experiments
+        self._events = GroupCommit(self._append)
         self._last = 0.0
 
     @property
     def _schema(self) -> Schema:
         return self._versions.deployment.active.schema
 
-    def _now(self) -> float:
-        """Never the same twice, so that a batch without timestamps keeps its order."""
-        self._last = max(time.time(), self._last + _TICK)
-        return self._last
+    def _now(self, entries: int = 1) -> float:
+        """The first of so many times, a tick apart. None comes twice, so that a batch keeps its order."""
+        first = max(time.time(), self._last + _TICK)
+        self._last = first + (entries - 1) * _TICK
+        return first
 
-    def _write(self, report: ReportedEvent, schema: Schema, counted: set[str]) -> Write:
-        now, stated = self._now(), report.timestamp
-        event = Event(
-            event_id=report.event_id or secrets.token_hex(16),
-            received_at=now,
-            user_id=report.user_id,
-            item_id=report.item_id,
-            type=check_event(schema, report.type, report.rating),
-            timestamp=now if stated is None or stated > now + _AHEAD_SECONDS else stated,
-            rating=report.rating,
-            context=_values(schema, "context", report.context) if report.context else {},
-            request_id=report.request_id,
-            value=report.value,
-            order_id=report.order_id,
-            position=report.position,
-            variant=report.variant,
-        )
-        version = (report.request_id or "").rpartition(".")[0]
-        clicked = is_click(schema, event.type, event.rating)
-        outcome = CLICK if clicked else OTHER if enters_history(event.type) else IMPRESSION
-        about = (version, outcome) if version in counted else None
-        # Being shown is a chance, and only an item's first few are of interest.
-        feeds = enters_history(event.type) or self._versions.deployment.active.is_untried(event.item_id)
-        return Write(event, report.event_id is not None, about, feeds)
+    def _writes(self, reports: Sequence[ReportedEvent], offset: int) -> tuple[list[Write], int]:
+        """With the number of events that were dated ahead."""
+        state, engine = self._versions.state, self._versions.deployment.active
+        schema, counted = engine.schema, {*state.serving, *state.previous, engine.version}
+        first, unique = self._now(len(reports)), secrets.token_hex(14)
+        # A batch has few distinct values of these.
+        meaning = cache(partial(_meaning, schema))
+        writes, redated = [], 0
+        for at, report in enumerate(reports):
+            try:
+                event_type, outcome = meaning(report.type, report.rating)
+                context = _values(schema, "context", report.context) if report.context else {}
+            except InputError as error:
+                raise error.inside(f"events.{offset + at}") from None
+            now, stated, request_id = first + at * _TICK, report.timestamp, report.request_id
+            if stated is not None and stated > now + _AHEAD_SECONDS:
+                stated, redated = None, redated + 1
+            event = Event(
+                report.event_id or f"{unique}{at:04x}",
+                now,
+                report.user_id,
+                report.item_id,
+                event_type,
+                now if stated is None else stated,
+                report.rating,
+                context,
+                request_id,
+                report.value,
+                report.order_id,
+                report.position,
+                report.variant,
+            )
+            version = request_id and request_id.rpartition(".")[0]
+            about = (version, outcome) if version and version in counted else None
+            # Being shown is a chance, and only an item's first few are of interest.
+            feeds = outcome != IMPRESSION or engine.is_untried(report.item_id)
+            writes.append(Write(event, report.event_id is not None, about, feeds))
+        return writes, redated
 
     async def record(self, reports: Sequence[ReportedEvent]) -> Recorded:
         """Check every event before storing any."""
         self._sync.check_owner()
-        state, schema = self._versions.state, self._schema
-        counted = {*state.serving, *state.previous, self._versions.deployment.active.version}
-        writes: list[Write] = []
-        for at, report in enumerate(reports):
-            try:
-                writes.append(self._write(report, schema, counted))
-            except InputError as error:
-                raise error.inside(f"events.{at}") from None
-            if at % 500 == 499:
+        writes, redated = [], 0
+        for offset in range(0, len(reports), _EVENT_PART):
+            if offset:
                 await asyncio.sleep(0)
-        redated = sum(
-            report.timestamp is not None and report.timestamp > write.entry.received_at + _AHEAD_SECONDS
-            for report, write in zip(reports, writes, strict=True)
-        )
-        accepted = await self._store.append(await self._experiments.tallied(writes))
-        # The feed brings them a moment later, and tells which were no duplicates.
-        if accepted == len(writes) <= _COUNTED_AT_ONCE:
+            part, ahead = self._writes(reports[offset : offset + _EVENT_PART], offset)
+            writes += part
+            redated += ahead
+        return Recorded(await self._events.append(await self._experiments.tallied(writes)), redated)
+
+    async def _append(self, writes: Sequence[Write]) -> Sequence[Write]:
+        fresh = await self._store.append_fresh(writes)
+        # The feed brings them only a moment later.
+        if len(fresh) <= _COUNTED_AT_ONCE:
             recent = [
-                one for write in writes if write.feeds and (one := write.recent(digest(write.entry.user_id)))
+                one for write in fresh if write.feeds and (one := write.recent(digest(write.entry.user_id)))
             ]
             for engine in self._versions.deployment.engines:
                 engine.observe(recent)
-        return Recorded(accepted, redated)
+        return fresh
 
     async def put_user(self, user_id: str, raw: Mapping[str, object]) -> Values:
         features = _values(self._schema, "user", raw)

@@ -14,8 +14,8 @@ from msgspec import Struct
 from reelrank.bundle.tables import Tables
 from reelrank.errors import StoreError
 from reelrank.features.changes import ItemState, RecentEvent
-from reelrank.store.batches import Batch, Scrub, log_entry, log_line, pack
-from reelrank.store.records import STORE_FORMAT, Erasures, Event, LiveUser, LogEntry, Profile, digest
+from reelrank.store.batches import Batch, Scrub, log_entry
+from reelrank.store.records import STORE_FORMAT, Erasures, Event, LogEntry, Profile, digest
 
 # Positions in the feed and in the log, which only the store that gave them can read.
 Cursor = tuple[int, ...]
@@ -55,11 +55,6 @@ class Write(Struct, gc=False):
         if not self.feeds or not isinstance(entry, Event):
             return None
         return RecentEvent(user, entry.item_id, entry.type, entry.rating, entry.timestamp, entry.received_at)
-
-    def packed(self, user: str) -> tuple[bytes, bytes, bytes]:
-        """What it adds to the log, to its user and to the feed. The last two may be empty."""
-        change, recent = LiveUser.of(self.entry), self.recent(user)
-        return log_line(self.entry), change.frame() if change else b"", pack(recent) if recent else b""
 
 
 class Reading(NamedTuple):
@@ -126,11 +121,14 @@ class Store(ABC):
         """A user's frames, with those that were set aside."""
 
     @abstractmethod
-    async def append(self, writes: Sequence[Write]) -> int:
-        """Log each entry and apply it to its user, as one step. Return how many were not duplicates.
+    async def append_fresh(self, writes: Sequence[Write]) -> list[Write]:
+        """Log each entry and apply it to its user, as one step. Return those that were not duplicates.
 
         An entry that was received before its user's erasure, and comes only now, is dropped.
         """
+
+    async def append(self, writes: Sequence[Write]) -> int:
+        return len(await self.append_fresh(writes))
 
     @abstractmethod
     async def recent_events(self, cursor: Cursor | None, limit: int) -> tuple[list[RecentEvent], Cursor]:

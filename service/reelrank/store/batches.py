@@ -28,6 +28,7 @@ CHUNK = 250
 pack = msgpack.Encoder().encode
 _decode_feed = msgpack.Decoder(list[RecentEvent]).decode
 _encode_json, _decode_json = json.Encoder().encode, json.Decoder().decode
+_encode_lines = json.Encoder().encode_lines
 _decode_object = json.Decoder(LogEntry).decode
 _decode_version1 = msgpack.Decoder(LogEntry).decode
 _CONTEXT = Event.__struct_fields__.index("context")
@@ -42,6 +43,16 @@ def log_line(entry: LogEntry) -> bytes:
         if b"\\" not in line or not _other_escape(line):
             return line[1:-1] + b"\n"
     return _encode_json(entry) + b"\n"
+
+
+def log_lines(entries: Sequence[LogEntry]) -> bytes:
+    """Their lines, end to end. Events without context or escapes, as most are, take one call."""
+    if all(type(entry) is Event for entry in entries):
+        arrays = _encode_lines(map(astuple, entries))
+        # Then the only braces are those of the empty contexts.
+        if arrays.count(b"{") == arrays.count(b"{}") == len(entries) > 0 and b"\\" not in arrays:
+            return arrays[1:-2].replace(b"{}", b"null").replace(b"]\n[", b"\n") + b"\n"
+    return b"".join(map(log_line, entries))
 
 
 def line_from_version1(packed: bytes) -> bytes:

@@ -168,8 +168,8 @@ class EmbeddedStore(Store):
                     (version, kind),
                 )
 
-    async def append(self, writes: Sequence[Write]) -> int:
-        def work() -> int:
+    async def append_fresh(self, writes: Sequence[Write]) -> list[Write]:
+        def work() -> list[Write]:
             fresh = [w for w in writes if not w.repeatable or self._is_first(f"event:{w.event_key}")]
             users = {user_id: digest(user_id) for user_id in {write.entry.user_id for write in fresh}}
             erased = {
@@ -179,7 +179,7 @@ class EmbeddedStore(Store):
             for write in fresh:
                 user = users[write.entry.user_id]
                 if erased[user] is None or write.entry.received_at > erased[user]:
-                    rows.append((user, *write.packed(user)))
+                    rows.append((user, write))
                 if write.outcome:
                     self._count(write, *write.outcome)
             self._writer.executemany(
@@ -187,10 +187,11 @@ class EmbeddedStore(Store):
                 " ON CONFLICT (name) DO UPDATE SET total = total + excluded.total",
                 (tally for write in fresh if write.tallies for tally in write.tallies.items()),
             )
-            self._push("batches", batches((user, entry) for user, entry, _, _ in rows))
-            self._push("feed", batches((user, recent) for user, _, _, recent in rows if recent))
-            self._add_frames((user, frame) for user, _, frame, _ in rows if frame)
-            return len(fresh)
+            self._push("batches", batches((user, log_line(write.entry)) for user, write in rows))
+            self._push("feed", feed_batches(filter(None, (write.recent(user) for user, write in rows))))
+            changes = ((user, LiveUser.of(write.entry)) for user, write in rows)
+            self._add_frames((user, change.frame()) for user, change in changes if change)
+            return fresh
 
         return await self._transact(work)
 

@@ -1,18 +1,19 @@
-"""Write entries to Redis, with one script call for each shard's share of them."""
+"""Write entries to Redis, with one script call for a chunk of them. On a Cluster, a chunk is of one shard."""
 
 import secrets
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from functools import lru_cache
 from hashlib import sha256
-from itertools import chain
+from itertools import chain, groupby
 
 from msgspec import Struct
 
 from reelrank.store import base
 from reelrank.store import redis_scripts as scripts
 from reelrank.store.base import OTHER, Write
-from reelrank.store.batches import CHUNK, SHARDS, chunks, pack
-from reelrank.store.records import Event, digest
+from reelrank.store.batches import CHUNK, SHARDS, chunks, log_lines, pack
+from reelrank.store.records import Event, LiveUser, digest
 from reelrank.store.redis_link import Argument, Command, Link
 from reelrank.store.redis_scripts import call
 
@@ -21,7 +22,7 @@ LOG, FEED, MEMORY, TALLIES, OWNERS = "log:2", "feed:2", "memory:2", "tallies:2",
 
 
 def new_tag() -> bytes:
-    """Tells a batch from every other."""
+    """Tells a batch from every other of its list."""
     return secrets.token_bytes(8)
 
 
@@ -41,61 +42,74 @@ class _Row(Struct, gc=False):
     erased: bool = False
 
 
-def _outcomes(rows: Iterable[_Row], counted: Collection[str]) -> tuple[list[bytes], list[str | bool]]:
-    """A mark for each, and two counters or False: for if the item is new, and for if this outcome is."""
-    marks = []
-    counters: list[str | bool] = []
+# The counter for an item that is newly shown and that for a new outcome of it, or False for none.
+_Counters = tuple[str | bool, str | bool]
+
+
+@lru_cache(256)
+def _counting(outcome: tuple[str, str]) -> tuple[bytes, _Counters]:
+    """The tag of its marks, and its counters."""
+    version, kind = outcome
+    return kind[0].encode(), (f"shown:{version}", kind != OTHER and f"{kind}:{version}")
+
+
+def _outcomes(rows: Iterable[_Row], counted: Collection[str]) -> tuple[list[bytes], bytes, list[_Counters]]:
+    """A mark for each, a byte for each that tells its counters, and those."""
+    marks, numbers = [], bytearray()
+    numbered: dict[_Counters, int] = {}
     for row in rows:
-        if row.write.outcome and isinstance(event := row.write.entry, Event):
-            version, kind = row.write.outcome
-            shown = sha256(pack((event.user_id, event.request_id, event.item_id)))
-            marks.append(shown.digest()[:8] + kind[0].encode())
-            for name in ("shown", kind):
-                known = counted and f"{name}:{row.write.shown_key}" in counted
-                counters.append(name != OTHER and not known and f"{name}:{version}")
-    return marks, counters
+        write = row.write
+        if write.outcome and isinstance(event := write.entry, Event):
+            tag, counters = _counting(write.outcome)
+            marks.append(sha256(pack((event.user_id, event.request_id, event.item_id))).digest()[:8] + tag)
+            if counted:
+                shown, own = (f"{kind}:{write.shown_key}" in counted for kind in ("shown", write.outcome[1]))
+                counters = not shown and counters[0], not own and counters[1]
+            numbers.append(numbered.setdefault(counters, len(numbered)))
+    return marks, bytes(numbers), list(numbered)
+
+
+def _share(rows: Iterable[_Row]) -> tuple[list[object], list[Argument]]:
+    """What the script needs to know of one shard's rows, and their bytes."""
+    entries, recent, frames = [], [], []
+    earliest: dict[str, float] = {}
+    for row in rows:
+        write, user = row.write, row.user
+        entries.append(entry := write.entry)
+        if change := LiveUser.of(entry):
+            frames.append((user, change.frame()))
+        if write.feeds:
+            recent.append(pack(write.recent(user)))
+        if user not in earliest or entry.received_at < earliest[user]:
+            earliest[user] = entry.received_at
+    pairs = list(joined_frames(frames))
+    erasures = [f"erased:{user}" for user in earliest], list(earliest.values())
+    return (
+        [*erasures, len(entries), len(recent), len(pairs)],
+        [log_lines(entries), b"".join(recent), *chain.from_iterable(pairs)],
+    )
 
 
 def _call(link: Link, rows: Sequence[_Row], counted: Collection[str]) -> Command:
-    lines, recent, frames = [], [], []
-    earliest: dict[str, float] = {}
+    """Rows come shard by shard. Counters are summed over the shards, so any one can hold them."""
+    first = rows[0].user[0]
+    keys = [link.key(MEMORY, first if link.clustered else None)]
+    keys += link.key("outcomes", first), link.key(TALLIES, first)
+    shares, contents = [], []
+    for shard, own in groupby([row for row in rows if not row.erased], lambda row: row.user[0]):
+        keys += link.key("users", shard), link.key(LOG, shard), link.key(FEED, shard)
+        share, content = _share(own)
+        shares.append(share)
+        contents += content
     sums: dict[str, float] = defaultdict(float)
-    for row in rows:
-        write, user = row.write, row.user
-        for name, amount in write.tallies.items() if write.tallies else ():
+    for tallies in [row.write.tallies for row in rows if row.write.tallies]:
+        for name, amount in tallies.items():
             sums[name] += amount
-        if row.erased:
-            continue
-        line, frame, fed = write.packed(user)
-        lines.append(line)
-        if frame:
-            frames.append((user, frame))
-        if fed:
-            recent.append(fed)
-        if user not in earliest or write.entry.received_at < earliest[user]:
-            earliest[user] = write.entry.received_at
     ids = [row.mark for row in rows if row.mark]
-    outcomes, counters = _outcomes(rows, counted)
+    outcomes, numbers, counters = _outcomes(rows, counted)
     limits = base.MEMORY_SECONDS // 3600, base.FEED_EVENTS // len(SHARDS)
-    erasures = [f"erased:{user}" for user in earliest], list(earliest.values())
-    shard = rows[0].user[0]
-    keys = [link.key(name, shard) for name in ("users", LOG, FEED)]
-    keys += [
-        link.key(MEMORY, shard if link.clustered else None),
-        link.key("outcomes", shard),
-        link.key(TALLIES, shard),
-    ]
-    pairs: Iterable[Argument] = chain.from_iterable(joined_frames(frames))
-    return call(
-        scripts.APPEND,
-        keys,
-        pack([*limits, len(lines), len(recent), *erasures, len(ids), counters, sums]),
-        new_tag(),
-        b"".join(lines),
-        b"".join(recent),
-        b"".join(ids + outcomes),
-        *pairs,
-    )
+    header = pack([*limits, len(ids), counters, sums, shares])
+    return call(scripts.APPEND, keys, header, new_tag(), b"".join(ids + outcomes), numbers, *contents)
 
 
 async def _rows(link: Link, writes: Sequence[Write]) -> list[_Row]:
@@ -131,8 +145,8 @@ def _corrected(rows: list[_Row], repeats: Collection[int], erasures: dict[bytes,
 
 async def append(
     link: Link, writes: Sequence[Write], counted: Collection[str]
-) -> tuple[int, list[tuple[bytes, bytes]]]:
-    """Return how many were new, and the users to compact. `counted` names outcomes not to count again."""
+) -> tuple[list[Write], list[tuple[bytes, bytes]]]:
+    """Return the new ones, and the users to compact. `counted` names outcomes not to count again."""
     shards, ids = defaultdict(list), set()
     for row in await _rows(link, writes):
         # Of a batch's own repeats, the first must win in whichever order the shards are written.
@@ -140,15 +154,17 @@ async def append(
             shards[row.user[0]].append(row)
         if row.mark:
             ids.add(row.mark)
-    pending = [chunk for rows in shards.values() for chunk in chunks(rows)]
-    accepted, grown = 0, []
+    apart = shards.values() if link.clustered else [list(chain.from_iterable(shards.values()))]
+    pending = [chunk for rows in apart for chunk in chunks(rows)]
+    accepted: list[Write] = []
+    grown = []
     while pending:
         replies, again = await link.send([_call(link, rows, counted) for rows in pending]), []
         for rows, (repeats, erasures, users) in zip(pending, replies, strict=True):
             if repeats or erasures:
                 again.append(_corrected(rows, repeats, dict(erasures)))
             else:
-                accepted += len(rows)
+                accepted += [row.write for row in rows]
                 grown += users
         pending = list(filter(None, again))
     return accepted, grown

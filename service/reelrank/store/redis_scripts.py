@@ -30,11 +30,12 @@ return found
 WRITABLE = "#!lua\nreturn 1"
 _EVEN_IF_FULL = "#!lua flags=allow-oom"
 
-# From `first` on, ARGV has pairs of a user, who comes once, and frames. Returns those worth compacting.
+# From `first` to `last`, ARGV has pairs of a user, who comes once, and frames.
+# Those worth compacting are added to `grown`.
 _ADD_FRAMES = """
-local function add_frames(users, first)
-  local owners, fields, grown = {}, {}, {}
-  for i = first, #ARGV, 2 do owners[#owners + 1] = ARGV[i] end
+local function add_frames(users, first, last, grown)
+  local owners, fields = {}, {}
+  for i = first, last, 2 do owners[#owners + 1] = ARGV[i] end
   if #owners == 0 then return grown end
   for i, stored in ipairs(redis.call('HMGET', users, unpack(owners))) do
     local added = ARGV[first + 2 * i - 1]
@@ -72,23 +73,27 @@ end
 # buckets of records, oldest first, and their number grows by linear hashing.
 _MEMORY = """
 local RECORD, FULL = 12, 32 * 12
+local read, write, find = struct.unpack, struct.pack, string.find
 local buckets, changed, bucket_of = {}, {}, {}
 local size, half, hour
 local function recall(key, marks, hours)
   local now = math.floor(redis.call('TIME')[1] / 3600)
-  size, half, hour = tonumber(redis.call('HGET', key, 'buckets') or 1), 1, struct.pack('>I3', now)
+  size, half, hour = tonumber(redis.call('HGET', key, 'buckets') or 1), 1, write('>I3', now)
   while 2 * half <= size do half = 2 * half end
-  local fields = {}
-  for _, mark in ipairs(marks) do
-    local number = struct.unpack('>I4', mark) % (2 * half)
-    local field = struct.pack('>I4', number < size and number or number - half)
-    bucket_of[mark] = field
-    if not buckets[field] then buckets[field], fields[#fields + 1] = '', field end
+  local fields, count, whole = {}, 0, 2 * half
+  for i = 1, #marks do
+    local number = read('>I4', marks[i]) % whole
+    local field = write('>I4', number < size and number or number - half)
+    bucket_of[marks[i]] = field
+    if not buckets[field] then
+      count = count + 1
+      buckets[field], fields[count] = '', field
+    end
   end
   for i, bucket in ipairs(redis.call('HMGET', key, unpack(fields))) do
     if bucket then
       local at = 1
-      while at < #bucket and struct.unpack('>I3', bucket, at + 9) < now - hours do at = at + RECORD end
+      while at < #bucket and read('>I3', bucket, at + 9) < now - hours do at = at + RECORD end
       buckets[fields[i]] = at == 1 and bucket or bucket:sub(at)
     end
   end
@@ -96,21 +101,21 @@ end
 -- The tag with which the mark's fingerprint was first remembered, if it was.
 local function first_tag(mark)
   local bucket = buckets[bucket_of[mark]]
-  local at = bucket:find(mark:sub(1, 8), 1, true)
+  local at = find(bucket, mark:sub(1, 8), 1, true)
   return at and bucket:byte(at + 8)
 end
 local function is_first(mark)
   local field = bucket_of[mark]
   local bucket = buckets[field]
-  if bucket:find(mark, 1, true) then return false end
+  if find(bucket, mark, 1, true) then return false end
   buckets[field], changed[field] = bucket .. mark .. hour, true
   return true
 end
 local function split(key)
-  local from, to, staying, going = struct.pack('>I4', size - half), struct.pack('>I4', size), {}, {}
+  local from, to, staying, going = write('>I4', size - half), write('>I4', size), {}, {}
   local bucket = buckets[from] or redis.call('HGET', key, from) or ''
   for at = 1, #bucket, RECORD do
-    local part = struct.unpack('>I4', bucket, at) % (2 * half) == size and going or staying
+    local part = read('>I4', bucket, at) % (2 * half) == size and going or staying
     part[#part + 1] = bucket:sub(at, at + RECORD - 1)
   end
   buckets[from], buckets[to] = table.concat(staying), table.concat(going)
@@ -124,10 +129,9 @@ local function remember(key, hours)
     if #buckets[field] > FULL then full = full + 1 end
   end
   for _ = 1, math.min(full, 500) do split(key) end
-  local fields = {'buckets', size}
+  local fields, count = {'buckets', size}, 2
   for field in pairs(changed) do
-    fields[#fields + 1] = field
-    fields[#fields + 1] = buckets[field]
+    fields[count + 1], fields[count + 2], count = field, buckets[field], count + 2
   end
   redis.call('HSET', key, unpack(fields))
   redis.call('EXPIRE', key, (hours + 2) * 3600)
@@ -148,44 +152,53 @@ return refused
 
 # All or nothing. It returns the places of repeated ids, the users who were erased after one of their entries
 # was received, and the users to compact. With any of the first two it writes nothing, so that it never has
-# to look inside a batch: the caller leaves those entries out and calls again.
+# to look inside a batch: the caller leaves those entries out and calls again. Each shard's share has
+# three keys, and in ARGV its log's batch, its feed's batch and its users' frames. On a Cluster there is one.
 APPEND = (
     f"#!lua{_ADD_FRAMES}{_BATCHES}{_MEMORY}"
     + """
-local users, log, feed, memory, outcomes, tallies = unpack(KEYS)
-local tag, logged, fed, packed_marks = unpack(ARGV, 2, 5)
-local hours, room, log_size, feed_size, erasures, earliest, ids, counters, sums =
-  unpack((cmsgpack.unpack(ARGV[1])))
+local memory, outcomes, tallies = unpack(KEYS)
+local tag, packed_marks, numbers = unpack(ARGV, 2, 4)
+local hours, room, ids, counters, sums, shares = unpack((cmsgpack.unpack(ARGV[1])))
 
-local marks, repeats, erased = {}, {}, {}
-for at = 1, #packed_marks, 9 do marks[#marks + 1] = packed_marks:sub(at, at + 8) end
+local marks, repeats, erased, grown = {}, {}, {}, {}
+for i = 1, #packed_marks / 9 do marks[i] = packed_marks:sub(9 * i - 8, 9 * i) end
 if #marks > 0 then recall(memory, marks, hours) end
 for i = 1, ids do
   if not is_first(marks[i]) then repeats[#repeats + 1] = i - 1 end
 end
-for i, time in ipairs(#erasures > 0 and redis.call('HMGET', users, unpack(erasures)) or {}) do
-  if time and earliest[i] <= tonumber(time) then erased[#erased + 1] = {erasures[i], time} end
+for s, share in ipairs(shares) do
+  local erasures, earliest = unpack(share)
+  for i, time in ipairs(redis.call('HMGET', KEYS[3 * s + 1], unpack(erasures))) do
+    if time and earliest[i] <= tonumber(time) then erased[#erased + 1] = {erasures[i], time} end
+  end
 end
-if #repeats + #erased > 0 then return {repeats, erased, {}} end
+if #repeats + #erased > 0 then return {repeats, erased, grown} end
 
 local counts = {}
 local function count(counter) if counter then counts[counter] = (counts[counter] or 0) + 1 end end
-for i = 1, #marks - ids do
-  local mark = marks[ids + i]
-  local unshown = not first_tag(mark)
-  if unshown then count(counters[2 * i - 1]) end
-  if is_first(mark) then count(counters[2 * i]) end
+for i = 1, #numbers do
+  local mark, own = marks[ids + i], counters[numbers:byte(i) + 1]
+  if not first_tag(mark) then count(own[1]) end
+  if is_first(mark) then count(own[2]) end
 end
-if log_size > 0 then push(log, users, 'log-size', tag, log_size, logged) end
-if feed_size > 0 then push_feed(feed, users, room, tag, feed_size, fed) end
+local at = 5
+for s, share in ipairs(shares) do
+  local users, log, feed = unpack(KEYS, 3 * s + 1, 3 * s + 3)
+  local log_size, feed_size, framed = unpack(share, 3)
+  push(log, users, 'log-size', tag, log_size, ARGV[at])
+  if feed_size > 0 then push_feed(feed, users, room, tag, feed_size, ARGV[at + 1]) end
+  add_frames(users, at + 2, at + 1 + 2 * framed, grown)
+  at = at + 2 + 2 * framed
+end
 for counter, added in pairs(counts) do redis.call('HINCRBY', outcomes, counter, added) end
 for name, added in pairs(sums) do redis.call('HINCRBYFLOAT', tallies, name, added) end
 if #marks > 0 then remember(memory, hours) end
-return {repeats, erased, add_frames(users, 6)}
+return {repeats, erased, grown}
 """
 )
 
-RESTORE = f"#!lua{_ADD_FRAMES}return add_frames(KEYS[1], 1)"
+RESTORE = f"#!lua{_ADD_FRAMES}return add_frames(KEYS[1], 1, #ARGV, {{}})"
 
 RESTORE_FEED = f"#!lua{_BATCHES}push_feed(KEYS[2], KEYS[1], unpack(ARGV))"
 

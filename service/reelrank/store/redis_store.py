@@ -93,14 +93,14 @@ class RedisStore(Store):
         (parts,) = await self._link.send([("HMGET", self._link.key("users", user[0]), f"older:{user}", user)])
         return b"".join(filter(None, parts))
 
-    async def append(self, writes: Sequence[Write]) -> int:
-        accepted = 0
+    async def append_fresh(self, writes: Sequence[Write]) -> list[Write]:
+        accepted: list[Write] = []
         # In parts, so that a large batch lets other requests run in between.
         for part in chunks(writes, 4 * CHUNK):
-            fresh, counted = await self._version1.sift(part)
-            count, grown = await append(self._link, fresh, counted)
-            accepted += count
-            await self._version1.note(fresh)
+            sifted, counted = await self._version1.sift(part)
+            fresh, grown = await append(self._link, sifted, counted)
+            accepted += fresh
+            await self._version1.note(sifted)
             await self._compact(grown)
         return accepted
 

@@ -17,7 +17,7 @@ from reelrank.archive.refill import refill
 from reelrank.features.changes import ItemState
 from reelrank.store import base
 from reelrank.store.base import Write
-from reelrank.store.batches import log_entry, log_line
+from reelrank.store.batches import log_entry, log_line, log_lines
 from reelrank.store.opening import open_store
 from reelrank.store.records import Event, Profile, decode_live, digest
 
@@ -247,8 +247,12 @@ NUMBERS = st.floats(allow_nan=False, allow_infinity=False)
     )
 )
 @example([Event("null", 0.1, 'a"b,', "\\", "{", 1e22, None, {"null": "null"}, "")])
+@example([Event("1", 1.0, "]", "[", "click", 1.0), Event("2", 2.0, "],[", "null", "click", 2.0)])
+@example([Event("1", 1.0, "{}", "i", "click", 1.0), Event("2", 2.0, "u", "i", "click", 2.0, None, {"a": 1})])
 def test_any_text_and_number_comes_through_the_logs_lines(events):
     lines = list(map(log_line, events))
+    assert log_lines(events) == b"".join(lines)
+    assert [log_lines([one]) for one in events] == lines
     assert list(map(log_entry, lines)) == events
     read = [entry for part in to_entries(to_table(b"".join(lines))) for entry in part]
     assert sorted(map(repr, read)) == sorted(map(repr, events))
