@@ -4,7 +4,6 @@ Users are spread over shards by their digest, and a shard's keys share a Cluster
 can log an event and apply it. No user's text is ever part of a key.
 """
 
-import asyncio
 import hashlib
 import secrets
 from collections import Counter, defaultdict
@@ -199,7 +198,8 @@ class RedisStore(Store):
     async def oldest_logged(self, limit: int) -> Logged:
         share = limit // len(SHARDS) + 1
         readers = self._version1.oldest_logged, self._oldest_batches
-        parts = await asyncio.gather(*(read(shard, share) for shard in SHARDS for read in readers))
+        # In turn, since each one at once would open a connection of its own.
+        parts = [await read(shard, share) for shard in SHARDS for read in readers]
         return Logged(
             Batch.joined([part.lines for part in parts]), [place for part in parts for place in part.places]
         )

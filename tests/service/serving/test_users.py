@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 from msgspec import msgpack
 
-from reelrank.api.requests import EventReport, RankRequest
+from reelrank.api.requests import EventReport, ItemBody, RankRequest
 from reelrank.bundle import checksums
 from reelrank.bundle.tables import TABLES, UserRecord
 from reelrank.features.history import History
@@ -75,7 +75,7 @@ async def test_a_long_history_is_read_in_part_and_ranked_as_if_whole(home, redis
             "new",
             "50",
         }
-        await worker.writer.put_item("unlisted", "Now listed", {})
+        await worker.items.put("unlisted", ItemBody(title="Now listed"))
         for _ in range(2):
             assert "unlisted" not in dict(await top(worker, user_id="heavy"))
         assert len((await worker.reader.user("heavy")).history) == EVENTS
