@@ -1,6 +1,6 @@
 """Taking events, archiving them and refilling a store: today beside the first release, in one run.
 
-    python -m benchmarks.store [--events N] [--traffic shop|clicks] [--embedded] [--batch N]
+    python -m benchmarks.store [--events N] [--traffic shop|clicks] [--embedded] [--batch N] [--today-only]
 
 A shop sends ten impressions and a click per ranking, each with both ids. Clicks come alone and without ids.
 CPU time is that of the server or the command, and of Redis.
@@ -11,22 +11,18 @@ import json
 import os
 import random
 import resource
-import shutil
-import tempfile
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from itertools import islice
 from pathlib import Path
 
+from benchmarks.side_by_side import Figures, compare
 from reelrank.registry import Registry
 from tests.harness import Process, RedisServer, Server, event, run, wait_until
-from tests.released.installation import Installation
-from tests.released.release import RELEASE, as_released, unpack_release
 
 EVENTS_PER_USER, ITEMS = 50, 5000
-Figures = dict[str, float]
 
 
 def traffic(kind: str, count: int, version: str) -> Iterator[dict[str, str]]:
@@ -103,20 +99,9 @@ def main() -> None:
     parser.add_argument("--traffic", choices=["shop", "clicks"], default="shop")
     parser.add_argument("--batch", type=int, default=1000)
     parser.add_argument("--embedded", action="store_true")
-    options, results = parser.parse_args(), []
-    with tempfile.TemporaryDirectory() as scratch:
-        for name in ["release", "today"]:
-            (folder := Path(scratch, name)).mkdir()
-            home = Installation.unpacked("embedded", folder).home
-            for path in [home / "models/archive", home / "models/erased"]:
-                shutil.rmtree(path)
-            for file in home.glob("store.sqlite*"):
-                file.unlink()
-            with as_released(unpack_release(folder)) if name == "release" else nullcontext():
-                results.append(measure(home, options))
-    print(f"| Measure | {RELEASE} | Today | Ratio |\n| --- | --- | --- | --- |")
-    for name, then in results[0].items():
-        print(f"| {name} | {then:,.1f} | {results[1][name]:,.1f} | {then / results[1][name]:.1f} |")
+    parser.add_argument("--today-only", action="store_true")
+    options = parser.parse_args()
+    compare(lambda home: measure(home, options), options.today_only)
 
 
 if __name__ == "__main__":
