@@ -1,6 +1,6 @@
-"""A simulation of the whole loop: each day, rank for every user, post their events, and retrain.
+"""A simulation of the whole loop: each day, rank for those who visit, post their events, and retrain.
 
-    python -m benchmarks.closed_loop [--days 20] [--users 200] [--seed 0] [--plot FILE]
+    python -m benchmarks.closed_loop [--days 20] [--users 400] [--seed 0] [--plot FILE]
 
 Three servers start from the same fit and meet the same users: one is retrained every night, one never is,
 and one shows what is trending. Each hears only what happened on its own lists.
@@ -11,7 +11,6 @@ import io
 import shutil
 import signal
 import tempfile
-import time
 from collections import defaultdict
 from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
@@ -23,19 +22,18 @@ from scipy.special import expit
 from reelrank.registry import Registry
 from reelrank_training.cli import app
 from tests.harness import Server, event
-from tests.synthetic import DAY, write_csv
+from tests.synthetic import DAY, START, write_csv
 
 TOP, FACTORS, TOPICS = 10, 6, 8
-FIRST_ITEMS, DAILY_ITEMS, DAYS_BEFORE = 200, 8, 12
+FIRST_ITEMS, DAILY_ITEMS, DAYS_BEFORE = 200, 8, 4
+# The daily chances that a user asks for a list, and that they find an item without one.
+VISITS, FINDS = 0.5, 0.3
 # The correlation of a user's taste with yesterday's.
 CONSTANCY = 0.985
 # The chance that each place is looked at.
 ATTENTION = 1 / np.sqrt(np.arange(1, TOP + 1))
-SYSTEMS = {
-    "retrained": {"explore": 0.1},
-    "never retrained": {"explore": 0.1},
-    "trending": {"order_by": "trending"},
-}
+# What each adds to its requests. None explores, since those draws take no seed.
+SYSTEMS = {"retrained": {}, "never retrained": {}, "trending": {"order_by": "trending"}}
 # A short fit, for the benchmark's own sake.
 CONFIG = "[model]\nepochs = 6\nprior_weight = 0.5\nhistory_length = 16\nfactors = 8\ntaste_factors = 15\n"
 
@@ -57,7 +55,7 @@ class World:
         vectors = rng.normal(size=(TOPICS, FACTORS))[self.topics] + rng.normal(size=(items, FACTORS))
         self.vectors = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
         self.quality, self.tastes = rng.normal(0, 0.7, items), rng.normal(size=(users, FACTORS))
-        self.items, self.now = FIRST_ITEMS, time.time() - (DAYS_BEFORE + days + 2) * DAY
+        self.items, self.now = FIRST_ITEMS, START
 
     def next_day(self, new_items: int) -> range:
         drift = np.sqrt(1 - CONSTANCY**2) * self.rng.normal(size=self.tastes.shape)
@@ -100,11 +98,20 @@ def first_fit(world: World, folder: Path) -> np.ndarray:
     return had
 
 
+def launch(world: World, server: Server, items: range, had: np.ndarray) -> None:
+    """The keenest user takes each at once. That dates it by the simulation's clock and not the server's."""
+    for item, user in zip(items, world.appeal(had)[:, items].argmax(0), strict=True):
+        server.call("PUT", f"/items/{item}", {"topic": f"t{world.topics[item]}"})
+        server.send(event(str(user), str(item), timestamp=world.now))
+        had[user, item] = True
+
+
 def serve_a_day(world: World, server: Server, request: dict, had: np.ndarray, seed: int) -> Day:
     rng, appeal = np.random.default_rng(seed), world.appeal(had)
     gained, offered, events = 0.0, set(), []
-    for user, own in enumerate(appeal):
-        moment = world.now + user
+    visitors = np.flatnonzero(rng.random(len(appeal)) < VISITS)
+    for user in visitors.tolist():
+        own, moment = appeal[user], world.now + 60 + user
         reply = server.rank(user_id=str(user), k=TOP, timestamp=moment, **request)
         items = [int(item["item_id"]) for item in reply["items"]]
         gained += own[items] @ ATTENTION
@@ -116,11 +123,11 @@ def serve_a_day(world: World, server: Server, request: dict, had: np.ndarray, se
             kinds = ["impression", "click"][: 1 + clicked]
             events += [event(str(user), str(item), kind, **about) for kind in kinds]
     for user, item in enumerate(world.found_unaided(had, rng)):
-        if rng.random() < 0.3:
+        if rng.random() < FINDS:
             had[user, item] = True
             events.append(event(str(user), str(item), timestamp=world.now + 3600 + user))
     server.send(*events)
-    best = (np.sort(appeal)[:, ::-1][:, :TOP] @ ATTENTION).sum()
+    best = (np.sort(appeal[visitors])[:, ::-1][:, :TOP] @ ATTENTION).sum()
     return Day(gained / best, len(offered) / world.items)
 
 
@@ -134,9 +141,8 @@ def simulate(folder: Path, days: int, users: int, seed: int = 0, report=print) -
         for day in range(1, days + 1):
             new_items = world.next_day(DAILY_ITEMS)
             for name, server in servers.items():
-                for item in new_items:
-                    server.call("PUT", f"/items/{item}", {"topic": f"t{world.topics[item]}"})
-                results[name].append(serve_a_day(world, server, SYSTEMS[name], had[name], seed + day))
+                launch(world, server, new_items, had[name])
+                results[name].append(serve_a_day(world, server, SYSTEMS[name], had[name], 1000 * seed + day))
             figures = (
                 f"{name} {own[-1].utility:.3f} ({own[-1].coverage:.0%})" for name, own in results.items()
             )
@@ -169,7 +175,7 @@ def plot(results: dict[str, list[Day]], path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    for flag, default in (("--days", 20), ("--users", 200), ("--seed", 0)):
+    for flag, default in (("--days", 20), ("--users", 400), ("--seed", 0)):
         parser.add_argument(flag, type=int, default=default)
     parser.add_argument("--plot", type=Path)
     options = parser.parse_args()

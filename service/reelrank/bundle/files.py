@@ -25,6 +25,8 @@ CO_LIKES, CO_LIKE_WEIGHTS = "co_likes.npy", "co_like_weights.npy"
 SUCCESSORS, SUCCESSOR_WEIGHTS = "successors.npy", "successor_weights.npy"
 BASKETS, BASKET_WEIGHTS = "baskets.npy", "basket_weights.npy"
 ITEM_COUNTS, REPEAT_RATES = "item_counts.npy", "repeat_rates.npy"
+# User u's are those from bounds[u + 1] up to bounds[u + 2], which leaves none to the unknown user, -1.
+PASSED_OVER, PASSED_OVER_BOUNDS = "passed_over.npy", "passed_over_bounds.npy"
 CONTENT_PROJECTION, CONTENT_PARTS = "content_projection.npy", "content_parts.npy"
 CONTENT_VECTORS = "content_vectors.npy"
 # Only where the catalogue is too large to score whole.

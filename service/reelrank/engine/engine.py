@@ -130,6 +130,7 @@ class Engine:
             in_sitting,
             times,
             histories,
+            np.array([-1 if c.values[0] is None else c.values[0] for c in contexts], np.int64),
         )
 
     def _seeds(self, contexts: Sequence[QueryContext], window: Positions) -> tuple[Positions, Floats]:

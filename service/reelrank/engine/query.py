@@ -85,6 +85,8 @@ class Queries(NamedTuple):
     times: NDArray[np.float64]
     # Of `History` objects.
     histories: NDArray[np.object_]
+    # Each one's place among the fit's users, or -1.
+    users: Positions
 
     def repeated(self, row: int, times: int) -> "Queries":
         rows = np.full(times, row)

@@ -6,11 +6,14 @@ import numpy as np
 import pytest
 
 from reelrank.engine.ranking import RankOptions, rank
+from reelrank.engine.signals.fatigue import Fatigue
 from reelrank_training.data.load import load
 from reelrank_training.data.sources import Sources
+from reelrank_training.encoding.corpus import encode_dataset
 from reelrank_training.evaluate.frozen import score
+from reelrank_training.models.fatigue import fatigue_arrays
 from reelrank_training.retrain.settings import Ending
-from tests.synthetic import write_csv
+from tests.synthetic import DAY, START, write_csv
 from tests.training.fits import fit
 from tests.training.retrain.installation import Site, logged
 
@@ -83,3 +86,41 @@ def test_an_item_is_not_credited_with_the_place_where_it_was_shown(tmp_path):
     chances = np.array([model.predict(None, str(item)).probability for item in range(20)])
     assert chances[10:].mean() > 1.2 * chances[:10].mean()
     assert sum(int(item) >= 10 for item in model.top(None)) >= 8
+
+
+def shown_for_days(folder, tastes_last):
+    """Each user is shown their own ten items every day, until they click. Users differ in appetite."""
+    rng, rows = np.random.default_rng(0), []
+    for user in range(150):
+        appetite = rng.choice([0.3, 0.9])
+        for position, item in enumerate(rng.choice(30, 10, replace=False), 1):
+            fits = np.repeat(rng.random() < 0.3, 4) if tastes_last else rng.random(4) < 0.3
+            for day, clicked in enumerate(fits & (rng.random(4) < appetite / position**0.3)):
+                about = {"timestamp": START + day * DAY + user, "position": position, "clicked": clicked}
+                rows.append({"user_id": user, "item_id": item, **about})
+                if clicked:
+                    break
+    return Sources(str(write_csv(folder / "log.csv", rows))), rows
+
+
+def test_items_that_a_user_keeps_passing_over_make_way(tmp_path):
+    sources, rows = shown_for_days(tmp_path, tastes_last=True)
+    model = fit(sources, tmp_path / "bundle", epochs=4)
+    signals, fatigued = model.engine.signals, 0
+    for user in ("0", "149", "stranger", None):
+        own = [row for row in rows if str(row["user_id"]) == user]
+        passed_over = {str(row["item_id"]) for row in own} - {str(r["item_id"]) for r in own if r["clicked"]}
+        queries = model.engine.queries([model.engine.query(model.engine.stored_context(user))])
+        scores = signals.values(queries, 0, np.arange(30))[:, list(signals.terms).index("fatigue")]
+        assert {model.engine.catalogue.ids[at] for at in np.flatnonzero(scores)} == passed_over
+        assert (scores[scores != 0] < -0.5).all()
+        fatigued += len(passed_over.intersection(model.top(user)))
+    assert fatigued <= 1
+    # The part of the log that the blend is learned on may have nothing that was passed over.
+    liked = np.flatnonzero(model.corpus.log.clicked)
+    assert fatigue_arrays(model.corpus, liked).keys() == set(Fatigue.arrays)
+
+
+def test_where_a_second_showing_does_as_well_as_a_first_nothing_makes_way(tmp_path):
+    corpus = encode_dataset(load(shown_for_days(tmp_path, tastes_last=False)[0]), 8, seed=0)
+    assert fatigue_arrays(corpus, np.arange(len(corpus.log))) == {}

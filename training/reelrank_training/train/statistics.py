@@ -9,6 +9,7 @@ from reelrank.engine.signals.repeats import FULL_OF_REPEATS
 from reelrank_training.arrays import Flags, Floats, Ints
 from reelrank_training.encoding.corpus import Corpus
 from reelrank_training.models.co_occurrence import in_same_sets, in_sequence
+from reelrank_training.models.fatigue import fatigue_arrays
 
 CO_LIKES, BASKET_NEIGHBOURS, SUCCESSORS = 128, 64, 64
 # A log has baskets if this share of its likes are taken together with another.
@@ -98,4 +99,4 @@ def signal_arrays(corpus: Corpus, rows: Ints, repeats: float, seed: int) -> dict
         liked = rows[log.clicked[rows]]
         table = in_same_sets(corpus.baskets[liked], log.item[liked], BASKET_NEIGHBOURS, rng)
         arrays[files.BASKETS], arrays[files.BASKET_WEIGHTS] = table
-    return arrays
+    return arrays | fatigue_arrays(corpus, rows)

@@ -5,6 +5,7 @@ from reelrank.engine.signals.base import Signal
 from reelrank.engine.signals.baskets import Baskets
 from reelrank.engine.signals.co_likes import CoLikes
 from reelrank.engine.signals.content import Content
+from reelrank.engine.signals.fatigue import Fatigue
 from reelrank.engine.signals.likeness import Likeness
 from reelrank.engine.signals.lookalikes import Lookalikes
 from reelrank.engine.signals.neighbours import Neighbours
@@ -27,6 +28,7 @@ BLENDED: tuple[type[Signal], ...] = (
     Age,
     Repeats,
     Lookalikes,
+    Fatigue,
 )
 # What a bundle may name.
 SIGNALS: tuple[type[Signal], ...] = (*BLENDED, Likeness)
