@@ -201,7 +201,8 @@ class Job:
     """
 
     forks = multiprocessing.get_context("forkserver")
-    forks.set_forkserver_preload([__name__, "reelrank_training.retrain.candidate"])
+    # An optimiser would import the last, which takes as long again.
+    forks.set_forkserver_preload([__name__, "reelrank_training.retrain.candidate", "torch._dynamo"])
 
     def __init__(self, site, *arguments, **settings):
         variables = environment(home=site.home, redis_url=site.redis_url, **settings)

@@ -7,15 +7,15 @@ import pytest
 from reelrank.errors import ConfigError
 from reelrank_training.retrain.command import retrain
 from reelrank_training.retrain.settings import Ending
-from tests.training.retrain.installation import Job, as_events, logged, shuffled
+from tests.training.retrain.installation import Job, as_events, logged
 
 EVERY_SECOND = "* * * * * *"
 
 
 def test_kill_9_at_each_stage_loses_nothing_and_leaves_the_active_version(site_on_each_store):
     site = site_on_each_store
-    first, waiting = site.registry.active(), as_events(site.later_rows)
-    # Only the first two stages use the store, so the slow ones run on one of them.
+    # Only the first two stages use the store, so just one store gets the slow ones and the rows for a trial.
+    first, waiting = site.registry.active(), as_events(site.later_rows[: None if site.redis_url else 20])
     stages = [
         "Archiving",
         "Joining",
@@ -35,8 +35,8 @@ def test_kill_9_at_each_stage_loses_nothing_and_leaves_the_active_version(site_o
 
     assert site.retrain() == Ending.DONE, site.output
     engine = site.engine()
-    assert engine.manifest.counts["rows"] == 3600
-    assert not site.with_store(lambda store: store.oldest_logged(1))
+    assert engine.manifest.counts["rows"] == 3000 + len(waiting)
+    assert not site.with_store(lambda store: store.oldest_logged(1)).entries
     for one in waiting:
         assert (one.timestamp, one.item_id, one.rating) in engine.tables.user(one.user_id).history.entries()
 
@@ -57,10 +57,11 @@ def test_the_lock_keeps_a_second_run_out_and_sigterm_frees_it(site_on_each_store
     assert site.with_store(lambda store: store.acquire("retrain", "next", 1))
 
 
-def test_a_rejection_has_its_own_exit_code(site):
-    site.log(*as_events(shuffled(site.later_rows)))
+def test_a_rejection_has_its_own_exit_code(site, tmp_path):
+    items = site.with_own_files(tmp_path / "data").files.items
+    items.write_text(items.read_text().replace("genres", "kinds"))
     with Job(site) as job:
-        job.until("was rejected")
+        job.until("item.genres")
         assert job.wait() == 3
 
 
