@@ -55,10 +55,11 @@ def environment(**settings):
     return {**kept, "OMP_NUM_THREADS": "1", **given}
 
 
-def run(script, *arguments, check=True, **settings):
+def run(script, *arguments, check=True, timeout=600, **settings):
     """Run `reelrank` or `reelrank-train` to its end."""
     command = [(TRAINING_SCRIPTS if script == "reelrank-train" else SCRIPTS) / script, *map(str, arguments)]
-    done = subprocess.run(command, env=environment(**settings), capture_output=True, text=True, timeout=600)
+    variables = environment(**settings)
+    done = subprocess.run(command, env=variables, capture_output=True, text=True, timeout=timeout)
     assert not check or done.returncode == 0, done.stdout + done.stderr
     return done
 
