@@ -49,7 +49,7 @@ def remedies(read, *arguments, **options):
     return message, blocks
 
 
-@pytest.mark.parametrize("name", ["Book-Rating", "userRating", "review_stars", "label", "rating:float"])
+@pytest.mark.parametrize("name", ["Book-Rating", "userRating", "BOOKRATING", "review_stars", "label", "rating:float"])
 def test_a_rating_under_another_name(read, name):
     dataset = read(log(**{name: STARS}))
     assert dataset.interactions["rating"].to_pylist() == STARS
@@ -63,6 +63,8 @@ def test_a_rating_under_another_name(read, name):
     [
         ("overall", STARS, "rating"),
         ("Bewertung", STARS, "rating"),
+        ("nota", [row % 6 * 2 for row in range(ROWS)], "rating"),
+        ("score", [row / 40 for row in range(ROWS)], "rating"),
         ("value", STARS, "rating"),
         ("bought", any_of(0, 1), "click"),
         ("clk", any_of(0, 1), "click"),
@@ -71,7 +73,8 @@ def test_a_rating_under_another_name(read, name):
 )
 def test_a_column_that_may_be_the_outcome_asks(read, name, values, feedback):
     _, (as_label, as_feature) = remedies(read, log(**{name: values}))
-    assert read(log(**{name: values}), **as_label).schema.feedback == feedback
+    threshold = 4 if feedback == "rating" else None
+    assert read(log(**{name: values}), threshold=threshold, **as_label).schema.feedback == feedback
     assert [feature.name for feature in read(log(**{name: values}), **as_feature).schema.features] == [name]
 
 
@@ -88,6 +91,19 @@ def test_the_type_of_event(read, name):
     dataset = read(log(**{name: types}))
     assert dataset.interactions["type"].to_pylist() == types
     assert dataset.schema.features == ()
+
+
+@pytest.mark.parametrize(
+    ("values", "is_type"),
+    [
+        (["view_item", "add_to_cart", "purchase"], True),
+        (["Viewed Product", "Added to Cart", "Placed Order"], True),
+        (["list_view", "grid_view", "cart_page"], False),
+        (["Google Play", "Apple Watch", "Web"], False),
+    ],
+)
+def test_types_of_several_words(read, values, is_type):
+    assert ("type" in read(log(x=(values * ROWS)[:ROWS])).schema.columns) == is_type
 
 
 def test_the_roles_of_an_event_by_name_or_by_config(read):
@@ -131,9 +147,17 @@ def test_an_id_named_for_the_thing(read, name, key):
     assert dataset.items["title"][0].as_py() == ("T10" if key else "10")
 
 
+def test_both_ids_named_for_their_things(read):
+    content = table(review_id=range(ROWS), personId=USERS, business_id=ITEMS)
+    items = table(Ranked=range(29, 9, -1), MAL_ID=range(10, 30), title=[f"T{n}" for n in range(10, 30)])
+    assert read(content).interactions == read(log()).interactions
+    assert read(content, items=items).items["title"][0].as_py() == "T10"
+
+
 @pytest.mark.parametrize(
     "cells",
     [
+        ["Action / Sci Fi", "Sci Fi / Drama", "Drama"],
         ["Action, Sci Fi", "Sci Fi, Drama", "Drama"],
         ["Action;Sci Fi", "Sci Fi;Drama", "Drama"],
         ["['Action', 'Sci Fi']", "['Sci Fi' 'Drama']", "('Drama',)"],
@@ -215,11 +239,29 @@ def test_a_variants_row_wipes_out_nothing(read):
 
 
 def test_ids_that_were_rounded(read):
-    for ids in (pa.array([2.0**24 + 2], pa.float32()), [2.0**53 + 2], ["1.23457E+11"]):
+    for ids in (pa.array([2.0**24 + 2], pa.float32()), [2.0**53 + 2], ["1.23457E+11"], [f"{2**60}.0"]):
         with pytest.raises(DataError, match="precision was lost"):
             read(parquet({"user_id": ids, "item_id": [1]}), "log.parquet")
     exact = parquet({"user_id": pa.array([2.0**24], pa.float32()), "item_id": [1]})
     assert read(exact, "log.parquet").interactions["user_id"].to_pylist() == ["16777216"]
+
+
+def test_ids_that_one_part_rounded(write, tmp_path):
+    write("log/0.parquet", parquet({"user_id": [2**24 + 1], "item_id": [1]}))
+    write("log/1.parquet", parquet({"user_id": pa.array([7, 2.0**25], pa.float32()), "item_id": [1, 1]}))
+    with pytest.raises(DataError, match=r"1\.parquet record 2: .* precision was lost .*\(1 such row\)"):
+        load(Sources(str(tmp_path / "log")))
+
+
+def test_a_warehouses_json_parts_without_a_suffix(write, tmp_path):
+    for name in ("training/0000", "training/latest"):
+        write(f"log/{name}", '{"user_id": 1, "item_id": 2}\n')
+    assert load(Sources(str(tmp_path / "log"))).interactions["item_id"].to_pylist() == ["2", "2"]
+
+
+def test_columns_that_spaces_separate(read):
+    assert read(log(rating=STARS).replace(",", " ")).interactions == read(log(rating=STARS)).interactions
+    assert read(log(), items="Item ID\n10\nno 11\n").items["item_id"][-1].as_py() == "no 11"
 
 
 @pytest.mark.parametrize("separator", [",", "\t", "::", " "])
@@ -414,6 +456,11 @@ def test_a_value_that_stands_for_an_empty_cell(read, name, blank, stops):
         ("genre", ["Action, Comedy", "Drama"], ["Action", "Comedy"]),
         ("genres", ["Action / Comedy", "Comedy / Action"], ["Action", "Comedy"]),
         ("genre", ["Hip-Hop/Rap", "Pop"], "Hip-Hop/Rap"),
+        ("x", ["September 14th 2008"], "2008-09-14"),
+        ("x", ["14 Sep, 2008"], "2008-09-14"),
+        ("x", ["2008.09.14"], "2008-09-14"),
+        ("x", ["Sun, 14 Sep 2008 00:00:00 GMT"], "2008-09-14"),
+        ("x", ["Sat Sep 13 17:00:00 -0700 2008"], "2008-09-14"),
         ("sizes", ["36,38", "40"], ["36", "38"]),
         ("genres", ["\\N", "a,b"], None),
         ("launch", range(20100101, 20100121), "2010-01-01"),

@@ -26,6 +26,11 @@ MIDNIGHT = 1615680000.0
         ("3/14/21 10:05 AM", MOMENT),
         ("14.03.2021 10:05:00", MOMENT),
         ("14 Mar 2021", MIDNIGHT),
+        ("2021.03.14 10:05", MOMENT),
+        ("Sun Mar 14 03:05:00 -0700 2021", MOMENT),
+        ("Sun Mar 14 10:05:00 UTC 2021", MOMENT),
+        ("Sun, 14 Mar 2021 11:05:00 +0100", MOMENT),
+        ("14/Mar/2021:11:05:00 +0100", MOMENT),
     ],
 )
 def test_spellings(read_column, text, seconds):

@@ -77,8 +77,11 @@ def _is_data(rows: list[list[str]], index: int) -> bool:
 
 
 def _candidates(path: Path, is_header: IsHeader) -> Iterator[tuple[tuple[int, int, int], Header]]:
-    for separator in SEPARATORS:
-        rows = _head(path, separator)
+    heads = {separator: _head(path, separator) for separator in SEPARATORS}
+    # A space separates only where nothing else does, and then not the words of a lone column's name.
+    if all(len(row) < 2 and not is_header(row) for rows in heads.values() for row in rows):
+        heads = {" ": _head(path, " ")}
+    for separator, rows in heads.items():
         widths = Counter(len(row) for row in rows if any(row))
         for index, row in enumerate(rows):
             if any(row):

@@ -39,7 +39,7 @@ ATTRIBUTE_KINDS = ("date", "list", "numeric", "categorical")
 SAMPLE_BYTES = 8_000_000
 # As MySQL, PostgreSQL and IMDb's files write it.
 SQL_NULL = "\\N"
-OCCASION_ID = r"(request|session|event|impression|transaction|order|row|trace)_?(id|uuid)"
+OCCASION_ID = r"(request|session|event|impression|transaction|order|review|row|trace)_?(id|uuid)"
 
 
 class FileCells:

@@ -20,7 +20,7 @@ from reelrank_training.data.movielens import find_layout
 from reelrank_training.data.profiles import read_profiles, with_titles
 from reelrank_training.data.reader import read_table
 from reelrank_training.data.roles import LogRoles
-from reelrank_training.data.sources import DataConfig, Role, Sources, find_name
+from reelrank_training.data.sources import DataConfig, Role, Sources, find_name, name_words
 from reelrank_training.data.table import TextTable, sample
 
 # What lies beside the tables of an export.
@@ -83,12 +83,8 @@ def _tables(location: str, files: Sequence[File]) -> list[File]:
     tables = [file for file in files if len(files) == 1 or not re.fullmatch(NO_TABLE, file.name.name)]
     if not tables:
         raise DataError(f"{location}: holds no table")
-    names = [file.relative.as_posix().lower() for file in tables]
-    if (
-        "*" not in location
-        and any("train" in name for name in names)
-        and any("test" in name for name in names)
-    ):
+    words = {word for file in tables for word in name_words(file.relative.as_posix())}
+    if "*" not in location and all(any(word.startswith(use) for word in words) for use in ("train", "test")):
         raise DataError(f"{location}: holds both training and test files; pass the ones to read")
     return tables
 

@@ -1,5 +1,6 @@
 """Tell by a column's name and values whether it says what came of a row, which no request knows yet."""
 
+import re
 from collections.abc import Sequence, Set
 
 from reelrank.features.kinds.numeric import CODE_ENDINGS, LABEL_ENDINGS
@@ -17,6 +18,7 @@ YES, NO = ["1", "true", "yes", "t", "y", *PRAISE], ["0", "-1", "false", "no", "f
 YES_OR_NO = frozenset([*YES, *NO, "0.0", "1.0"])
 
 RATING_WORDS = word_set("rating ratings stars star")
+RUN_TOGETHER = re.compile("^(user|my|book|movie|film|item|product|review|star)rating$")
 # These may be the outcome, or may describe the occasion.
 GRADE_WORDS = word_set("score points overall grade rate rated vote preference relevance satisfaction")
 VERDICT_WORDS = word_set(
@@ -38,11 +40,17 @@ ORDINAL_WORDS = (CODE_ENDINGS | LABEL_ENDINGS) | word_set(
     "day weekday dow week month hour quarter page rank level size tier step order channel device"
 )
 MOST_GRADES = 101
+# From 0 to 5 is as often six numbered labels.
+SCALES = {(0.5, 5), (1, 5), (0, 10), (0.5, 10), (1, 10)}
 
 
 def _is_scale(numbers: Sequence[float]) -> bool:
     is_whole_or_half = not any(number % 0.5 for number in numbers)
-    return len(numbers) > 3 and numbers[0] in (0.5, 1) and numbers[-1] in (5, 10) and is_whole_or_half
+    return len(numbers) > 3 and (numbers[0], numbers[-1]) in SCALES and is_whole_or_half
+
+
+def names_a_rating(name: str) -> bool:
+    return bool(RATING_WORDS.intersection(name_words(name))) or bool(RUN_TOGETHER.search(squashed(name)))
 
 
 def apparent_role(name: str, texts: Set[str], numbers: Sequence[float], is_labelled: bool) -> Role | None:
@@ -56,9 +64,10 @@ def apparent_role(name: str, texts: Set[str], numbers: Sequence[float], is_label
     is_opinion = len(texts) <= 3 and not texts.isdisjoint(PRAISE) and not texts.isdisjoint(BLAME)
     if is_opinion or (is_binary and VERDICT_WORDS & words):
         return "clicked"
-    if RATING_WORDS & words and (numbers or all(text[0].isdecimal() for text in texts)):
+    if names_a_rating(name) and (numbers or all(text[0].isdecimal() for text in texts)):
         return "rating"
-    if GRADE_WORDS & words and 0 < len(numbers) <= MOST_GRADES:
+    # Beside a label, a score with many values is more likely an earlier ranker's.
+    if GRADE_WORDS & words and numbers and (len(numbers) <= MOST_GRADES or not is_labelled):
         return "rating"
     if (numbers or is_binary) and (AFTERMATH_WORDS & words or (USE_WORDS & words and EXTENT_WORDS & words)):
         return "value"

@@ -114,10 +114,10 @@ def _read(file: File, which: Which, reading: Reading) -> TextTable | None:
         raise DataError(f"{file}: is a spreadsheet; save it as CSV")
     if not content.getvalue() or content.getvalue().isspace():
         return None
-    # Athena and Redshift give their parts no suffix.
+    # Athena, BigQuery and Redshift give their parts no suffix.
     if suffix in (".parquet", ".pq") or content.getvalue().startswith(b"PAR1\x15"):
         return _read_parquet(file, content, notes)
-    if suffix in (".jsonl", ".ndjson", ".json"):
+    if suffix in (".jsonl", ".ndjson", ".json") or (not suffix and content.getvalue().startswith(b'{"')):
         return _read_json_lines(file, content, notes)
     if config.headers and which in config.headers:
         return read_delimited(file, content, config.headers[which], notes)
@@ -180,7 +180,7 @@ def _joined(location: str, files: Sequence[File], tables: Sequence[TextTable]) -
         decimal=decimals.pop() if len(decimals) == 1 else None,
         parts=[f"{file.relative} {table.row_word}" for file, table in zip(files, tables, strict=True)],
         part_numbers=numbered(len(tables), 0).repeat([len(table.cells) for table in tables]),
-        part_names={str(file): table.names for file, table in zip(files, tables, strict=True)},
+        part_schemas={str(file): table.cells.schema for file, table in zip(files, tables, strict=True)},
         lost=sum(table.lost for table in tables),
     )
 

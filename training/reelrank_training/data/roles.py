@@ -14,7 +14,7 @@ from reelrank.features.kinds import KINDS
 from reelrank.features.kinds.list import ELEMENT_MARK
 from reelrank_training.data.dataset import Reading
 from reelrank_training.data.features import OCCASION_ID, FileCells
-from reelrank_training.data.outcomes import RATING_WORDS, apparent_role, word_set
+from reelrank_training.data.outcomes import apparent_role, names_a_rating, word_set
 from reelrank_training.data.reader import Which
 from reelrank_training.data.sources import (
     ID_ROLES,
@@ -26,7 +26,8 @@ from reelrank_training.data.sources import (
     setting,
     squashed,
 )
-from reelrank_training.data.table import SAMPLE_ROWS, WARNED_SHARE, TextTable, counted, sample
+from reelrank_training.data.table import SAMPLE_ROWS, WARNED_SHARE, Column, TextTable, counted, sample
+from reelrank_training.data.values import read_numbers
 
 EVENT_ROLES: tuple[Role, ...] = ("type", "value", "order_id", "position")
 OUTCOME_ROLES = frozenset(["rating", "clicked", "type"])
@@ -37,10 +38,14 @@ EVENT_NAMES = word_set("event action behavior behaviour interaction activity typ
 LOOKS = word_set("view viewed pageview pv click clicked impression play watch")
 EVENTS = LOOKS | word_set(
     "purchase purchased buy transaction order cart addtocart removefromcart checkout fav favorite favourite "
-    "wishlist like dislike share save skip bookmark follow comment"
+    "wishlist like liked dislike share shared save saved skip bookmark follow comment ordered bought added"
 )
+PLACES = word_set("page screen tab list grid widget")
 NOBODY = pa.array(["\\N", "NULL", "null", "None", "nan", "NaN", "undefined", "guest", "anonymous"])
-ID_WORDS = {"user_id": word_set("email customer user"), "item_id": word_set("sku artist album game")}
+ID_WORDS = {
+    "user_id": word_set("email customer user person student learner player subscriber"),
+    "item_id": word_set("sku artist album game course recipe"),
+}
 
 
 class Found(NamedTuple):
@@ -79,26 +84,40 @@ def require_header(table: TextTable, role: Role, which: Which) -> None:
         )
 
 
+def _exact_up_to(kind: pa.DataType) -> float:
+    return 2.0 ** (int(np.finfo(kind.to_pandas_dtype()).nmant) + 1) if pa.types.is_floating(kind) else np.inf
+
+
+def _rounded(column: Column) -> pa.ChunkedArray:
+    """The ids that passed through a float too narrow for them."""
+    if pa.types.is_floating(column.values.type):
+        return pc.greater(pc.abs(column.values), _exact_up_to(column.values.type))
+    # Spreadsheets write `1.23457E+11`. The plain search is several times faster.
+    rounded = pc.or_(pc.match_substring(column.cells, "+"), pc.ends_with(column.cells, ".0"))
+    if pc.any(rounded).as_py():
+        rounded = pc.match_substring_regex(column.cells, r"^(\d[.,]\d+[eE]\+\d\d|\d{17,}\.0)$")
+    # Parts whose types differ were joined as text.
+    parts = column.table.part_schemas.values()
+    limits = np.array([_exact_up_to(one.field(find_name([column.name], one.names)).type) for one in parts])
+    if np.isfinite(limits).any():
+        too_large = pc.greater(pc.abs(read_numbers(column.cells, ".")), limits[column.table.part_numbers])
+        rounded = pc.or_kleene(rounded, too_large)
+    return rounded
+
+
 def with_text_ids(table: TextTable, name: str, reading: Reading) -> TextTable:
     """Refuse what no request could name, and ids that were rounded before they reached the file."""
-    for file, names in table.part_names.items():
-        if not find_name([name], names):
+    for file, schema in table.part_schemas.items():
+        if not find_name([name], schema.names):
             raise DataError(
                 f"{file}: has no column {name!r}, so it is no part of the same "
                 "table; pass a glob of the parts"
             )
     column = table.column(name)
-    cells, kind = column.cells, column.values.type
-    if pa.types.is_integer(kind):
+    cells = column.cells
+    if pa.types.is_integer(column.values.type):
         return table.with_column(name, cells)
-    if pa.types.is_floating(kind):
-        exact = 2.0 ** (np.finfo(kind.to_pandas_dtype()).nmant + 1)
-        rounded = pc.greater(pc.abs(column.values), exact)
-    else:
-        # Spreadsheets write `1.23457E+11`. The plain search is several times faster.
-        rounded = pc.match_substring(cells, "+")
-        if pc.any(rounded).as_py():
-            rounded = pc.match_substring_regex(cells, r"^\d[.,]\d+[eE]\+\d\d$")
+    rounded = _rounded(column)
     if count := pc.sum(rounded).as_py():
         reading.doubt(
             f"{column}, {column.first(rounded)} was saved as a floating-point number, so precision was lost "
@@ -124,6 +143,11 @@ def with_text_ids(table: TextTable, name: str, reading: Reading) -> TextTable:
     column.refuse(too_long, f"is longer than the {LONGEST_ID} characters that an id may have")
     column.refuse(pc.starts_with(cells, ELEMENT_MARK), "is a list, not one id")
     return table.with_column(name, cells)
+
+
+def _thing(name: str) -> str:
+    """`student` for `student_id`."""
+    return next((word for word in reversed(name_words(name)) if word != "id"), "")
 
 
 def _share_found(ids: pa.ChunkedArray, table: TextTable, name: str) -> float:
@@ -154,6 +178,8 @@ def find_key(table: TextTable, role: Role, ids: pa.ChunkedArray, reading: Readin
         return Found(name, "its name")
     require_header(table, role, "items" if role == "item_id" else "users")
     matching = [name for name in table.names if _share_found(ids, table, name) > 0.5]
+    # A rank may run over the same numbers.
+    matching = [name for name in matching if name_words(name)[-1] == "id"] or matching
     if len(matching) != 1:
         raise missing_column(table, role, own or logged_name)
     return Found(matching[0], "it holds the log's ids")
@@ -273,7 +299,7 @@ class LogRoles:
             }
         else:
             choices["it is the only other id"] = ids if self.found.keys() & ID_ROLES else []
-        choices["of its name"] = [name for name in names if name_words(name)[-1] in ID_WORDS[role]]
+        choices["of its name"] = [name for name in names if _thing(name) in ID_WORDS[role]]
         for reason, candidates in choices.items():
             if len(candidates) == 1:
                 self._take(role, candidates[0], reason)
@@ -286,12 +312,15 @@ class LogRoles:
 
     def _type_by_evidence(self) -> None:
         for name in self._free if self._is_open("type") else ():
-            values = {squashed(text) for text in set(self._cells(name).texts)}
-            is_named = squashed(name) in EVENT_NAMES and (
-                values & EVENTS or (len(values) > 1 and self._varies(name))
-            )
-            is_evident = values & LOOKS and 2 * len(values & EVENTS) > max(len(values), 2)
-            if len(values) <= MOST_TYPES and (is_named or is_evident):
+            if len(texts := set(self._cells(name).texts)) > MOST_TYPES:
+                continue
+            # As in `view_item` or `Added to Cart`. A `cart_page` is a place.
+            values = [{squashed(text), *name_words(text)} for text in texts]
+            events = [words for words in values if words & EVENTS and not words & PLACES]
+            is_named = squashed(name) in EVENT_NAMES and (events or (len(values) > 1 and self._varies(name)))
+            looks = sum(bool(words & LOOKS) for words in events)
+            is_evident = looks and 2 * len(events) > max(len(values), 2)
+            if is_named or (is_evident and (looks < len(events) or set(map(squashed, texts)) & LOOKS)):
                 self._take("type", name, "its values name what the user did")
                 return
 
@@ -349,11 +378,7 @@ class LogRoles:
         ):
             self._take("rating", self.found.pop("clicked").name, "its values are no clicks but a scale")
         outcomes = {name: role for name in self._free if (role := self._outcome_role(name))}
-        ratings = [
-            name
-            for name, role in outcomes.items()
-            if role == "rating" and RATING_WORDS & set(name_words(name))
-        ]
+        ratings = [name for name, role in outcomes.items() if role == "rating" and names_a_rating(name)]
         if len(ratings) == 1 and self._is_open("rating"):
             self._take("rating", ratings[0], "its name and values are a rating's")
             del outcomes[ratings[0]]

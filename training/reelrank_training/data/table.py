@@ -130,7 +130,7 @@ class TextTable:
     date_format: the config's.
     kinds: the kinds of features that the file's format fixes.
     parts: for a table of several files, what to call each one's rows, and `part_numbers` each row's file.
-    part_names: each of those files' own columns.
+    part_schemas: each of those files' own columns.
     spaced_lists: columns that the header types as lists with spaces between the values.
     lost: how many rows of data were skipped.
     """
@@ -144,7 +144,7 @@ class TextTable:
     kinds: Mapping[str, str] = field(default_factory=dict)
     parts: Sequence[str] = ()
     part_numbers: NDArray[np.int32] | None = None
-    part_names: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    part_schemas: Mapping[str, pa.Schema] = field(default_factory=dict)
     spaced_lists: Sequence[str] = ()
     lost: int = 0
 

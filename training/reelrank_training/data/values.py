@@ -37,10 +37,10 @@ SECONDS_A_DAY = 86400.0
 SECONDS_A_CENTURY = 36525 * SECONDS_A_DAY
 SECONDS_AT_2040 = 2208988800.0
 
-ISO_8601 = r"""CASE WHEN regexp_matches(cell, '^\d{4}[-/]\d') THEN epoch(coalesce(
+ISO_8601 = r"""CASE WHEN regexp_matches(cell, '^\d{4}([-/]\d|\.\d\d?\.)') THEN epoch(coalesce(
     TRY_CAST(cell AS TIMESTAMPTZ),
     TRY_CAST(regexp_replace(replace(cell, ',', '.'), ' ([+-][\d:]+)( [A-Z]+)?$', '\1') AS TIMESTAMPTZ),
-    try_strptime(cell, '%Y-%m-%d %H'))) END"""
+    try_strptime(cell, ['%Y-%m-%d %H', '%Y.%m.%d', '%Y.%m.%d %H:%M', '%Y.%m.%d %H:%M:%S']))) END"""
 CLOCKS = (" %H:%M:%S", " %H:%M", "", "T%H:%M:%S", " %H:%M:%S.%f", " %H:%M:%S%z", " %I:%M:%S %p", " %I:%M %p")
 PARTIAL_FORMATS = ["%Y", "%Y-%m", "%b %Y", "%B %Y"]
 # From 1900 only: Unix time has 18 for its first digits from 2027.
@@ -71,8 +71,16 @@ UNAMBIGUOUS = (
     "%d %B %Y",
     "%b %d, %Y",
     "%B %d, %Y",
+    "%b %d %Y",
+    "%B %d %Y",
+    "%d %b, %Y",
+    "%d %B, %Y",
 )
-DATE_WITH_YEAR_LAST = r"^(\d\d?[/.]\d\d?[/.]\d\d|\d\d?-\d\d?-\d{4}|\d\d?[ -][A-Za-z]|[A-Za-z]+ \d)"
+# As C, Twitter and web servers write a moment.
+LOGGED = ["%b %d %H:%M:%S %Y", "%b %d %H:%M:%S %z %Y", "%d/%b/%Y:%H:%M:%S %z", "%d %b %Y %H:%M:%S %z"]
+# A weekday, the `th` of a day and a zone of no offset say nothing more.
+ORNAMENT = r"^(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,? |(\d)(?:st|nd|rd|th)\b| (?:GMT|UTC)\b"
+DATE_WITH_YEAR_LAST = r"^(\d\d?[/.]\d\d?[/.]\d\d|\d\d?-\d\d?-\d{4}|\d\d?[ /-][A-Za-z]|[A-Za-z]+ +\d)"
 
 
 def _pattern(decimal: str) -> str:
@@ -141,13 +149,14 @@ def _by_formats(cells: pa.ChunkedArray, formats: list[str]) -> pa.ChunkedArray:
         raise DataError(f"date_format under [data] is not valid: {str(error).splitlines()[0]}") from None
 
 
-def _by_dates(cells: pa.ChunkedArray, dates: tuple[str, ...]) -> pa.ChunkedArray:
-    return _by_formats(cells, [date + clock for clock in CLOCKS for date in dates])
+def _with_clocks(dates: tuple[str, ...]) -> list[str]:
+    return [date + clock for clock in CLOCKS for date in dates]
 
 
 def _year_last(column: Column) -> pa.ChunkedArray:
-    cells = pc.if_else(pc.match_substring_regex(column.cells, DATE_WITH_YEAR_LAST), column.cells, None)
-    day_first, month_first = _by_dates(cells, DAY_FIRST), _by_dates(cells, MONTH_FIRST)
+    cells = pc.replace_substring_regex(column.cells, ORNAMENT, r"\1")
+    cells = pc.if_else(pc.match_substring_regex(cells, DATE_WITH_YEAR_LAST), cells, None)
+    day_first, month_first = (_by_formats(cells, _with_clocks(dates)) for dates in (DAY_FIRST, MONTH_FIRST))
     if day_first.null_count == month_first.null_count:
         if order := re.search(r"%-?([dm])", column.table.date_format or ""):
             day_first = month_first = day_first if order[1] == "d" else month_first
@@ -157,7 +166,8 @@ def _year_last(column: Column) -> pa.ChunkedArray:
             'such as "%d/%m/%Y" or "%m/%d/%Y %H:%M"',
         )
     seconds = min(day_first, month_first, key=lambda reading: reading.null_count)
-    return pc.coalesce(seconds, _by_dates(pc.if_else(pc.is_null(seconds), cells, None), UNAMBIGUOUS))
+    rest = pc.if_else(pc.is_null(seconds), cells, None)
+    return pc.coalesce(seconds, _by_formats(rest, LOGGED + _with_clocks(UNAMBIGUOUS)))
 
 
 def _by_size(values: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -29,9 +29,13 @@ EPOCH = datetime.fromtimestamp(0, UTC)
 LAST_SECOND_OF_A_DAY = 86399
 LEAST_DAYS = 10
 MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+DAY = r"\d\d?(st|nd|rd|th)?"
 SPELT_OUT = re.compile(
-    r"(\d{4}[-/][01]?\d[-/][0-3]?\d|[0-3]?\d[-/.][0-3]?\d[-/.](18|19|20)\d\d|[0-3]?\d/[0-3]?\d/\d\d"
-    rf"|\d\d?[ -]{MONTH}[ -]\d\d(\d\d)?|{MONTH} \d\d?, \d{{4}})([T ]\d\d?:[\d:.,+ APMZUTC-]+)?",
+    r"((mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+    r"(\d{4}[-/][01]?\d[-/][0-3]?\d|(19|20)\d\d\.[01]\d\.[0-3]\d"
+    r"|[0-3]?\d[-/.][0-3]?\d[-/.](18|19|20)\d\d|[0-3]?\d/[0-3]?\d/\d\d"
+    rf"|{DAY}[ -]{MONTH},?[ -]\d\d(\d\d)?|{MONTH} +{DAY},? (\d\d:[\d:+ UTC-]+ )?\d{{4}})"
+    r"([T ]\d\d?:[\d:.,+ APMZUTCG-]+)?",
     re.IGNORECASE,
 )
 COMPACT_DAY = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")

@@ -110,8 +110,8 @@ class List(Kind[list[str]]):
         if any(shown.values()):
             return ";" if 4 * shown[";"] > shown[","] else ","
         # A slash is as often inside a label: `Hip-Hop/Rap`.
-        is_named = cells.words[-1] in (*LIST_ENDINGS, "genre")
-        return "/" if is_named and cells.holds("/") and _change_places(cells.texts, "/") else ""
+        may_separate = cells.holds("/" if cells.words[-1] in (*LIST_ENDINGS, "genre") else " / ")
+        return "/" if may_separate and _change_places(cells.texts, "/") else ""
 
     def parse(self, raw: object) -> list[str] | None:
         parts = raw if isinstance(raw, list) else category(raw).split(LIST_SEPARATOR)
