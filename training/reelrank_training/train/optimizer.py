@@ -5,6 +5,7 @@ from typing import Literal
 
 import torch
 from torch import Tensor, nn
+from torch.optim.adamw import adamw
 
 from reelrank_training.train.process_group import ProcessGroup
 
@@ -35,37 +36,60 @@ class RowAdam:
         return (second + EPSILON**2).rsqrt_().mul_(first).mul_(correction)
 
 
+class _DenseAdamW:
+    """`torch.optim.AdamW`'s own step. The class would import the compiler, which takes seconds."""
+
+    def __init__(self, parameters: Iterable[Tensor]) -> None:
+        self._states = {
+            one: (torch.zeros_like(one), torch.zeros_like(one), one.new_zeros(())) for one in parameters
+        }
+
+    def step(self, parameters: list[Tensor], rate: float, decay: float) -> None:
+        gradients = [one.grad for one in parameters if one.grad is not None]
+        firsts, seconds, steps = ([self._states[one][at] for one in parameters] for at in range(3))
+        adamw(
+            *(parameters, gradients, firsts, seconds, [], steps),
+            fused=True,
+            amsgrad=False,
+            beta1=0.9,
+            beta2=0.999,
+            lr=rate,
+            weight_decay=decay,
+            eps=1e-8,
+            maximize=False,
+        )
+
+
 class Optimizer:
     def __init__(
         self, kind: Literal["adam", "sgd"], table: Tensor, dense: Iterable[nn.Parameter], decay: float
     ) -> None:
         self.table = table
         self.dense_rate_share = DENSE_RATE_SHARES[kind]
-        self.dense = [parameter for parameter in dense if parameter.numel()]
-        self.rows = RowAdam(table) if kind == "adam" else None
-        decay *= 1 if kind == "adam" else SGD_DECAY_SHARE
-        groups = [
-            {"params": [p for p in self.dense if p.ndim > 1], "weight_decay": decay},
-            {"params": [p for p in self.dense if p.ndim <= 1], "weight_decay": 0.0},
-        ]
-        self.optimizer = torch.optim.AdamW(groups, fused=True) if kind == "adam" else torch.optim.SGD(groups)
+        self.dense: list[Tensor] = [parameter for parameter in dense if parameter.numel()]
+        self._adam = (RowAdam(table), _DenseAdamW(self.dense)) if kind == "adam" else None
+        self._decay = decay if kind == "adam" else decay * SGD_DECAY_SHARE
 
     def gradients(self, loss: Tensor, values: Tensor, group: ProcessGroup) -> Tensor:
         """Backpropagate this member's loss; return the group's gradient for the batch's table rows."""
-        self.optimizer.zero_grad()
+        for parameter in self.dense:
+            parameter.grad = None
         loss.backward()  # type: ignore[no-untyped-call]
         assert values.grad is not None
         group.all_reduce([values.grad, *(p.grad for p in self.dense if p.grad is not None)])
         return values.grad
 
+    @torch.no_grad()
     def step(self, rows: Tensor, gradient: Tensor, rate: float, stiffness: Tensor | float = 0.0) -> None:
         """`stiffness` is the curvature of a penalty in the gradient. SGD takes that part implicitly."""
-        for group in self.optimizer.param_groups:
-            group["lr"] = rate * self.dense_rate_share
-        if self.rows:
-            direction = self.rows.direction(rows, gradient)
+        dense_rate, moved = rate * self.dense_rate_share, [p for p in self.dense if p.grad is not None]
+        if self._adam:
+            direction = self._adam[0].direction(rows, gradient)
+            self._adam[1].step([p for p in moved if p.ndim > 1], dense_rate, self._decay)
+            self._adam[1].step([p for p in moved if p.ndim <= 1], dense_rate, 0)
         else:
             direction = (gradient / (1 + rate * stiffness)).renorm(2, 0, SGD_ROW_NORM)
-            nn.utils.clip_grad_norm_(self.dense, SGD_DENSE_NORM)
-        self.optimizer.step()
+            nn.utils.clip_grad_norm_(moved, SGD_DENSE_NORM)
+            for one in moved:
+                one.sub_(one * (self._decay * (one.ndim > 1)) + one.grad, alpha=dense_rate)
         self.table.index_copy_(0, rows, self.table.index_select(0, rows).sub_(direction, alpha=rate))
