@@ -82,7 +82,7 @@ def _share(rows: Iterable[_Row]) -> tuple[list[object], list[Argument]]:
             recent.append(pack(write.recent(user)))
         if user not in earliest or entry.received_at < earliest[user]:
             earliest[user] = entry.received_at
-    pairs = list(joined_frames(frames))
+    pairs: list[tuple[Argument, Argument]] = list(joined_frames(frames))
     erasures = [f"erased:{user}" for user in earliest], list(earliest.values())
     return (
         [*erasures, len(entries), len(recent), len(pairs)],

@@ -121,16 +121,21 @@ def test_an_added_item_starts_near_the_top_for_its_fans_and_follows_its_events(e
     def place(user):
         return top(engine, RankOptions(k=200), user).index("new")
 
+    def score():
+        return rank(engine, engine.stored_context("1"), RankOptions(candidates=["new"])).items[0].score
+
     engine.observe([happened("early", "new")])
     engine.catalogue.apply([ItemState(time.time(), "new", "New", {"genres": [genre_of(1)], "year": 2000})])
     assert engine.catalogue.counts.chances[engine.catalogue.positions["new"]] == 1
     fans, others = ([place(str(user)) for user in range(first, 80, 4)] for first in (1, 2))
     assert np.median(fans) < 15 < 30 < np.median(others)
+    untried = score()
     engine.observe(happened(user, "new", "impression") for user in range(FEW_CHANCES))
-    shown_in_vain = place("1")
-    assert shown_in_vain > fans[0]
+    shown_in_vain = score()
+    assert shown_in_vain < untried
     engine.observe(happened(user, "new") for user in range(FEW_CHANCES))
-    assert place("1") < min(shown_in_vain, 5)
+    assert score() > shown_in_vain
+    assert place("1") < 5
 
 
 def test_explored_places_go_to_untried_items_that_pass_the_filter(engine):

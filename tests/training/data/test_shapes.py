@@ -49,7 +49,9 @@ def remedies(read, *arguments, **options):
     return message, blocks
 
 
-@pytest.mark.parametrize("name", ["Book-Rating", "userRating", "BOOKRATING", "review_stars", "label", "rating:float"])
+@pytest.mark.parametrize(
+    "name", ["Book-Rating", "userRating", "BOOKRATING", "review_stars", "label", "rating:float"]
+)
 def test_a_rating_under_another_name(read, name):
     dataset = read(log(**{name: STARS}))
     assert dataset.interactions["rating"].to_pylist() == STARS

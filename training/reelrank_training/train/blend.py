@@ -19,6 +19,8 @@ from reelrank.engine.ranking import rank
 from reelrank.engine.signals import BLENDED, click
 from reelrank.engine.signals.base import Term
 from reelrank.engine.signals.content import Content
+from reelrank.engine.signals.fatigue import Fatigue
+from reelrank.engine.signals.popularity import Popularity
 from reelrank.engine.signals.trending import LEAST_WEIGHT, Trending
 from reelrank_training.arrays import Floats
 from reelrank_training.evaluate.frozen import Moment
@@ -31,6 +33,7 @@ BANDS = (0, 1, 5, 20)
 SMOOTHNESS = 10.0
 # In standard deviations of the score.
 LEAST_EFFECT, LEAST_CHOICES = 0.04, 200
+ALWAYS_KEPT = {Fatigue, Popularity, Trending}
 MOST_BASKETS, MOST_SEEDS = 600, 5
 # Similarity has no outcome in a log to be learned from.
 SIMILAR = {"co_likes": 10.0, "content.sitting": 3.0, "popularity": 0.15}
@@ -123,10 +126,12 @@ def fit_weights(choices: Sequence[Choice], terms: Mapping[str, Term], bands: int
     bounds = [(least, None) for least in (lowest / units).ravel()]
     found = minimize(loss, (prior / units).ravel(), jac=True, bounds=bounds, tol=1e-7).x.reshape(units.shape)
     weights = found * units
-    # Each signal costs a request time, so a term that hardly moves a score is left out.
     if len(choices) >= LEAST_CHOICES:
-        spread = np.sqrt(values.var(axis=1).mean(axis=0))
-        weights[(np.abs(weights) * spread < LEAST_EFFECT) & (lowest <= 0) & (spread > 0)] = 0
+        # Each signal costs a request time, so one that hardly moves a score is left out.
+        for signal in set(BLENDED) - ALWAYS_KEPT:
+            own = np.isin(list(terms), list(signal.terms))
+            spreads = np.sqrt((values[..., own] @ weights[:, own].T).var(axis=1).mean(axis=0))
+            weights[np.ix_((spreads < LEAST_EFFECT) & values[..., own].any(), own)] = 0
     return [dict(zip(terms, line.round(4).tolist(), strict=True)) for line in weights]
 
 

@@ -91,5 +91,6 @@ class Optimizer:
             direction = (gradient / (1 + rate * stiffness)).renorm(2, 0, SGD_ROW_NORM)
             nn.utils.clip_grad_norm_(moved, SGD_DENSE_NORM)
             for one in moved:
+                assert one.grad is not None
                 one.sub_(one * (self._decay * (one.ndim > 1)) + one.grad, alpha=dense_rate)
         self.table.index_copy_(0, rows, self.table.index_select(0, rows).sub_(direction, alpha=rate))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
@@ -19,7 +19,7 @@ class Unmatched(Struct, gc=False):
     """A value that no item has, and the place in the request that names it."""
 
     rule: str
-    value: object
+    value: Any
 
 
 class Passing(NamedTuple):

@@ -1,9 +1,10 @@
-"""For an item that the user has had: how often, how lately, and how often anyone takes it again."""
+"""For an item that the user has had: how often, how lately, whether it is due, and who takes it again."""
 
 from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from reelrank.bundle import files
 from reelrank.bundle.manifest import Manifest
@@ -21,12 +22,23 @@ FULL_OF_REPEATS = 0.1
 # A history is read back this far.
 ENTRIES = 2000
 _BASKETS_HALF_LIFE = 8
-_NAMES = ("1d", "16d", "64d")
+_NAMES = ("1h", "1d", "4d", "16d", "64d")
 _RATES = np.array([1 / HALF_LIVES[name] for name in _NAMES], np.float32)
 
 
 def is_full_of_repeats(manifest: Manifest) -> bool:
     return (manifest.repeat_share or 0) >= FULL_OF_REPEATS
+
+
+def _rhythm(places: Positions, times: NDArray[np.float64], items: int, now: float) -> tuple[Floats, Floats]:
+    """Per item: 1 if it was taken at several times, and how near the wait since is to the usual one."""
+    first, last = np.full(items, np.inf), np.full(items, -np.inf)
+    np.minimum.at(first, places, times)
+    np.maximum.at(last, places, times)
+    habit, due = last > first, np.zeros(items, np.float32)
+    usual = (last - first)[habit] / (np.bincount(places, minlength=items)[habit] - 1)
+    due[habit] = np.exp(-np.square(np.log(np.maximum(now - last[habit], 1) / usual)) / 2)
+    return habit.astype(np.float32), due
 
 
 class Repeats(Signal):
@@ -35,6 +47,9 @@ class Repeats(Signal):
         "repeats.times": Term(prior=0.5),
         "repeats.share_of_baskets": Term(prior=0.5),
         "repeats.by_anyone": Term(prior=0.2),
+        "repeats.popularity": Term(prior=0.0, lowest=-10.0),
+        "repeats.habit": Term(prior=0.0, lowest=-10.0),
+        "repeats.due": Term(prior=0.3),
         "repeats.last_baskets": Term(prior=0.3),
         # Who has just bought something may not need it for a while.
         **{f"repeats.{name}": Term(prior=0.0, lowest=-10.0) for name in _NAMES},
@@ -59,7 +74,9 @@ class Repeats(Signal):
         baskets = 2 + baskets_since[0]
         by_anyone = self._by_anyone.take(items, mode="clip")
         often = [np.ones_like(had), np.log(np.maximum(had, 1)), np.minimum(had / baskets, 1), by_anyone]
-        return items, np.array([*often, *np.log1p(lately)]) * once
+        popularity = self.catalogue.popularity.take(items) - self.catalogue.most_popular
+        rhythm = _rhythm(places[strengths > 0], times[strengths > 0], len(items), now)
+        return items, np.array([*often, popularity, *rhythm, *np.log1p(lately)]) * once
 
     def scores(self, queries: Queries, weights: Floats) -> Scores:
         found = {
