@@ -46,6 +46,14 @@ def split_by_time(data: Path, folder: Path, click_threshold: float | None) -> No
             _write(table, folder / f"{name}.parquet")
 
 
+def fit_arguments(folder: Path, suffix: str, click_threshold: float | None) -> list[object]:
+    arguments: list[object] = ["fit", folder / f"train.{suffix}"]
+    for side in ("items", "users"):
+        if (path := folder / f"{side}.{suffix}").exists():
+            arguments += [f"--{side}", path]
+    return arguments + ([] if click_threshold is None else ["--click-threshold", click_threshold])
+
+
 def _line(name: str, figures: dict[str, float], seconds: str = "") -> str:
     cells = [f"{figures[key]:.4f}" if key in figures else "" for key in FIGURES]
     return f"| {' | '.join([name, *cells, seconds])} |"
@@ -63,12 +71,7 @@ def main() -> None:
         if not (folder / "train.csv").exists():
             folder, suffix = Path(temporary), "parquet"
             split_by_time(options.data, folder, options.click_threshold)
-        arguments = ["fit", folder / f"train.{suffix}", "--seed", options.seed]
-        for side in ("items", "users"):
-            if (path := folder / f"{side}.{suffix}").exists():
-                arguments += [f"--{side}", path]
-        if options.click_threshold is not None:
-            arguments += ["--click-threshold", options.click_threshold]
+        arguments = [*fit_arguments(folder, suffix, options.click_threshold), "--seed", options.seed]
 
         print(f"| Model | {' | '.join(FIGURES.values())} | Fit, CPU s |\n|{' --- |' * (len(FIGURES) + 2)}")
         for model in options.models:

@@ -61,6 +61,14 @@ def test_it_answers_as_it_did(name, tmp_path):
         assert_same_replies(server, RECORDED[name]["reads"] + RECORDED[name].get("repeats", []))
 
 
+def test_what_its_bundle_cannot_do_says_to_retrain(tmp_path):
+    with Installation.unpacked("embedded", tmp_path) as installation, installation.serve() as server:
+        for field, value in {"order_by": "trending", "goes_with": ["1"], "explore": 0.1}.items():
+            reply = server.http.post("/rank", json={field: value})
+            assert (reply.status_code, reply.json()["field"]) == (422, field)
+            assert "retrain" in reply.json()["detail"]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["embedded", "redis"])
 def test_it_can_be_retrained_from_and_rolled_back_to(name, tmp_path):

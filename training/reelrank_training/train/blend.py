@@ -22,6 +22,7 @@ from reelrank.engine.signals.content import Content
 from reelrank.engine.signals.fatigue import Fatigue
 from reelrank.engine.signals.popularity import Popularity
 from reelrank.engine.signals.trending import LEAST_WEIGHT, Trending
+from reelrank.engine.signals.two_tower import TwoTower
 from reelrank_training.arrays import Floats
 from reelrank_training.evaluate.frozen import Moment
 from reelrank_training.evaluate.metrics import TOP
@@ -33,7 +34,8 @@ BANDS = (0, 1, 5, 20)
 SMOOTHNESS = 10.0
 # In standard deviations of the score.
 LEAST_EFFECT, LEAST_CHOICES = 0.04, 200
-ALWAYS_KEPT = {Fatigue, Popularity, Trending}
+# These matter outside the shortlists that the weights are learned on, as in a list without repeats.
+ALWAYS_KEPT = {Fatigue, Popularity, Trending, TwoTower}
 MOST_BASKETS, MOST_SEEDS = 600, 5
 # Similarity has no outcome in a log to be learned from.
 SIMILAR = {"co_likes": 10.0, "content.sitting": 3.0, "popularity": 0.15}

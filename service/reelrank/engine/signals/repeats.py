@@ -47,7 +47,6 @@ class Repeats(Signal):
         "repeats.times": Term(prior=0.5),
         "repeats.share_of_baskets": Term(prior=0.5),
         "repeats.by_anyone": Term(prior=0.2),
-        "repeats.popularity": Term(prior=0.0, lowest=-10.0),
         "repeats.habit": Term(prior=0.0, lowest=-10.0),
         "repeats.due": Term(prior=0.3),
         "repeats.last_baskets": Term(prior=0.3),
@@ -74,9 +73,8 @@ class Repeats(Signal):
         baskets = 2 + baskets_since[0]
         by_anyone = self._by_anyone.take(items, mode="clip")
         often = [np.ones_like(had), np.log(np.maximum(had, 1)), np.minimum(had / baskets, 1), by_anyone]
-        popularity = self.catalogue.popularity.take(items) - self.catalogue.most_popular
         rhythm = _rhythm(places[strengths > 0], times[strengths > 0], len(items), now)
-        return items, np.array([*often, popularity, *rhythm, *np.log1p(lately)]) * once
+        return items, np.array([*often, *rhythm, *np.log1p(lately)]) * once
 
     def scores(self, queries: Queries, weights: Floats) -> Scores:
         found = {
