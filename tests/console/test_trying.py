@@ -232,8 +232,8 @@ def test_a_rating_is_saved_once_and_with_its_context(console, server):
     expect(console.page.get_by_role("button", name="Save to history")).to_have_count(0)
     console.rate(title, 2)
     console.press("Save to history")
-    expect(console.card("Who is visiting")).to_contain_text("Rated 4, since replaced")
-    assert [past["rating"] for past in server.get("/users/twice")["history"]] == [4, 2]
+    expect(console.card("Who is visiting")).to_contain_text("Rated 2")
+    assert [past["rating"] for past in server.get("/users/twice")["history"]] == [2]
 
 
 def test_a_new_visitor_keeps_nothing_of_the_last_one(console, server):

@@ -6,6 +6,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from reelrank.registry import Registry
+from reelrank_training.data.load import load
+from reelrank_training.recipe import Recipe
 from reelrank_training.retrain.settings import Settings
 from reelrank_training.retrain.training_data import gather
 from tests.harness import Server, run
@@ -70,7 +72,9 @@ def test_an_added_item_is_filtered_and_reaches_the_next_training(server):
 
     run("reelrank", "archive", home=server.home)
     registry = Registry.at(server.home, None)
-    items = gather(registry, registry.manifest(registry.active()), Settings(), 2e9).dataset.items
+    active = registry.manifest(registry.active())
+    sources = load(Recipe.of(active).sources, active.schema)
+    items = gather(registry, active, sources, Settings(), 2e9).dataset.items
     (item,) = (item for item in items.to_pylist() if item["item_id"] == "61")
     assert {name: item[f"item.{name}"] for name in added} == added
 

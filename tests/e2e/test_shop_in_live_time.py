@@ -6,12 +6,12 @@ import shutil
 import numpy as np
 import pytest
 
+from reelrank.bundle.manifest import against_rules
 from reelrank.registry import Registry
 from reelrank_training.data.load import load
 from reelrank_training.data.sources import Sources
 from reelrank_training.encoding.corpus import encode_dataset
 from reelrank_training.encoding.split import Split
-from reelrank_training.evaluate.metrics import against_rules
 from tests.harness import Server, event, run
 from tests.orders import TRAINING_DAYS, aisle_of, in_season, kit_of, write_orders
 from tests.synthetic import DAY, START
@@ -150,7 +150,7 @@ def test_a_shop_starts_from_its_items_alone_and_gets_its_models_later(shop, tmp_
         run("reelrank-train", "retrain", home=home)
         server.wait_for_version(Registry.at(home).active())
         assert server.get("/model")["counts"]["rows"] > 2500
-        assert set(server.top(goes_with=["0"], k=3)) == kit_of(0) - {"0"}
+        assert set(server.top(goes_with=["0"], k=3, exclude=["99"])) == kit_of(0) - {"0"}
 
 
 def test_a_fit_needs_a_log_or_items(tmp_path):

@@ -37,7 +37,7 @@ def test_a_truncated_bundle_is_refused_by_name(home, server):
     os.truncate(home / "models/versions" / version / files.ITEM_VECTORS, 200)
     refused = run("reelrank", "models", "promote", version, check=False, home=home)
     # As if the damage had come just after a promotion.
-    registry._save(State(active=version, previous=(active,)))
+    registry.change(lambda _: State(active=version, previous=(active,)))
     for message in (refused.stderr, complaint(server)):
         assert f"bundle {version} is corrupt: {files.ITEM_VECTORS}" in message
     run("reelrank", "models", "rollback", home=home)

@@ -184,3 +184,20 @@ async def test_a_server_stops_writing_to_a_store_that_was_taken_over(home, new_h
         assert worker.sync.condition == "down"
         with pytest.raises(StoreError, match=f"{other}.* has taken this store over"):
             await worker.writer.put_user("1", {})
+
+
+async def test_a_worker_stops_though_a_duty_swallows_its_cancellation(home, monkeypatch):
+    swallowed = []
+
+    async def deaf(*_):
+        try:
+            await asyncio.sleep(1 if swallowed else 60)
+        except asyncio.CancelledError:
+            if swallowed:
+                raise
+            swallowed.append(True)
+
+    monkeypatch.setattr("reelrank.serving.sync.StoreSync.tidy", deaf)
+    async with asyncio.timeout(30), running(Settings(home=home)):
+        await asyncio.sleep(0)
+    assert swallowed

@@ -5,6 +5,7 @@ from functools import partial
 from itertools import chain, islice, repeat, takewhile
 from pathlib import Path
 from typing import NamedTuple, TypeVar, cast
+from weakref import WeakMethod
 
 import numpy as np
 from numpy.typing import NDArray
@@ -94,8 +95,7 @@ class Catalogue:
         self.popularity: Floats = np.log1p(files.read_array(directory, files.ITEM_LIKES))
         self.most_popular = self.popularity.max()
         self.counts = Counts(directory, manifest, self.size, self.positions.get)
-        # Signals that keep something per item. They are told of a change before any reader is.
-        self.followers: list[Callable[[Described], None]] = []
+        self._followers: list[WeakMethod[Callable[[Described], None]]] = []
         self.withdrawn: Mask = np.zeros(self.size, bool)
         self.withdrawn[self.known_positions(files.read_withdrawn(directory))] = True
         # Withdrawn ids that only other versions list. A caller can still name them as candidates.
@@ -174,6 +174,10 @@ class Catalogue:
             return IdColumn(self.positions.get)
         valid = [IdColumn.name, *self._feature_columns, *(one.name for one in self.attributes.values())]
         raise ValueError(f"no such feature or attribute; valid names: {', '.join(valid)}")
+
+    def tell(self, method: Callable[[Described], None]) -> None:
+        """Of each change, before any reader sees it. Held weakly, so that an old version is freed."""
+        self._followers.append(WeakMethod(method))
 
     def recalled(self, key: str) -> object:
         return self._kept.get(key)
@@ -270,7 +274,7 @@ class Catalogue:
         encoded = encode_items(fields, items.items(), self._tables.rows(needed))
         self._store(positions, item_shares(self._model.item_graph, encoded), size)
         titles = [one.title for one in described.values()]
-        for follow in self.followers:
+        for follow in filter(None, (follower() for follower in self._followers)):
             follow(Described(np.array(positions), encoded, titles, size))
         if added:
             times = np.array([described[item_id].received_at for item_id in added])

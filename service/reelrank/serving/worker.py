@@ -18,7 +18,7 @@ from reelrank.serving.sync import StoreSync
 from reelrank.serving.users import UserLoader
 from reelrank.serving.writer import Writer
 from reelrank.settings import Settings
-from reelrank.store.base import Store
+from reelrank.store.base import Store, is_cancelled
 from reelrank.store.opening import open_store
 
 log = logging.getLogger(__name__)
@@ -39,9 +39,9 @@ class Worker(NamedTuple):
 
 
 async def _repeat(duty: Callable[[], Awaitable[None]], seconds: float) -> None:
-    """Run a duty for ever. A failure is logged when it first appears, and the duty goes on."""
+    """Run a duty until cancelled. A failure is logged when it first appears, and the duty goes on."""
     last_failure = None
-    while True:
+    while not is_cancelled():
         try:
             await duty()
             last_failure = None

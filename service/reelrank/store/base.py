@@ -242,6 +242,12 @@ class Store(ABC):
     async def close(self) -> None: ...
 
 
+def is_cancelled() -> bool:
+    """A loop over a store must ask, since redis-py can swallow a cancellation that meets a reply."""
+    task = asyncio.current_task()
+    return bool(task and task.cancelling())
+
+
 class Lease:
     """A lock across processes and machines that frees itself when its holder dies."""
 
@@ -265,7 +271,7 @@ class Lease:
             self.lost = True
 
     async def _keep(self) -> None:
-        while not self.lost:
+        while not self.lost and not is_cancelled():
             await asyncio.sleep(self._seconds / 4)
             with suppress(StoreError):
                 await self._renew()

@@ -77,7 +77,9 @@ def test_new_and_changed_items_are_found_though_the_index_lacks_them(engine):
     assert set(top(engine, RankOptions(filter={"year": {"min": 2030}}))) == {"new", "7"}
     twin = ItemState(2, "twin", "Twin", features)
     engine.catalogue.apply([twin])
-    assert {item.item_id for item in similar(engine, "new", 2)} == {"twin", "7"}
+    alike = [item.item_id for item in similar(engine, "new", 30)]
+    assert {"twin", "7"} <= set(alike)
+    assert alike == top(engine, RankOptions(30, similar_to=["new"], exhaustive=True), None)
 
 
 def test_after_a_feed_the_index_has_the_changed_and_the_new_items(engine):

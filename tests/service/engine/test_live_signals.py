@@ -124,7 +124,7 @@ def test_an_added_item_starts_near_the_top_for_its_fans_and_follows_its_events(e
     def score():
         return rank(engine, engine.stored_context("1"), RankOptions(candidates=["new"])).items[0].score
 
-    engine.observe([happened("early", "new")])
+    engine.observe([happened("early", "new", "impression")])
     engine.catalogue.apply([ItemState(time.time(), "new", "New", {"genres": [genre_of(1)], "year": 2000})])
     assert engine.catalogue.counts.chances[engine.catalogue.positions["new"]] == 1
     fans, others = ([place(str(user)) for user in range(first, 80, 4)] for first in (1, 2))

@@ -95,8 +95,10 @@ def test_another_systems_traffic_gets_the_same_verdict(home):
         assert experiment["results"]["lift"]["verdict"] == "worse"
         assert experiment["results"]["lift"]["estimate"] == pytest.approx(1.5 / 3.5 - 1)
 
-        run("reelrank", "models", "experiment", "old|system", "--goal", "purchase", home=home)
-        assert "Nothing has counted as purchase" in server.get("/models")["experiments"][0]["results"]["note"]
+        run("reelrank", "models", "experiment", "old|system", "--goal", "click.value", home=home)
+        assert (
+            "Nothing has counted as click.value" in server.get("/models")["experiments"][0]["results"]["note"]
+        )
         server.send(*(event("u1", "1", variant=f"junk {number}") for number in range(50)))
         history = json.loads(run("reelrank", "models", "history", "--json", home=home).stdout)
         assert len(history["experiments"]) == 4

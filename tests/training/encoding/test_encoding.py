@@ -122,10 +122,11 @@ def test_a_row_sees_neither_itself_nor_its_instant(tmp_path):
     assert seen == {"a": [], "b": [("a", 5)], "c": [("a", 5)], "d": [("c", 4), ("b", 2), ("a", 5)]}
 
 
-def test_validation_takes_each_users_latest_rows(tmp_path):
+def test_validation_is_the_end_of_the_log_and_of_each_users_rows(tmp_path):
     corpus = encode_dataset(load(sources_of(write_movies(tmp_path, users=12))), LENGTH, seed=0)
-    log, split = corpus.log, Split.latest(corpus, 0.2, np.random.default_rng(0))
-    assert len(split.validation) == len(log) // 5
+    log, split = corpus.log, Split.of(corpus, 0.2, np.random.default_rng(0))
+    assert len(split.later) == pytest.approx(len(log) / 5, abs=2)
+    assert log.time[split.train].max() < log.time[split.later].min()
     for user in range(corpus.trained_users):
         train, held = (log.time[rows[log.user[rows] == user]] for rows in (split.train, split.validation))
-        assert train.max() <= held.min()
+        assert train.max(initial=0) <= held.min(initial=np.inf)

@@ -20,7 +20,7 @@ DECADES_LATER = START + 40 * 365 * DAY
 
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):
-    return write_movies(tmp_path_factory.mktemp("movies"), users=160, items=100)
+    return write_movies(tmp_path_factory.mktemp("movies"), users=160, items=100, per_user=30)
 
 
 @pytest.fixture(scope="module", params=product(["svd", "fm", "deepfm"], ["adam", "sgd"]), ids="-".join)
@@ -111,7 +111,7 @@ def test_the_two_tower_model_scores_a_users_genre_highest(model):
 
 def test_an_items_strongest_neighbours_share_its_genre(model):
     genres = np.array([genre_of(item) for item in model.corpus.items["item_id"].to_pylist()])
-    positions, _ = model.fitted.models.ease.arrays()
+    positions = model.fitted.models.ease.positions.numpy()
     assert np.mean(genres[positions[:, :3]] == genres[: len(positions), None]) > 0.6
 
 

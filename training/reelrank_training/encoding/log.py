@@ -53,6 +53,10 @@ class Log:
         )
         return np.append(1, lift[1:])
 
+    def place_weights(self, rows: Ints) -> Floats:
+        """Inverse propensities: a like counts less where its place gets more clicks."""
+        return np.asarray(1 / self.lift_by_place()[self.place[rows]])
+
 
 class Window(NamedTuple):
     """`History.window` for many users at once: [examples, length], newest first."""

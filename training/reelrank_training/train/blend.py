@@ -46,6 +46,10 @@ LEAST_TRENDING = {"trending.6h": 0.1, "trending.1d": 0.2, "trending.4d": 0.2}
 LEAST_STEERING = {1: {"content.sitting": 2.5, "co_likes": 5.0}, 5: {"content.sitting": 0.6}}
 
 
+# By user and item, what a like counts for where that is not 1.
+Worths = Mapping[tuple[str, str], float]
+
+
 class Choice(NamedTuple):
     """The terms' values for a moment's shortlist, [items, terms], and each item's worth to NDCG."""
 
@@ -87,7 +91,7 @@ def prior_blend(arrays: Collection[str], trained: bool = True) -> Blend:
     return _blend(dict.fromkeys(BANDS, weights), basket)
 
 
-def choice(engine: Engine, moment: Moment, options: RankOptions, band: int) -> Choice:
+def choice(engine: Engine, moment: Moment, options: RankOptions, band: int, worths: Worths) -> Choice:
     context = moment.context._replace(seeds=options.seeds)
     ids = [item.item_id for item in rank(engine, context, options).items]
     values = np.zeros((0, len(engine.signals.terms)), np.float32)
@@ -95,7 +99,8 @@ def choice(engine: Engine, moment: Moment, options: RankOptions, band: int) -> C
         queries = engine.queries([engine.query(context)])
         values = engine.signals.values(queries, 0, engine.catalogue.locate(ids))
     best_gain = (1 / np.log2(2 + np.arange(min(TOP, len(moment.liked))))).sum()
-    return Choice(values, np.array([item_id in moment.liked for item_id in ids]) / best_gain, band)
+    wanted = [worths.get((moment.user_id, item_id), 1) * (item_id in moment.liked) for item_id in ids]
+    return Choice(values, np.array(wanted) / best_gain, band)
 
 
 def fit_weights(choices: Sequence[Choice], terms: Mapping[str, Term], bands: int) -> list[Weights]:
@@ -137,19 +142,26 @@ def fit_weights(choices: Sequence[Choice], terms: Mapping[str, Term], bands: int
     return [dict(zip(terms, line.round(4).tolist(), strict=True)) for line in weights]
 
 
-def learn_blend(engine: Engine, moments: Iterable[Moment], repeats: bool, rng: np.random.Generator) -> Blend:
+def learn_blend(
+    engine: Engine, moments: Iterable[Moment], worths: Worths, repeats: bool, rng: np.random.Generator
+) -> Blend:
     """`engine` has the prior blend. Baskets are learned by hiding all but a few items of each."""
     terms, prior = engine.signals.terms, engine.manifest.blend
+    if worths and engine.schema.feedback == "click":
+        # Likes then mostly tell what was shown, and only the click model has seen what was passed over.
+        terms = terms | {name: term._replace(lowest=term.prior) for name, term in click.TERMS.items()}
     choices: list[Choice] = []
     baskets: list[Choice] = []
     for moment in moments:
         band = int(np.searchsorted(BANDS, len(moment.context.history), side="right")) - 1
-        choices.append(choice(engine, moment, RankOptions(SHORTLIST, exclude_seen=not repeats), band))
+        choices.append(choice(engine, moment, RankOptions(SHORTLIST, exclude_seen=not repeats), band, worths))
         if "baskets" in terms and len(moment.liked) > 1 and len(baskets) < MOST_BASKETS:
             count = rng.integers(1, min(MOST_SEEDS + 1, len(moment.liked)))
             seeds = rng.permutation(sorted(moment.liked))[:count].tolist()
             options = RankOptions(SHORTLIST, exclude_seen=not repeats, goes_with=seeds)
-            baskets.append(choice(engine, moment._replace(liked=moment.liked - set(seeds)), options, 0))
+            baskets.append(
+                choice(engine, moment._replace(liked=moment.liked - set(seeds)), options, 0, worths)
+            )
     basket_terms = {
         name: term._replace(prior=prior.by_purpose["basket"][name]) for name, term in terms.items()
     }

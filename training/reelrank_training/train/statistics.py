@@ -31,7 +31,9 @@ def _likes(corpus: Corpus, rows: Ints) -> tuple[Ints, Floats]:
     liked = rows[corpus.log.liking[rows] > 0][::-1]
     _, latest, pair = np.unique(_pairs(corpus, liked), return_index=True, return_inverse=True)
     strengths = np.zeros(len(latest), np.float32)
-    np.maximum.at(strengths, pair, corpus.log.liking[liked].astype(np.float32))
+    np.maximum.at(
+        strengths, pair, (corpus.log.liking[liked] * corpus.log.place_weights(liked)).astype(np.float32)
+    )
     return liked[latest], strengths
 
 

@@ -17,7 +17,7 @@ from reelrank_training.encoding.split import Split
 from reelrank_training.evaluate import frozen, live
 from reelrank_training.evaluate.metrics import Figures, Outcomes
 from reelrank_training.summary import Contribution
-from reelrank_training.train.blend import learn_blend
+from reelrank_training.train.blend import Worths, learn_blend
 
 MAX_ROWS, MAX_USERS, MAX_MOMENTS, CONTRIBUTION_ROWS = 20_000, 1000, 2500, 1000
 
@@ -29,6 +29,15 @@ class Validation(NamedTuple):
     # By contender. Empty for a log that could not be cut at one moment.
     replay: dict[str, Figures]
     contributions: list[Contribution]
+
+
+def _worths(dataset: Dataset, corpus: Corpus, split: Split) -> Worths:
+    """Or the blend would learn to repeat the order in which the items were shown."""
+    log, rows = corpus.log, split.validation
+    rows = rows[log.clicked[rows] & (log.place[rows] > 0)]
+    placed = dataset.interactions.take(corpus.source_rows[rows])
+    pairs = zip(placed["user_id"].to_pylist(), placed["item_id"].to_pylist(), strict=True)
+    return dict(zip(pairs, log.place_weights(rows).tolist(), strict=True))
 
 
 def validate(directory: Path, dataset: Dataset, corpus: Corpus, split: Split, seed: int) -> Validation:
@@ -44,7 +53,7 @@ def validate(directory: Path, dataset: Dataset, corpus: Corpus, split: Split, se
     moments = (
         live.moments(engine, later, MAX_MOMENTS) if later else frozen.moments(engine, held_out, MAX_USERS)
     )
-    blend = learn_blend(engine, moments, repeats, rng)
+    blend = learn_blend(engine, moments, _worths(dataset, corpus, split), repeats, rng)
     files.write_manifest(directory, replace(engine.manifest, blend=blend))
 
     engine, labelled = Engine(directory), frozen.with_non_clicks(engine, held_out, rng)

@@ -88,7 +88,7 @@ class Content(Signal):
         self._parts = np.array([PARTS.index(name) for name in self._fitted[files.CONTENT_PARTS]], int)
         self._overall = overall_weights(self._fitted[files.CONTENT_PARTS].tolist())
         self._vectors = files.read_array(directory, files.CONTENT_VECTORS)
-        catalogue.followers.append(self._describe)
+        catalogue.tell(self._describe)
 
     def _describe(self, items: Described) -> None:
         found = content_vectors(self.manifest.layout, self._fitted, items.encoded, items.titles)

@@ -43,7 +43,7 @@ class Lookalikes(Signal):
         self._established = established * overall_weights(self._fitted[files.CONTENT_PARTS].tolist())
         # Positions, and the vector that each borrows. They are replaced together, as other threads read them.
         self._helped: tuple[Positions, Floats] = np.empty(0, np.int64), self._vectors(np.empty(0, np.int64))
-        catalogue.followers.append(self._describe)
+        catalogue.tell(self._describe)
 
     def _vectors(self, positions: Positions) -> Floats:
         return self.catalogue.shares.vectors[positions, self.manifest.graphs.fm_width :]

@@ -8,16 +8,14 @@ const PAGE = 10;
 
 const folded = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
 
-function row(model, past, replaced) {
+function row(model, past) {
   const action = past.type === "rating" ? `Rated ${past.rating}` : words(eventWords(model, past.type).noun);
   return h("li", h("bdi", titleOf(past)),
-    h("span.muted", [replaced ? `${action}, since replaced` : action, past.timestamp > 0 && day(past.timestamp)]
+    h("span.muted", [action, past.timestamp > 0 && day(past.timestamp)]
       .filter(Boolean).join(" · ")));
 }
 
 export function historyList(model, history) {
-  const lastRatings = new Map(history.filter((past) => past.type === "rating").map((past) => [past.item_id, past]));
-  const isReplaced = (past) => past.type === "rating" && lastRatings.get(past.item_id) !== past;
   const input = h("input", { type: "search", "aria-label": "Search the history", placeholder: "Search the history" });
   const list = h("ul.history", { "aria-label": "Latest first" });
   const status = h("span.muted", { role: "status" });
@@ -29,7 +27,7 @@ export function historyList(model, history) {
     if (first < 0 || (first > 0 && first >= found.length)) return;
     start = first;
     const page = found.slice(start, start + PAGE);
-    fill(list, page.map((past) => row(model, past, isReplaced(past))));
+    fill(list, page.map((past) => row(model, past)));
     status.textContent = page.length ? `${count(start + 1)} to ${count(start + page.length)} of ${count(found.length)}` : "Nothing found";
     // A disabled button would drop the keyboard's focus.
     [newer.ariaDisabled, older.ariaDisabled] = [start === 0, start + PAGE >= found.length];
