@@ -29,14 +29,16 @@ def described(topic):
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    """Even users like even items, and odd users odd ones."""
+    """Even users like even items, and odd users odd ones. Past the first items, each has one feature."""
     folder = tmp_path_factory.mktemp("kinds")
     items = [{"item_id": n, "title": f"Film {n}", **described(n % 2)} for n in range(ITEMS)]
+    names = list(described(0))
+    items += [{"item_id": n, names[n % 3]: described(n % 2)[names[n % 3]]} for n in range(100, 250)]
     pq.write_table(pa.Table.from_pylist(items), folder / "items.parquet")
     rows = [
         {"user_id": user, "item_id": item, "rating": 5 if user % 2 == item % 2 else 1}
         for user in range(100)
-        for item in RNG.choice(ITEMS, 20, replace=False)
+        for item in RNG.choice([one["item_id"] for one in items], 20, replace=False)
     ]
     (folder / "config.toml").write_text('[data.item]\ntitle = "text"\n')
     files = write_csv(folder / "log.csv", rows), "--items", folder / "items.parquet"
@@ -66,8 +68,9 @@ def test_an_added_item_is_filtered_and_reaches_the_next_training(server):
     server.call("PUT", "/items/61", {"title": "Sequel", **added})
     assert server.get("/items/61").items() >= added.items()
     odd = {str(n) for n in range(1, ITEMS + 2, 2)}
-    assert set(server.top(k=100, filter={"released": {"min": "2010-01-01"}})) == odd
-    assert set(server.top(k=100, filter={"plot": "Summer love"})) == odd
+    whole = {"k": 100, "exclude": [str(n) for n in range(100, 250)]}
+    assert set(server.top(**whole, filter={"released": {"min": "2010-01-01"}})) == odd
+    assert set(server.top(**whole, filter={"plot": "Summer love"})) == odd
     assert server.top(filter={"plot": "summer ghost"}) == []
 
     run("reelrank", "archive", home=server.home)
