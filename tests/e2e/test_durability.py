@@ -5,8 +5,8 @@ from contextlib import suppress
 
 import httpx
 
-from reelrank.archive.log import archived
 from reelrank.registry import Registry
+from tests.archives import archived
 from tests.harness import Server, event, run, wait_until
 
 
@@ -39,7 +39,7 @@ def test_killing_the_server_during_writes_loses_and_doubles_nothing(home, redis_
             history = [entry["item_id"] for entry in server.get(f"/users/w{part}")["history"]]
             assert sorted(history) == sorted(f"item-{number}" for number in sent)
     run("reelrank", "archive", home=home, redis_url=redis_url)
-    logged = [entry.event_id for entries in archived(Registry.at(home), {}) for entry in entries]
+    logged = [entry.event_id for entry in archived(Registry.at(home))]
     assert sorted(logged) == sorted(one["event_id"] for number in sent for one in batch(number))
 
 

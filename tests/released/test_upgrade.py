@@ -6,11 +6,11 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from reelrank.archive.log import archived
 from reelrank.errors import StoreError
 from reelrank.registry import Registry
 from reelrank.store import embedded
 from reelrank.store.records import Event
+from tests.archives import archived
 from tests.faults.load import WRITER, Load, stored
 from tests.harness import event, wait_until
 from tests.released.installation import Installation
@@ -64,7 +64,7 @@ def test_a_rolling_upgrade_on_one_redis_loses_and_doubles_nothing(release, tmp_p
             installation.run("reelrank", "archive")
         old_one.close()
         installation.run("reelrank", "archive")
-        events = [entry for part in archived(registry, {}) for entry in part if isinstance(entry, Event)]
+        events = [entry for entry in archived(registry) if isinstance(entry, Event)]
         assert sorted(one.item_id for one in events if one.user_id == WRITER) == sorted(again.acknowledged())
         assert sum(one.user_id == "both" for one in events) == 3004
         assert not any(one.user_id.startswith("gone") for one in events)

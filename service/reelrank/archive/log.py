@@ -28,20 +28,13 @@ from reelrank.archive.contents import (
 from reelrank.archive.erasures import read_erasures
 from reelrank.archive.ownership import claim_store
 from reelrank.archive.parquet import COLUMNS as COLUMNS
-from reelrank.archive.parquet import SCHEMA, read_table, to_entries, to_table, without_erased, write_table
+from reelrank.archive.parquet import SCHEMA, read_table, to_table, without_erased, write_table
 from reelrank.errors import UnavailableError
 from reelrank.registry import Registry
 from reelrank.store.base import Lease, Store
-from reelrank.store.records import Erasures, LogEntry
 
 _FILE_ENTRIES = 100_000
 _LEASE_SECONDS, _POLL_SECONDS = 6, 0.1
-
-
-def archived(registry: Registry, erasures: Erasures) -> Iterator[list[LogEntry]]:
-    """The entries, less the erased ones. Order them by `received_at`, not by place."""
-    for name in parquet_sizes(registry, ARCHIVE):
-        yield from to_entries(without_erased(read_table(registry, name), erasures))
 
 
 def archived_tables(registry: Registry) -> Iterator[pa.Table]:

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from reelrank.archive import log, snapshot
 from reelrank.archive.contents import INDEX, Contents, DamagedFileError
 from reelrank.archive.erasures import record_erasure
-from reelrank.archive.log import archive_log, archived, archived_tables, delete_old, set_aside_damaged
+from reelrank.archive.log import archive_log, archived_tables, delete_old, set_aside_damaged
 from reelrank.archive.parquet import read_table, to_entries, to_table
 from reelrank.archive.refill import refill
 from reelrank.features.changes import ItemState
@@ -20,6 +20,7 @@ from reelrank.store.base import Write
 from reelrank.store.batches import log_entry, log_line, log_lines
 from reelrank.store.opening import open_store
 from reelrank.store.records import Event, Profile, decode_live, digest
+from tests.archives import archived
 
 pytestmark = pytest.mark.anyio
 USERS = ["é", "007", "7", "z"]
@@ -62,10 +63,6 @@ async def traffic(store, seed, count=200):
     )
 
 
-def entries(registry):
-    return [entry for part in archived(registry, {}) for entry in part]
-
-
 async def test_every_field_of_every_entry_is_archived(store, registry):
     full = Event("e", 2, "u", "a", "purchase", 1, None, {"device": "tv"}, "r", 59.9, "o-7", 3, "old-system")
     logged = [
@@ -77,7 +74,7 @@ async def test_every_field_of_every_entry_is_archived(store, registry):
     await store.append([Write(entry) for entry in logged[:3]])
     await store.put_items(logged[3:])
     assert await archive_log(store, registry) == 4
-    assert sorted(entries(registry), key=lambda entry: entry.received_at) == logged
+    assert sorted(archived(registry), key=lambda entry: entry.received_at) == logged
     assert (await store.status([])).backlog == await archive_log(store, registry) == 0
 
 
@@ -120,7 +117,7 @@ async def test_a_refill_feeds_the_newest_events(store, registry, refilled, monke
 async def test_runs_at_once_archive_each_entry_once(store, registry):
     await traffic(store, 0)
     assert sum(await asyncio.gather(*(archive_log(store, registry) for _ in range(3)))) == 202
-    assert len(entries(registry)) == 202
+    assert len(archived(registry)) == 202
 
 
 @pytest.mark.parametrize("step", range(4))
@@ -140,7 +137,7 @@ async def test_a_run_that_dies_after_any_write_loses_nothing(store, registry, re
         await archive_log(store, registry)
     await archive_log(store, registry)
     assert await refilled() == await state(store)
-    assert len({repr(entry) for entry in entries(registry)}) == 404
+    assert len({repr(entry) for entry in archived(registry)}) == 404
     assert len(registry.names("snapshot")) == 3
 
 
@@ -198,10 +195,10 @@ async def test_retention_deletes_old_events_and_keeps_the_live_state(store, regi
     await archive_log(store, registry)
     assert await delete_old(store, registry, 11) == 0
     assert await delete_old(store, registry, 9) == 1
-    assert {entry.event_id[0] for entry in entries(registry) if isinstance(entry, Event)} == {"1"}
+    assert {entry.event_id[0] for entry in archived(registry) if isinstance(entry, Event)} == {"1"}
     newest = Contents.review(registry)
     assert [await delete_old(store, registry, 0) for _ in range(2)] == [1, 0]
-    assert (entries(registry), Contents.review(registry)) == ([], newest)
+    assert (archived(registry), Contents.review(registry)) == ([], newest)
     assert await refilled() == await state(store)
     # Retraining still learns of every item change and profile.
     rows = [row for table in archived_tables(registry) for row in table.to_pylist()]
