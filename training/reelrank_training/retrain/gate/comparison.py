@@ -192,6 +192,8 @@ def compare(candidate: Engine, active: Engine, held: TrainingData, seed: int) ->
 
     familiar = labelled_rows(rows, candidate.schema)
     if feedback == "positive":
+        # Against random items, a click on a list is best predicted by the version that made the list.
+        familiar = familiar & ~held.prompted
         clicked = np.asarray(rows["clicked"])
         rows = with_non_clicks(active, rows, rng)
         received_at = np.append(received_at, received_at[clicked])
