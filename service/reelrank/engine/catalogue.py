@@ -1,8 +1,11 @@
 """A version's items, with the changes made since it was fitted."""
 
+import struct
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import chain, islice, repeat, takewhile
+from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple, TypeVar, cast
 from weakref import WeakMethod
@@ -35,6 +38,7 @@ _Kept = TypeVar("_Kept")
 EXHAUSTIVE_ITEMS = 4096
 # The most recently changed items, which requests score beside the index's results until it has them.
 _BESIDE_INDEX = 256
+_FEW_IDS = 50
 # What `remembered` keeps takes up to about 10 bytes for each item.
 _KEPT_BYTES, _MOST_KEPT, _LONGEST_KEY = 64 * 2**20, 256, 2**16
 
@@ -130,6 +134,11 @@ class Catalogue:
         return ItemTables(vectors, hidden)
 
     def locate(self, item_ids: Sequence[str]) -> Positions:
+        if len(item_ids) > _FEW_IDS:
+            # A third quicker, where every id is listed.
+            with suppress(KeyError):
+                packed = struct.pack(f"{len(item_ids)}q", *itemgetter(*item_ids)(self.positions))
+                return np.frombuffer(packed, np.int64)
         found = map(self.positions.get, item_ids, repeat(self.stranger))
         return np.fromiter(found, np.int64, len(item_ids))
 

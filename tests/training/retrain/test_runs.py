@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from reelrank.engine.ranking import RankOptions, rank
 from reelrank.errors import DataError, UnavailableError
 from reelrank.features.changes import ItemState
 from reelrank.features.encoder import encode
@@ -184,6 +185,20 @@ def test_source_files_that_are_reordered_grown_cut_or_gone(tmp_path):
         DataError, match=rf"items\.csv: no such file.* version {engine.version} was fitted on"
     ):
         site.retrain()
+
+
+def test_clicks_on_a_versions_own_lists_do_not_defend_it(tmp_path):
+    """Against random items they would, for ever: its users click only on what it ranks first."""
+    site = Site.fitted(tmp_path, feedback="positive")
+    engine, events = site.engine(), []
+    for user in map(str, range(1, 121)):
+        for item in rank(engine, engine.stored_context(user), RankOptions(k=3)).items:
+            events += [logged(user, item.item_id, kind, request_id=user) for kind in ("impression", "click")]
+    site.log(*events)
+    assert site.retrain() == Ending.DONE, site.output
+    verdict = site.newest_verdict()
+    assert verdict.rows > 100
+    assert {check.rows for check in verdict.checks} == {"older"}
 
 
 def test_untimed_positives_gain_timed_clicks_and_non_clicks(tmp_path):
