@@ -21,7 +21,7 @@ from reelrank.engine.signals.base import Term
 from reelrank.engine.signals.content import Content
 from reelrank.engine.signals.fatigue import Fatigue
 from reelrank.engine.signals.popularity import Popularity
-from reelrank.engine.signals.trending import LEAST_WEIGHT, Trending
+from reelrank.engine.signals.trending import LEAST_WEIGHT, SURGE, Trending
 from reelrank.engine.signals.two_tower import TwoTower
 from reelrank_training.arrays import Floats
 from reelrank_training.evaluate.frozen import Moment
@@ -66,7 +66,7 @@ def _terms(arrays: Collection[str]) -> dict[str, Term]:
 def _with_floors(weights: Weights, band: int) -> Weights:
     """What a log cannot teach: first ratings steer, new items get their chance, and live likes lift them."""
     weights = weights | {name: max(weights[name], one) for name, one in LEAST_STEERING.get(band, {}).items()}
-    weights["trending.64d"] += round(max(0, LEAST_WEIGHT - sum(weights[name] for name in Trending.terms)), 4)
+    weights[SURGE] += round(max(0, LEAST_WEIGHT - sum(weights[name] for name in Trending.terms)), 4)
     # It stands in for the other learned signals too, which weigh about as much as the two-tower model.
     weights["lookalikes"] = min(1, 2 * weights["two_tower"])
     return weights
@@ -147,7 +147,7 @@ def learn_blend(
 ) -> Blend:
     """`engine` has the prior blend. Baskets are learned by hiding all but a few items of each."""
     terms, prior = engine.signals.terms, engine.manifest.blend
-    if worths and engine.schema.feedback == "click":
+    if any(worths.values()) and engine.schema.feedback == "click":
         # Likes then mostly tell what was shown, and only the click model has seen what was passed over.
         terms = terms | {name: term._replace(lowest=term.prior) for name, term in click.TERMS.items()}
     choices: list[Choice] = []

@@ -17,7 +17,7 @@ from reelrank_training.encoding.split import Split
 from reelrank_training.evaluate import frozen, live
 from reelrank_training.evaluate.metrics import Figures, Outcomes
 from reelrank_training.summary import Contribution
-from reelrank_training.train.blend import Worths, learn_blend
+from reelrank_training.train.blend import LEAST_CHOICES, Worths, learn_blend
 
 MAX_ROWS, MAX_USERS, MAX_MOMENTS, CONTRIBUTION_ROWS = 20_000, 1000, 2500, 1000
 
@@ -32,12 +32,14 @@ class Validation(NamedTuple):
 
 
 def _worths(dataset: Dataset, corpus: Corpus, split: Split) -> Worths:
-    """Or the blend would learn to repeat the order in which the items were shown."""
-    log, rows = corpus.log, split.validation
-    rows = rows[log.clicked[rows] & (log.place[rows] > 0)]
+    """A like on a list would teach the blend to repeat that list, so it counts only if others are few."""
+    log, likes = corpus.log, split.validation[corpus.log.clicked[split.validation]]
+    prompted = log.shown[likes] | (log.place[likes] > 0)
+    others_are_few = (~prompted).mean() * min(len(likes), MAX_MOMENTS) < LEAST_CHOICES if len(likes) else True
+    rows = likes[prompted]
     placed = dataset.interactions.take(corpus.source_rows[rows])
     pairs = zip(placed["user_id"].to_pylist(), placed["item_id"].to_pylist(), strict=True)
-    return dict(zip(pairs, log.place_weights(rows).tolist(), strict=True))
+    return dict(zip(pairs, (log.place_weights(rows) * others_are_few).tolist(), strict=True))
 
 
 def validate(directory: Path, dataset: Dataset, corpus: Corpus, split: Split, seed: int) -> Validation:

@@ -17,6 +17,7 @@ from reelrank.engine.signals.by_time import ByTime
 FAVOURITES_START = 4.0
 # What a blend gives these terms in all, at the least, so that an item can climb where the log had no trends.
 LEAST_WEIGHT = 0.5
+SURGE = "trending.surge"
 
 
 def lifts(catalogue: Catalogue, positions: Positions | slice, likes: Floats) -> Floats:
@@ -27,8 +28,14 @@ def lifts(catalogue: Catalogue, positions: Positions | slice, likes: Floats) -> 
 
 
 class Trending(ByTime):
-    terms: ClassVar = {f"trending.{name}": Term(prior=0.15) for name in HALF_LIVES}
+    terms: ClassVar = {
+        **{f"trending.{name}": Term(prior=0.15) for name in HALF_LIVES},
+        # Not learned: it makes up the least weight, and so must not follow an old item's few stray likes.
+        SURGE: Term(prior=0.0, precision=1e6),
+    }
     cause = "trend"
 
     def values(self, positions: Positions | slice, now: float) -> Floats:
-        return lifts(self.catalogue, positions, self.catalogue.counts.recent_likes(positions, now))
+        likes = self.catalogue.counts.recent_likes(positions, now)
+        surge = np.maximum(likes[..., -1:] - self.catalogue.popularity[positions][..., None], 0)
+        return lifts(self.catalogue, positions, np.concatenate([likes, surge], -1))
