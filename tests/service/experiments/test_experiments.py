@@ -95,10 +95,13 @@ def test_another_systems_traffic_gets_the_same_verdict(home):
         assert experiment["results"]["lift"]["verdict"] == "worse"
         assert experiment["results"]["lift"]["estimate"] == pytest.approx(1.5 / 3.5 - 1)
 
-        run("reelrank", "models", "experiment", "old|system", "--goal", "click.value", home=home)
-        assert (
-            "Nothing has counted as click.value" in server.get("/models")["experiments"][0]["results"]["note"]
-        )
+        def judged_by(goal):
+            run("reelrank", "models", "experiment", "old|system", "--goal", goal, home=home)
+            return server.get("/models")["experiments"][0]["results"]
+
+        # Only each user's first click has a value, and every user has one.
+        assert judged_by("click.value")["lift"]["estimate"] == pytest.approx(0)
+        assert "Nothing has counted as rating" in judged_by("rating")["note"]
         server.send(*(event("u1", "1", variant=f"junk {number}") for number in range(50)))
         history = json.loads(run("reelrank", "models", "history", "--json", home=home).stdout)
         assert len(history["experiments"]) == 4
