@@ -1,5 +1,6 @@
 """Ordinary traffic must teach the right thing."""
 
+import itertools
 import time
 
 import numpy as np
@@ -10,14 +11,21 @@ from reelrank.engine.signals.fatigue import Fatigue
 from reelrank_training.data.load import load
 from reelrank_training.data.sources import Sources
 from reelrank_training.encoding.corpus import encode_dataset
+from reelrank_training.encoding.split import Split
 from reelrank_training.evaluate.frozen import score
+from reelrank_training.models.ensemble import ModelOptions
 from reelrank_training.models.fatigue import fatigue_arrays
 from reelrank_training.retrain.settings import Ending
+from reelrank_training.train.click_learner import ClickLearner
+from reelrank_training.train.process_group import ProcessGroup, choose_device
+from reelrank_training.train.statistics import long_run_likes
+from reelrank_training.train.validation import _worths
 from tests.synthetic import DAY, START, write_csv
 from tests.training.fits import fit
 from tests.training.retrain.installation import Site, logged
 
 USERS, ITEMS = 120, 100
+KINDS = ("impression", "click")
 
 
 @pytest.fixture(scope="module")
@@ -47,6 +55,37 @@ def test_impressions_and_a_few_clicks_leave_the_ratings_and_the_ranking_as_good(
     assert after["rmse"] < before["rmse"] + 0.03
     assert after["log_loss"] < before["log_loss"] + 0.03
     assert after["ndcg@10"] > 0.9 * before["ndcg@10"]
+
+
+def corpus_after(site, events):
+    site.log(*events)
+    return encode_dataset(site.training_data().dataset, 8, seed=0)
+
+
+@pytest.mark.parametrize(("rates", "least", "most"), [((0.2, 0.2), 0, 0.3), ((0.02, 0.4), 0.8, 1)])
+def test_clicks_on_lists_make_items_popular_only_if_they_tell_items_apart(
+    rated, tmp_path, rates, least, most
+):
+    rng, events = np.random.default_rng(0), []
+    for user, item in itertools.product(range(60), range(1, ITEMS + 1)):
+        kinds = KINDS[: 1 + (rng.random() < rates[item % 2])]
+        events += [logged(f"visitor {user}", item, kind, request_id=f"r{user}") for kind in kinds]
+    corpus = corpus_after(rated.copy(tmp_path), events)
+    clicks = np.flatnonzero(corpus.log.shown & corpus.log.clicked)
+    assert least <= long_run_likes(corpus, clicks).sum() / len(clicks) <= most
+
+
+def test_a_model_of_positives_is_calibrated_on_unprompted_clicks_and_its_blend_learned_from_them(tmp_path):
+    site, events = Site.fitted(tmp_path, feedback="positive"), []
+    for user in range(1, USERS + 1):
+        events += [logged(user, item, kind, request_id=f"r{user}") for item in (1, 2) for kind in KINDS]
+        events.append(logged(user, 3 + user % 50))
+    corpus, rng = corpus_after(site, events), np.random.default_rng(0)
+    split = Split.of(corpus, 0.12, rng)
+    learner = ClickLearner(corpus, split, ModelOptions(), rng, ProcessGroup(choose_device("cpu")))
+    assert corpus.log.shown[split.validation].mean() > 0.4
+    assert not corpus.log.shown[learner.held_out.rows].any()
+    assert set(_worths(site.training_data().dataset, corpus, split).values()) == {0}
 
 
 def test_one_user_who_rates_everything_at_once_harms_nobody(rated, tmp_path):

@@ -17,6 +17,8 @@ PLACES = (*range(1, 11), 13, 17, 25, 41, 81)
 PRIOR_CLICKS = 5
 # A low rating still says that the user chose the item.
 LOW_RATING_GAIN = 0.4
+# Even so few teach more than any number of likes that mostly tell what was shown.
+LEAST_UNPROMPTED = 50
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,10 @@ class Log:
     def __len__(self) -> int:
         return len(self.user)
 
+    def unprompted(self, rows: Ints) -> Ints:
+        """Those of the rows that answer no list."""
+        return rows[~self.shown[rows] & (self.place[rows] == 0)]
+
     def lift_by_place(self) -> Floats:
         """How many times the average click rate each place has. Place 0 has 1."""
         liked, placed = self.liking > 0, self.place > 0
@@ -56,6 +62,19 @@ class Log:
     def place_weights(self, rows: Ints) -> Floats:
         """Inverse propensities: a like counts less where its place gets more clicks."""
         return np.asarray(1 / self.lift_by_place()[self.place[rows]])
+
+    def response_reliability(self) -> float:
+        """The share of the variance in items' responses to being shown that is not chance.
+
+        At 0, an item's count of such likes tells only how often it was on a list.
+        """
+        items, liked = self.item[self.shown], self.liking[self.shown] > 0
+        if not liked.any() or liked.all():
+            return 1.0
+        lifts = self.lift_by_place()[self.place[self.shown]]
+        chances = np.minimum(lifts * liked.mean() / lifts.mean(), 1)
+        by_chance, found = chances @ (1 - chances), np.square(np.bincount(items, liked - chances)).sum()
+        return float(1 - by_chance / found) if found > by_chance else 0.0
 
 
 class Window(NamedTuple):

@@ -9,6 +9,7 @@ from torch import Tensor
 from reelrank_training.arrays import Flags, Floats, Ints
 from reelrank_training.encoding.corpus import Corpus
 from reelrank_training.encoding.examples import Examples, drop_entries, drop_values, examples, stale_examples
+from reelrank_training.encoding.log import LEAST_UNPROMPTED
 from reelrank_training.encoding.split import Split
 from reelrank_training.models.bags import bags, sparse_product, squared, tensors
 from reelrank_training.models.deepfm import DeepFM, FMSums
@@ -124,6 +125,12 @@ class ClickLearner:
             group.device
         )
         rows = split.of_known_users(corpus)
+        # Against a random item, a click on a list is easy to tell, and would make the model look too sure.
+        if (
+            corpus.schema.feedback == "positive"
+            and log.labelled[log.unprompted(rows)].sum() >= LEAST_UNPROMPTED
+        ):
+            rows = log.unprompted(rows)
         chances = capped_weights(log.user[rows], log.labelled[rows], max(LEAST_CAP * len(rows) / len(log), 1))
         judged = rows[rng.random(len(rows)) < chances]
         # With no label held out, one that is trained on leaves the calibration as it is.

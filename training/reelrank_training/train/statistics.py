@@ -28,12 +28,12 @@ def _entries(corpus: Corpus, rows: Ints) -> Ints:
 
 def _likes(corpus: Corpus, rows: Ints) -> tuple[Ints, Floats]:
     """Of each user's likes of an item, the latest row and the greatest strength."""
-    liked = rows[corpus.log.liking[rows] > 0][::-1]
+    log = corpus.log
+    liked = rows[log.liking[rows] > 0][::-1]
     _, latest, pair = np.unique(_pairs(corpus, liked), return_index=True, return_inverse=True)
+    worths = log.place_weights(liked) * np.where(log.shown[liked], log.response_reliability(), 1)
     strengths = np.zeros(len(latest), np.float32)
-    np.maximum.at(
-        strengths, pair, (corpus.log.liking[liked] * corpus.log.place_weights(liked)).astype(np.float32)
-    )
+    np.maximum.at(strengths, pair, (log.liking[liked] * worths).astype(np.float32))
     return liked[latest], strengths
 
 

@@ -13,11 +13,12 @@ from reelrank.engine.engine import Engine
 from reelrank.engine.explain import logit_terms
 from reelrank_training.data.dataset import Dataset
 from reelrank_training.encoding.corpus import Corpus
+from reelrank_training.encoding.log import LEAST_UNPROMPTED
 from reelrank_training.encoding.split import Split
 from reelrank_training.evaluate import frozen, live
 from reelrank_training.evaluate.metrics import Figures, Outcomes
 from reelrank_training.summary import Contribution
-from reelrank_training.train.blend import LEAST_CHOICES, Worths, learn_blend
+from reelrank_training.train.blend import Worths, learn_blend
 
 MAX_ROWS, MAX_USERS, MAX_MOMENTS, CONTRIBUTION_ROWS = 20_000, 1000, 2500, 1000
 
@@ -34,9 +35,8 @@ class Validation(NamedTuple):
 def _worths(dataset: Dataset, corpus: Corpus, split: Split) -> Worths:
     """A like on a list would teach the blend to repeat that list, so it counts only if others are few."""
     log, likes = corpus.log, split.validation[corpus.log.clicked[split.validation]]
-    prompted = log.shown[likes] | (log.place[likes] > 0)
-    others_are_few = (~prompted).mean() * min(len(likes), MAX_MOMENTS) < LEAST_CHOICES if len(likes) else True
-    rows = likes[prompted]
+    rows = np.setdiff1d(likes, log.unprompted(likes))
+    others_are_few = (len(likes) - len(rows)) * min(1, MAX_MOMENTS / max(len(likes), 1)) < LEAST_UNPROMPTED
     placed = dataset.interactions.take(corpus.source_rows[rows])
     pairs = zip(placed["user_id"].to_pylist(), placed["item_id"].to_pylist(), strict=True)
     return dict(zip(pairs, (log.place_weights(rows) * others_are_few).tolist(), strict=True))
