@@ -8,6 +8,7 @@ import pytest
 
 from reelrank.engine.ranking import RankOptions, rank
 from reelrank.engine.signals.fatigue import Fatigue
+from reelrank.engine.signals.popularity import Popularity
 from reelrank_training.data.load import load
 from reelrank_training.data.sources import Sources
 from reelrank_training.encoding.corpus import encode_dataset
@@ -16,6 +17,7 @@ from reelrank_training.evaluate.frozen import score
 from reelrank_training.models.ensemble import ModelOptions
 from reelrank_training.models.fatigue import fatigue_arrays
 from reelrank_training.retrain.settings import Ending
+from reelrank_training.train.blend import Choice, fit_weights
 from reelrank_training.train.click_learner import ClickLearner
 from reelrank_training.train.process_group import ProcessGroup, choose_device
 from reelrank_training.train.statistics import long_run_likes
@@ -86,6 +88,13 @@ def test_a_model_of_positives_is_calibrated_on_unprompted_clicks_and_its_blend_l
     assert corpus.log.shown[split.validation].mean() > 0.4
     assert not corpus.log.shown[learner.held_out.rows].any()
     assert set(_worths(site.training_data().dataset, corpus, split).values()) == {0}
+
+
+@pytest.mark.parametrize(("count", "least", "most"), [(100, -0.02, 0), (400, -0.25, -0.24)])
+def test_few_likes_cannot_turn_popularity_against_an_item(count, least, most):
+    values, wanted = np.arange(20, dtype=np.float32)[:, None], np.eye(20)[0]
+    (weights,) = fit_weights([Choice(values, wanted, 0)] * count, Popularity.terms, 1)
+    assert least <= weights["popularity"] <= most
 
 
 def test_one_user_who_rates_everything_at_once_harms_nobody(rated, tmp_path):

@@ -34,6 +34,8 @@ BANDS = (0, 1, 5, 20)
 SMOOTHNESS = 10.0
 # In standard deviations of the score.
 LEAST_EFFECT, LEAST_CHOICES = 0.04, 200
+# A weight below 0 lifts items from beyond the shortlists, unchecked. Its full range takes this many choices.
+ENOUGH_CHOICES = 400
 # These matter outside the shortlists that the weights are learned on, as in a list without repeats.
 ALWAYS_KEPT = {Fatigue, Popularity, Trending, TwoTower}
 MOST_BASKETS, MOST_SEEDS = 600, 5
@@ -116,6 +118,7 @@ def fit_weights(choices: Sequence[Choice], terms: Mapping[str, Term], bands: int
         )
     in_band = np.eye(bands)[[one.band for one in choices]]
     prior, precision, lowest = np.array(list(terms.values())).T
+    lowest = np.maximum(lowest, lowest * min(1, len(choices) / ENOUGH_CHOICES) ** 2)
     # In units of its curvature, every weight converges as fast as any other.
     units = (in_band.T @ (values.var(axis=1) * wanted.sum(1)[:, None]) + precision * (1 + SMOOTHNESS)) ** -0.5
 
