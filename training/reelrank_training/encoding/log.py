@@ -48,7 +48,7 @@ class Log:
 
     def unprompted(self, rows: Ints) -> Ints:
         """Those of the rows that answer no list."""
-        return rows[~self.shown[rows] & (self.place[rows] == 0)]
+        return np.asarray(rows[~self.shown[rows] & (self.place[rows] == 0)])
 
     def lift_by_place(self) -> Floats:
         """How many times the average click rate each place has. Place 0 has 1."""
