@@ -31,7 +31,9 @@ def started(server, count):
 
 def alone(server, path, body=None):
     """On a connection of its own, which any running worker may accept."""
-    reply = server.http.request("POST" if body else "GET", path, json=body, headers={"Connection": "close"})
+    reply = httpx.request(
+        "POST" if body else "GET", server.url + path, json=body, timeout=60, trust_env=False
+    )
     return reply.raise_for_status()
 
 
