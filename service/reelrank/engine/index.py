@@ -20,7 +20,7 @@ from reelrank.engine.graphs import Floats, Positions
 from reelrank.engine.query import Queries
 
 # A search covers at least this many lists, this share of them, and this many items for each one wanted.
-_PROBES, _PROBED_SHARE, _SCANNED = 24, 0.05, 20
+_PROBES, _PROBED_SHARE, _SCANNED = 24, 0.15, 20
 _MEMBERS = 8
 # faiss vectorises its scan only for widths that are a multiple of this.
 _LANES = 16
