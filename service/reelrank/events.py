@@ -6,10 +6,12 @@
 | click      | an entry without rating | a like                                                       |
 | rating     | an entry with it        | a like from the threshold up; it replaces an earlier rating  |
 | any other  | an entry with its name  | a like or a dislike, by its weight in the version's schema   |
+
+Every model takes a shop's view, cart, purchase and return, with default weights where it has none.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import lru_cache, partial
 from typing import Final
 
@@ -21,6 +23,12 @@ IMPRESSION: Final = "impression"
 CLICK: Final = "click"
 RATING: Final = "rating"
 BUILT_IN = (IMPRESSION, CLICK, RATING)
+VIEW: Final = "view"
+CART: Final = "cart"
+PURCHASE: Final = "purchase"
+RETURN: Final = "return"
+# Default weights, as shares of the heaviest type's.
+SHOP_TYPES = {VIEW: 0.1, CART: 0.4, PURCHASE: 1.0, RETURN: -0.5}
 # The liking of a rating at the click threshold.
 LEAST_LIKE = 0.7
 
@@ -41,22 +49,60 @@ def type_and_rating(action: Action) -> tuple[str, float | None]:
     return RATING, action
 
 
+def event_weights(schema: Schema) -> dict[str, float]:
+    """The schema's own, and defaults for the shop's types that it lacks."""
+    own = {name.casefold(): weight for name, weight in schema.event_weights.items()}
+    heaviest = max((weight for weight in own.values() if weight > 0), default=1.0)
+    defaults = {name: share * heaviest for name, share in SHOP_TYPES.items() if name not in own}
+    # Whatever the log made of a view, putting the item in the cart says no less.
+    if CART in defaults:
+        defaults[CART] = max(defaults[CART], own.get(VIEW, 0))
+    return schema.event_weights | defaults
+
+
+def kind_of(schema: Schema, action: Action) -> str:
+    """The folded name of an action's type, and "purchase" for whatever stands for one in this model.
+
+    That is the target of a log with types, and a click where the log held only choices, such as orders.
+    """
+    name = type_and_rating(action)[0].casefold()
+    chosen = schema.target or (CLICK if schema.feedback == "positive" else PURCHASE)
+    return PURCHASE if name == chosen.casefold() and name not in SHOP_TYPES else name
+
+
 def type_names(schema: Schema) -> dict[str, str]:
     """The valid types by their folded names. Case does not matter, as with a feature's name."""
-    return {name.casefold(): name for name in (*BUILT_IN, *schema.event_weights)}
+    return {name.casefold(): name for name in (*BUILT_IN, *event_weights(schema))}
+
+
+def _spelt(schema: Schema, event_type: str, field: str) -> str:
+    valid = type_names(schema)
+    if event_type.casefold() not in valid:
+        raise InputError(
+            field,
+            f"no such type; valid types: {', '.join(valid.values())}. To add one, give it a weight "
+            "under [events] in the config, or log it in the data's type column, and fit again",
+        )
+    return valid[event_type.casefold()]
+
+
+def checked_types(schema: Schema, names: Iterable[str], field: str) -> frozenset[str]:
+    """The folded types of history entry that a request means by these names."""
+    asked = {_spelt(schema, name, field).casefold() for name in names}
+    if IMPRESSION in asked:
+        raise InputError(field, "an impression is not part of a history; `rotate` leaves out what was shown")
+    return frozenset(asked | {name for name in type_names(schema) if kind_of(schema, name) in asked})
+
+
+def takes_back(schema: Schema, event_type: str, value: float | None) -> bool:
+    """Whether this is an order of less than nothing, which is how many shops log a return."""
+    return value is not None and value < 0 and kind_of(schema, event_type) == PURCHASE
 
 
 def check_event(schema: Schema, event_type: str, rating: float | None) -> str:
     """The type as the schema spells it."""
     if event_type not in BUILT_IN and event_type not in schema.event_weights:
-        valid = type_names(schema)
-        if event_type.casefold() not in valid:
-            raise InputError(
-                "type",
-                f"no such type; valid types: {', '.join(valid.values())}. To add one, give it a weight "
-                "under [events] in the config, or log it in the data's type column, and fit again",
-            )
-        event_type = valid[event_type.casefold()]
+        event_type = _spelt(schema, event_type, "type")
     if (event_type == RATING) != (rating is not None):
         raise InputError("rating", 'must be given when `type` is "rating", and only then')
     schema.checked_rating(rating)
@@ -77,11 +123,15 @@ def liking(schema: Schema, action: Action) -> float:
     A click is 1, unless it has a weight. So is the top of the scale; below the threshold it falls from 0.
     """
     if action is None or isinstance(action, str):
-        weight = schema.event_weights.get(action or CLICK)
+        name, weights = action or CLICK, schema.event_weights
+        if action is not None and name not in weights:
+            # A shop's type with its default weight, or a type as an earlier version spelt it.
+            name, weights = name.casefold(), {own.casefold(): w for own, w in event_weights(schema).items()}
+        weight = weights.get(name)
         if not weight:
             return float(action is None and weight is None)
         # Weights span orders of magnitude, and a visitor who has only viewed must still be heard.
-        strongest = max(*schema.event_weights.values(), abs(weight))
+        strongest = max(*weights.values(), abs(weight))
         return math.copysign(math.sqrt(abs(weight) / strongest), weight)
     if schema.rating_range is None or schema.click_threshold is None:
         return 0.0
@@ -99,7 +149,7 @@ def is_click(schema: Schema, event_type: str, rating: float | None) -> bool:
 def stand_in_ratings(schema: Schema, click_rating: float) -> dict[str | None, float]:
     """What the models read for an entry without a rating. Without a scale, that is its liking."""
     neutral, lowest = schema.click_threshold or 0.0, schema.rating_range[0] if schema.rating_range else -1.0
-    likings = {action: liking(schema, action) for action in (None, *schema.event_weights)}
+    likings = {action: liking(schema, action) for action in (None, *SHOP_TYPES, *schema.event_weights)}
     return {
         action: neutral + liked * (click_rating - neutral if liked > 0 else neutral - lowest)
         for action, liked in likings.items()

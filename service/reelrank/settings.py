@@ -33,7 +33,7 @@ class Settings(Limits):
     read_keys: SecretStr = Field(SecretStr(""), description="Comma-separated API keys that may read.")
     write_keys: SecretStr = Field(SecretStr(""), description="Comma-separated API keys that may write.")
     event_keys: SecretStr = Field(
-        SecretStr(""), description="Comma-separated API keys that may only post events."
+        SecretStr(""), description="Comma-separated API keys that a web page may hold."
     )
     event_key_rate: float = Field(
         500, gt=0, description="Events a second that a worker takes from event keys."
@@ -41,6 +41,11 @@ class Settings(Limits):
     event_key_backlog: int = Field(
         2_000_000, ge=1, description="Entries not yet archived at which event keys are refused."
     )
+    public_rate: float = Field(500, gt=0, description="Lists a second that a worker ranks for event keys.")
+    token_secret: SecretStr = Field(
+        SecretStr(""), description="Signs the tokens of signed-in users. At least 32 characters."
+    )
+    image_origins: str = Field("", description="Comma-separated origins of the console's images of items.")
     cors_origins: str = Field("", description="Comma-separated origins whose pages may call the API.")
     allowed_hosts: str = Field("", description="Comma-separated host names that the server answers to.")
     allow_no_keys: bool = Field(False, description="Listen beyond loopback without any API key.")

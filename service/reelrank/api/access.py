@@ -17,7 +17,7 @@ from starlette.types import ASGIApp
 from reelrank.errors import ConfigError, UnavailableError
 from reelrank.settings import Settings
 
-_OPEN_PATHS = {"/", "/healthz", "/readyz", "/docs", "/openapi.json", "/favicon.ico"}
+_OPEN_PATHS = {"/", "/healthz", "/readyz", "/docs", "/openapi.json", "/favicon.ico", "/access"}
 _OPEN_FOLDER = "/static/"
 _WRITING_METHODS = ("PUT", "PATCH", "DELETE")
 _NAME = r"(?:[\w.-]+|\[[0-9a-f:.]+\])"
@@ -55,6 +55,12 @@ def _listed(variable: str, text: str, pattern: str, example: str) -> list[str]:
         if entry != "*" and not re.fullmatch(pattern, entry, re.ASCII):
             raise ConfigError(f"{variable}: {entry!r} must have the form {example}, or be *")
     return entries
+
+
+def _origins(variable: str, text: str) -> list[str]:
+    origins = _listed(variable, text, rf"\w[\w+.-]*://{_NAME}(:\d+)?", "https://shop.example")
+    # Browsers leave the default port out.
+    return [re.sub(r"^(http://.*):80$|^(https://.*):443$", r"\1\2", one) for one in origins]
 
 
 def scope_of(method: str, path: str) -> str | None:
@@ -107,14 +113,8 @@ class Access:
                 f"refusing to listen on {settings.host} without API keys. Set REELRANK_READ_KEYS and "
                 "REELRANK_WRITE_KEYS, or pass --allow-no-keys."
             )
-        origins = _listed(
-            "REELRANK_CORS_ORIGINS",
-            settings.cors_origins,
-            rf"\w[\w+.-]*://{_NAME}(:\d+)?",
-            "https://shop.example",
-        )
-        # Browsers leave the default port out.
-        self._origins = [re.sub(r"^(http://.*):80$|^(https://.*):443$", r"\1\2", one) for one in origins]
+        self._origins = _origins("REELRANK_CORS_ORIGINS", settings.cors_origins)
+        self.image_origins = _origins("REELRANK_IMAGE_ORIGINS", settings.image_origins)
         self._hosts = _listed("REELRANK_ALLOWED_HOSTS", settings.allowed_hosts, _NAME, "recs.example")
         only_loopback = self._keyless and not settings.allow_no_keys
         self._checks_host = "*" not in self._hosts and bool(self._hosts or only_loopback)
@@ -140,7 +140,10 @@ class Access:
         own = site == b"same-origin" or origin.partition(b"://")[2] == headers.get(b"host")
         return not (own or "*" in self._origins or origin.decode("latin-1") in self._origins)
 
-    def _scopes(self, headers: Mapping[bytes, bytes]) -> list[str]:
+    def scopes(self, headers: Mapping[bytes, bytes]) -> list[str]:
+        """Those of the request's key."""
+        if self._keyless:
+            return ["read", "write"]
         scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
         offered = _fingerprint(token if scheme.lower() == b"bearer" else headers.get(b"x-api-key", b""))
         return [
@@ -160,7 +163,7 @@ class Access:
             return None
         if not scope:
             return None
-        granted = self._scopes(headers)
+        granted = self.scopes(headers)
         if not granted:
             detail = "send a valid API key, as `Authorization: Bearer KEY` or `X-API-Key: KEY`"
             raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})

@@ -86,4 +86,5 @@ def create_app() -> ASGIApp:
         if isinstance(route, BodyRoute) and route.methods == {"POST"} and not route.param_convertors
     ]
     access = Access(settings)
+    app.state.access, app.state.settings = access, settings
     return access.with_cors(Gateway(app, direct, access, settings))

@@ -1,5 +1,6 @@
 """The types that requests are made of, with the limits built in so that OpenAPI shows them."""
 
+import re
 from typing import Annotated
 from urllib.parse import unquote
 
@@ -9,12 +10,15 @@ from pydantic_core import core_schema as cs
 
 from reelrank.errors import InputError
 from reelrank.features.changes import MAX_ATTRIBUTES
+from reelrank.features.columns import MAX_ATTRIBUTE_TEXT
 from reelrank.features.kinds import KINDS
 from reelrank.features.times import LARGEST_SECONDS, SECONDS_AT_1900, iso_seconds
 from reelrank.settings import Limits, read
 
 LIMITS = read(Limits)
 MAX_LIST_VALUES, MAX_FEATURES, MAX_TITLE, MAX_SESSION_EVENTS = 256, 1000, 1000, 200
+# Trackers often quote their numbers. Eight digits are a day in ISO 8601.
+_UNIX_TIME = re.compile(r"\d{9,}(\.\d+)?", re.ASCII)
 
 
 def _one_of(message: str, *choices: CoreSchema) -> GetPydanticSchema:
@@ -26,9 +30,10 @@ def _one_of(message: str, *choices: CoreSchema) -> GetPydanticSchema:
 
 
 def _seconds(given: float | str) -> float:
-    if isinstance(given, str):
+    if isinstance(given, str) and not _UNIX_TIME.fullmatch(given):
         seconds = iso_seconds(given)
     else:
+        given = float(given)
         seconds = given / 1000 if given >= LARGEST_SECONDS else given
     if not SECONDS_AT_1900 <= seconds <= LARGEST_SECONDS:
         raise ValueError
@@ -114,8 +119,9 @@ Condition = Annotated[
     ),
 ]
 
+_attribute_text = cs.str_schema(max_length=MAX_ATTRIBUTE_TEXT, strict=True)
 # The store's format holds no larger integer.
-_stored = (_text, _scalars[1], cs.int_schema(strict=True, ge=-(2**63), lt=2**63), _number)
+_stored = (_attribute_text, _scalars[1], cs.int_schema(strict=True, ge=-(2**63), lt=2**63), _number)
 _attribute_list = cs.list_schema(cs.union_schema(list(_stored)), max_length=MAX_LIST_VALUES, fail_fast=True)
 _attribute = cs.union_schema([*_stored, _attribute_list, cs.none_schema()])
 _attribute_name = cs.str_schema(max_length=64, pattern=r"^\w([\w .-]*\w)?$")
@@ -123,7 +129,8 @@ Attributes = Annotated[
     object,
     _one_of(
         f"must be an object with up to {MAX_ATTRIBUTES} names of up to 64 letters, digits, `_`, `-`, `.` or "
-        f"spaces, and for each true, false, null, {_VALUE}",
+        f"spaces, and for each true, false, null, a string of up to {MAX_ATTRIBUTE_TEXT} characters, "
+        f"a finite number, or a list of up to {MAX_LIST_VALUES} of those",
         cs.dict_schema(_attribute_name, _attribute, max_length=MAX_ATTRIBUTES),
         *_scalars,
         _list,

@@ -10,13 +10,13 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import islice
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from reelrank.features.kinds import KINDS
-from reelrank.features.kinds.base import Index, Mask, Numbers, Range
+from reelrank.features.kinds.base import Index, Kind, Mask, Numbers, Range
 from reelrank.features.kinds.categorical import category
 from reelrank.features.schema import Feature, Value
 
@@ -24,6 +24,9 @@ from reelrank.features.schema import Feature, Value
 Condition = object
 # What `max_per` counts items by.
 Group = str | float
+
+# Long enough for a link.
+MAX_ATTRIBUTE_TEXT = 2048
 
 _SAMPLED, _EXAMPLES = 500, 50
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
@@ -48,6 +51,13 @@ def _elements(value: object) -> Sequence[object]:
     return value if isinstance(value, list) else () if value is None else (value,)
 
 
+def condition_size(condition: Condition) -> int:
+    """How many values it names, which the work of matching it grows with."""
+    if isinstance(condition, dict):
+        return max(1, sum(map(condition_size, condition.values())))
+    return max(1, len(_elements(condition)))
+
+
 def _padded(amounts: Numbers, size: int) -> Numbers:
     return (
         amounts[:size] if size <= len(amounts) else np.append(amounts, np.full(size - len(amounts), np.nan))
@@ -64,13 +74,15 @@ class _Labels:
     def __init__(self, name: str, stored: Postings | None) -> None:
         self._name, self._stored = name, stored
         self._changed: dict[str, set[int]] = {}
+        # The changed labels that the bundle has too. They must stay when empty, or its items would return.
+        self._hiding: set[str] = set()
         # By their casefolded form, the labels that differ from it. The bundle's are added when first needed.
         self._spellings: dict[str, set[str]] = {}
         self._unread = stored
 
     def _positions(self, label: str) -> NDArray[np.int32]:
-        if label in self._changed or not self._stored:
-            return np.array(tuple(self._changed.get(label, ())), np.int32)
+        if (changed := self._changed.get(label)) is not None or not self._stored:
+            return np.array(tuple(changed or ()), np.int32)
         return self._stored.items_with(self._name, label)
 
     def _note_spelling(self, label: str) -> None:
@@ -80,8 +92,17 @@ class _Labels:
     def _items(self, label: str) -> set[int]:
         if label not in self._changed:
             self._changed[label] = set(self._positions(label).tolist())
+            if self._changed[label]:
+                self._hiding.add(label)
             self._note_spelling(label)
         return self._changed[label]
+
+    def _forget(self, label: str) -> None:
+        del self._changed[label]
+        if spellings := self._spellings.get(folded := label.casefold()):
+            spellings.discard(label)
+            if not spellings:
+                del self._spellings[folded]
 
     def move(self, position: int, old: Iterable[str], new: Iterable[str]) -> None:
         before, after = set(old), set(new)
@@ -89,8 +110,8 @@ class _Labels:
             self._items(label).add(position)
         for label in before - after:
             self._items(label).discard(position)
-            if not self._stored and not self._changed[label]:
-                del self._changed[label]
+            if not self._changed[label] and label not in self._hiding:
+                self._forget(label)
 
     def find(self, label: str) -> NDArray[np.int32]:
         """The items that have it, or else those that have it in any letter case."""
@@ -108,6 +129,17 @@ class _Labels:
         for positions in map(self.find, labels):
             mask[positions[positions < size]] = True
         return mask
+
+
+def _among(kind: Kind[Any], index: Index, wanted: Sequence[tuple[object, object]]) -> Match:
+    """`wanted` has each value as it was given, and as its kind spells it."""
+    mask = kind.among(index, [value for _, value in wanted])
+    if len(wanted) == 1:
+        return Match(mask, [] if mask.any() else [wanted[0][0]])
+    if kind.ranged:
+        held = np.unique(index.amounts()[mask])
+        index = index._replace(amounts=lambda: held)
+    return Match(mask, [raw for raw, value in wanted if not kind.among(index, [value]).any()])
 
 
 class Column(ABC):
@@ -184,15 +216,9 @@ class FeatureColumn(Column):
         return Index(partial(_padded, self._amounts, size), partial(self._labels.having, size=size))
 
     def among(self, values: Sequence[object], size: int) -> Match:
-        kind, index = self._kind, self._index(size)
+        index = self._index(size)
         wanted = [(raw, value) for raw in values if (value := self._feature.parse(raw)) is not None]
-        mask = kind.among(index, [value for _, value in wanted])
-        if len(wanted) == 1:
-            return Match(mask, [] if mask.any() else [wanted[0][0]])
-        if kind.ranged:
-            held = np.unique(index.amounts()[mask])
-            index = index._replace(amounts=lambda: held)
-        return Match(mask, [raw for raw, value in wanted if not kind.among(index, [value]).any()])
+        return _among(self._kind, index, wanted)
 
     def within(self, wanted: Range, size: int) -> Mask:
         return self._kind.within(self._index(size), wanted)
@@ -279,20 +305,23 @@ class AttributeColumn(Column):
         return Index(partial(_padded, self._amounts[kind], size), partial(self._labels.having, size=size))
 
     def among(self, values: Sequence[object], size: int) -> Match:
-        match = Match(np.zeros(size, bool), [])
+        mask, unmatched = np.zeros(size, bool), []
+        amounts: dict[str, list[tuple[object, object]]] = {}
         for value in values:
-            kind, amount, _ = self._read(value)
             # A list's elements are labels, whatever they look like.
-            found = self._labels.having([_label(value)], size)
-            if kind == "numeric":
-                found |= _padded(self._amounts[kind], size) == amount
-            elif kind:
-                found |= KINDS[kind].among(self._index(kind, size), [KINDS[kind].parse(value)])
-            if found.any():
-                np.logical_or(match.mask, found, out=match.mask)
-            else:
-                match.unmatched.append(value)
-        return match
+            positions = self._labels.find(_label(value))
+            mask[positions[positions < size]] = True
+            unmatched += [] if len(positions) else [value]
+            kind, amount, _ = self._read(value)
+            if kind:
+                parsed = amount if kind == "numeric" else KINDS[kind].parse(value)
+                amounts.setdefault(kind, []).append((value, parsed))
+        for kind, wanted in amounts.items():
+            found = _among(KINDS[kind], self._index(kind, size), wanted)
+            mask |= found.mask
+            matched = {raw for raw, _ in wanted}.difference(found.unmatched)
+            unmatched = [value for value in unmatched if value not in matched]
+        return Match(mask, unmatched)
 
     def within(self, wanted: Range, size: int) -> Mask:
         held = [kind for kind, amounts in self._amounts.items() if not np.isnan(amounts).all()]

@@ -54,7 +54,7 @@ def test_probability_is_the_chance_of_a_purchase(shop):
 
 
 def test_an_unknown_type_lists_the_valid_ones_and_stores_nothing(shop):
-    batch = [event("careless", "1", "View"), event("careless", "2", "cart")]
+    batch = [event("careless", "1", "View"), event("careless", "2", "wish")]
     reply = shop.http.post("/events", json={"events": batch})
     assert reply.status_code == 422
     assert all(word in reply.text for word in ("events.1.type", "Purchase", "not_interested", "[events]"))

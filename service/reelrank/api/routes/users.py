@@ -18,6 +18,7 @@ from reelrank.api.replies import (
 from reelrank.api.requests import EventsRequest, UserBody, UsersPatch
 from reelrank.api.routing import ALLOWANCE, BODY, gives, new_router, only, worker_of
 from reelrank.api.values import LIMITS, path_id
+from reelrank.events import RETURN, takes_back
 
 router = new_router("users")
 UserId = Annotated[str, Path(examples=["new-user"])]
@@ -29,6 +30,10 @@ async def record_events(request: Request, body: EventsRequest) -> Response:
     worker = worker_of(request)
     if allowance := request.scope[ALLOWANCE]:
         allowance.spend(len(body.events), len(request.scope[BODY]), worker.sync.status.backlog)
+    schema = worker.versions.deployment.active.schema
+    for event in body.events:
+        if event.value and takes_back(schema, event.type, event.value):
+            event.type = RETURN
     accepted, redated = await worker.writer.record(body.events)
     metrics.count_events(accepted, len(body.events) - accepted, redated)
     return json_reply(EventsReply(accepted, len(body.events) - accepted))
