@@ -325,7 +325,7 @@ def test_the_printed_config_gives_the_same(read):
     config = msgspec.convert(
         tomllib.loads(equal_config(dataset, DataConfig(decimal=".")))["data"], DataConfig
     )
-    assert config.item == {"tags": "list", "link": "ignore"}
+    assert config.item == {"tags": "list", "link": "attribute"}
     again = read(content, items=items, **msgspec.structs.asdict(config))
     assert (again.schema.features, again.interactions, again.items) == (
         dataset.schema.features,

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from reelrank.errors import DataError, InputError
 from reelrank.features.kinds import KINDS
 from reelrank.features.kinds.base import Numbers
+from reelrank.features.kinds.categorical import NEAR_UNIQUE
 from reelrank.features.kinds.list import ELEMENT_MARK
 from reelrank.features.kinds.numeric import QUANTITY_WORDS
 from reelrank.features.schema import Feature, Schema, Side
@@ -39,6 +40,7 @@ ATTRIBUTE_KINDS = ("date", "list", "numeric", "categorical")
 SAMPLE_BYTES = 8_000_000
 # As MySQL, PostgreSQL and IMDb's files write it.
 SQL_NULL = "\\N"
+LINK = r"(?i)^\x02?((https?:)?//|www\.|/\S+$|\S+\.(jpe?g|png|gif|webp|avif|svg)\b)"
 OCCASION_ID = r"(request|session|event|impression|transaction|order|review|row|trace)_?(id|uuid)"
 
 
@@ -67,6 +69,10 @@ class FileCells:
     def holds(self, pattern: str) -> bool:
         cells = self._distinct if self.values.type == pa.string() else self._sample
         return bool(pc.any(pc.match_substring_regex(cells, pattern)).as_py())
+
+    def are(self, pattern: str) -> bool:
+        """Whether most of the filled cells match."""
+        return (pc.mean(pc.match_substring_regex(self._sample[:2000], pattern)).as_py() or 0) > 0.5
 
     def distinct_share(self) -> float:
         return float(len(self._distinct) / pc.count(self.values).as_py())
@@ -138,10 +144,21 @@ def _inferred(cells: FileCells, choices: Sequence[str] = tuple(KINDS)) -> tuple[
     return next((name, reason) for name in choices if (reason := KINDS[name].recognise(cells)))
 
 
+def _attribute_kind(cells: FileCells) -> str:
+    # A link may hold commas and bars, and is returned as it stands.
+    if cells.are(LINK) and not cells.holds(ELEMENT_MARK):
+        return "categorical"
+    return _inferred(cells, ATTRIBUTE_KINDS)[0]
+
+
 def _learnable(cells: FileCells) -> tuple[str, str]:
     column, side = cells.column, cells.side
+    if side == "item" and cells.are(LINK):
+        return ATTRIBUTE, "its values are links"
     kind, reason = _inferred(cells)
     objection = KINDS[kind].objection(cells) if cells.texts else "it has no values"
+    if side == "item" and objection == NEAR_UNIQUE:
+        return ATTRIBUTE, objection
     if side == "context" and re.fullmatch(OCCASION_ID, "_".join(cells.words)):
         objection = "its values will not recur in later requests"
     if objection:
@@ -177,7 +194,7 @@ def _chosen(table: TextTable, names: Sequence[str], side: Side, reading: Reading
             use, reason = _learnable(cells)
         reading.record(side, cells.column, use, reason)
         if use != IGNORE:
-            kind = _inferred(cells, ATTRIBUTE_KINDS)[0] if use == ATTRIBUTE else use
+            kind = _attribute_kind(cells) if use == ATTRIBUTE else use
             separator = " " if kind == "list" and name in table.spaced_lists else KINDS[kind].separator(cells)
             yield Feature(name, side, kind, KINDS[kind].length(cells), separator)
 

@@ -137,7 +137,7 @@ def load(sources: Sources, schema: Schema | None = None) -> Dataset:
     items = read_profiles(sides.pop("item_id", None), "item", rows["item_id"], roles, reading)
     is_new = schema is None
     if schema is None:
-        keys = {"user_id.key": users.key, "item_id.key": items.key}
+        keys = {"user_id.key": users.key, "item_id.key": items.key, "group_id": items.group}
         schema = replace(
             log.schema,
             features=(*users.features, *items.features, *log.schema.features),

@@ -13,11 +13,22 @@ from reelrank.features.schema import Feature
 from reelrank_training.data.dataset import Reading
 from reelrank_training.data.features import expected, feature_columns, missing_features
 from reelrank_training.data.roles import find_key, missing_column, with_text_ids
-from reelrank_training.data.sources import ATTRIBUTE, USUAL_NAMES, Role, find_name, name_words, squashed
+from reelrank_training.data.sources import (
+    ATTRIBUTE,
+    GROUP_ID,
+    USUAL_NAMES,
+    Role,
+    find_name,
+    name_words,
+    squashed,
+)
 from reelrank_training.data.table import Column, TextTable, counted
 
 ProfileSide = Literal["user", "item"]
 ID_ROLE: dict[ProfileSide, Role] = {"user": "user_id", "item": "item_id"}
+GROUP_NAMES = (GROUP_ID, "item_group_id", "parent_id", "parent_sku", "parent_asin", "handle", "product_id")
+# On average. Larger groups are categories, and a list may well hold several items of one.
+MOST_VARIANTS = 30
 
 
 class Profiles(NamedTuple):
@@ -27,6 +38,7 @@ class Profiles(NamedTuple):
     table: pa.Table
     attributes: tuple[Feature, ...] = ()
     key: str = ""
+    group: str = ""
 
 
 def _merge_repeats(table: TextTable, id_name: str, notes: list[str]) -> TextTable:
@@ -89,6 +101,21 @@ def _title_name(table: TextTable, id_name: str, reading: Reading, is_logged: boo
     return None if "title" in config.columns else find_name([*USUAL_NAMES["title"], "name", *named], free)
 
 
+def _group_name(table: TextTable, key: str, reading: Reading) -> str | None:
+    if reading.schema:
+        return find_name([reading.schema.columns.get(GROUP_ID, "")], table.names)
+    if (wanted := reading.config.columns.get(GROUP_ID)) is not None:
+        if wanted and not find_name([wanted], table.names):
+            raise missing_column(table, GROUP_ID, wanted)
+        return find_name([wanted], table.names)
+    free = [name for name in table.names if name != key and not find_name([name], list(reading.config.item))]
+    for name in filter(None, (find_name([wanted], free) for wanted in GROUP_NAMES)):
+        filled, groups = (count(table.column(name).cells).as_py() for count in (pc.count, pc.count_distinct))
+        if (groups < filled or squashed(name) == "groupid") and filled <= MOST_VARIANTS * groups:
+            return name
+    return None
+
+
 def _complete(table: pa.Table, logged: pa.Array) -> pa.Table:
     key = table.column_names[0]
     absent = pa.table({key: logged.filter(pc.invert(pc.is_in(logged, table[key])))})
@@ -126,14 +153,20 @@ def read_profiles(
         columns["title"] = table.column(title).cells
         reading.record(side, table.column(title), "title", "its name")
     display_only = None if find_name(config.item, [title or ""]) else title
-    read = feature_columns(
-        table, [name for name in table.names if name not in (key, display_only)], side, reading
-    )
+    group = _group_name(table, key, reading) if side == "item" else None
+    names = [name for name in table.names if name not in (key, display_only, group)]
+    if group:
+        table = with_text_ids(table, group, reading)
+        reading.record(side, table.column(group), GROUP_ID, "it names each variant's product")
+        table = table.with_column(GROUP_ID, table.cells[group])
+    read = feature_columns(table, [*names, GROUP_ID] if group and schema else names, side, reading)
+    if group:
+        read[Feature(GROUP_ID, "item", "categorical")] = table.cells[GROUP_ID]
     profiles = pa.table({**columns, **{feature.key: values for feature, values in read.items()}})
-    declared = [name for name, kind in config.kinds(side).items() if kind == ATTRIBUTE]
-    attributes = tuple(feature for feature in read if find_name([feature.name], declared))
+    kept = [use.name for use in reading.uses if use.use == ATTRIBUTE and use.side == side]
+    attributes = tuple(one for one in read if one.name in kept or (group and one.name == GROUP_ID))
     features = tuple(feature for feature in read if feature not in attributes)
-    return Profiles(features, _complete(profiles, logged), attributes, key)
+    return Profiles(features, _complete(profiles, logged), attributes, key, group or "")
 
 
 def with_titles(

@@ -53,7 +53,7 @@ class Found(NamedTuple):
     reason: str
 
 
-def missing_column(table: TextTable, role: Role, wanted: str = "", reason: str = "") -> DataError:
+def missing_column(table: TextTable, role: str, wanted: str = "", reason: str = "") -> DataError:
     found = ", ".join(repr(name[:40]) for name in table.names[:LISTED_COLUMNS])
     return DataError(
         f"{table.file}: the header row has no column {wanted or role!r}{reason}; it has {found}. "

@@ -14,6 +14,8 @@ from reelrank.features.schema import Side
 Role = Literal[
     "user_id", "item_id", "timestamp", "rating", "clicked", "title", "type", "value", "order_id", "position"
 ]
+# The items file's column that names a variant's product. It becomes an attribute of this name.
+GROUP_ID = "group_id"
 ID_ROLES: tuple[Role, ...] = ("user_id", "item_id")
 
 IGNORE, ATTRIBUTE = "ignore", "attribute"
@@ -146,7 +148,7 @@ class DataConfig(Struct, frozen=True, forbid_unknown_fields=True):
 
     def __post_init__(self) -> None:
         # Literal types would refuse the same values, but without listing the valid ones.
-        _choose("column role", self.columns, get_args(Role))
+        _choose("column role", self.columns, (*get_args(Role), GROUP_ID))
         _choose("table", self.headers or (), ("log", "items", "users"))
         _choose("feature kind", [*self.user.values(), *self.context.values()], (*sorted(KINDS), IGNORE))
         _choose("feature kind", self.item.values(), (*sorted(KINDS), IGNORE, ATTRIBUTE))

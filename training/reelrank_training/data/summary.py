@@ -15,7 +15,7 @@ from reelrank.features.kinds.list import ELEMENT_MARK
 from reelrank.features.schema import Feature
 from reelrank_training.data.dataset import Dataset
 from reelrank_training.data.load import load
-from reelrank_training.data.sources import IGNORE, USUAL_NAMES, DataConfig, Sources, toml_line
+from reelrank_training.data.sources import GROUP_ID, IGNORE, USUAL_NAMES, DataConfig, Sources, toml_line
 from reelrank_training.data.table import counted
 
 EXAMPLES = 3
@@ -99,7 +99,7 @@ def equal_config(dataset: Dataset, given: DataConfig) -> str:
     tables = {"data": {key: value for key, value in kept.items() if not isinstance(value, dict)}}
     tables |= {f"data.{key}": value for key, value in kept.items() if isinstance(value, dict)}
     for side, name, use, _, _ in dataset.uses:
-        if use == "title" or (use in USUAL_NAMES and side == "context"):
+        if use in ("title", GROUP_ID) or (use in USUAL_NAMES and side == "context"):
             tables.setdefault("data.columns", {})[use] = name
         elif use not in USUAL_NAMES:
             tables.setdefault(f"data.{side}", {})[name] = use
