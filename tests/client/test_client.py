@@ -2,8 +2,12 @@
 
 import asyncio
 import datetime
+import multiprocessing
 import re
+import socket
+import threading
 import time
+from contextlib import suppress
 from decimal import Decimal
 
 import httpx
@@ -18,6 +22,7 @@ from reelrank_client import (
     EventSender,
     InvalidRequestError,
     NotFoundError,
+    ReelrankError,
     UnavailableError,
 )
 from tests.deploy.tools import ROOT, output
@@ -174,3 +179,58 @@ def test_the_sender_keeps_events_through_an_outage_up_to_its_capacity(server, cl
         transport.mishaps = []
         wait_until(lambda: not sender.unsent)
     assert history(client, "patient") == ["1", "2"]
+
+
+@pytest.mark.parametrize("field", ["event_id", "user_id", "item_id"])
+def test_half_an_emoji_costs_only_its_own_event(client, field):
+    refused, user = [], f"emoji-{field}"
+    with EventSender(client, interval=600, on_refused=lambda one, _: refused.append(one[field])) as sender:
+        for number in range(9):
+            sender.add(**event(user, str(number)) | ({field: "a\ud83d"} if number == 5 else {}))
+    assert (refused, history(client, user)) == (["a\ud83d"], list("01234678"))
+    with pytest.raises(InvalidRequestError):
+        client.user("a\ud83d")
+
+
+def in_children(work, count):
+    children = [multiprocessing.get_context("fork").Process(target=work, args=[at]) for at in range(count)]
+    for child in children:
+        child.start()
+    for child in children:
+        child.join()
+    assert [child.exitcode for child in children] == [0] * count
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_forked_processes_get_their_own_replies_and_send_their_own_events(server, client):
+    def work(number):
+        sender.add(**event("forked", str(number)))
+        assert {len(client.rank(k=number + 1).items) for _ in range(30)} == {number + 1}
+        wait_until(lambda: not sender.unsent)
+        with pytest.raises(ReelrankError, match="after the fork"):
+            custom.rank()
+
+    custom = Client(server.url, KEY, timeout=60, transport=httpx.HTTPTransport())
+    with custom, EventSender(client, interval=0.02) as sender:
+        sender.add(**event("forked", "9"))
+        assert client.rank().item_ids == custom.rank().item_ids
+        in_children(work, 3)
+    assert sorted(history(client, "forked")) == ["0", "1", "2", "9"]
+
+
+@pytest.mark.parametrize("kind", [Client, AsyncClient])
+@pytest.mark.parametrize("start", [b"X-Slow: ", b"Content-Length: 99999\r\n\r\n"], ids=["head", "body"])
+def test_the_timeout_ends_a_reply_that_trickles(kind, start):
+    def trickle():
+        with suppress(OSError), listener.accept()[0] as connection:
+            connection.sendall(b"HTTP/1.1 200 OK\r\n" + start)
+            while not done.wait(0.02):
+                connection.sendall(b"x")
+
+    done = threading.Event()
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=trickle, daemon=True).start()
+        slow = kind(f"http://127.0.0.1:{listener.getsockname()[1]}", timeout=0.2, retries=0, trust_env=False)
+        with pytest.raises(UnavailableError, match="Timeout"):
+            asyncio.run(slow.rank()) if kind is AsyncClient else slow.rank()
+        done.set()

@@ -6,11 +6,14 @@ import uuid
 from collections.abc import Callable, Coroutine, Iterable
 from functools import wraps
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack, cast, overload
-from urllib.parse import quote, urlencode
+from urllib.parse import quote
 
 import httpx
 
+from reelrank_client.deadline import attempt, attempt_async
+from reelrank_client.errors import InvalidRequestError, ReelrankError
 from reelrank_client.exchanges import Call, Outcome, Plan, encode, exchange, in_parts
+from reelrank_client.processes import PerProcess
 from reelrank_client.replies import EventCounts, Item, Json, Prediction, Ranking, User
 from reelrank_client.requests import Event, Id, Instance, Patch, RankRequest, Scenario, Values
 
@@ -22,9 +25,21 @@ def identified(event: Event) -> Event:
     return event if event.get("event_id") is not None else {**event, "event_id": uuid.uuid4().hex}
 
 
+def _quoted(value: object) -> str:
+    try:
+        return quote(str(value), safe="")
+    except UnicodeEncodeError as error:
+        raise InvalidRequestError(str(error)) from None
+
+
 def _path(folder: str, name: Id) -> str:
     # With the dots, since "." and ".." would be taken for steps of the path.
-    return f"/{folder}/{quote(str(name), safe='').replace('.', '%2E')}"
+    return f"/{folder}/{_quoted(name).replace('.', '%2E')}"
+
+
+def _query(path: str, **parameters: object) -> str:
+    given = (f"{name}={_quoted(value)}" for name, value in parameters.items() if value is not None)
+    return f"{path}?{'&'.join(given)}"
 
 
 class _Operation(Generic[P, T]):
@@ -57,14 +72,29 @@ class _Calls(Generic[Http]):
     def __init__(
         self, url: str, key: str | None = None, *, timeout: float = 5, retries: int = 3, **options: Any
     ) -> None:
-        """`timeout` is in seconds, for each attempt. Other options, such as `verify`, go to httpx."""
+        """`timeout` is in seconds, for each whole attempt. Other options, such as `verify`, go to httpx."""
         if httpx.URL(url).scheme not in ("http", "https"):
             raise ValueError("the URL must start with http:// or https://")
-        self._http: Http = self._http_class(base_url=url, timeout=timeout, **options)
-        self._http.headers["Content-Type"] = "application/json"
-        if key:
-            self._http.headers["Authorization"] = f"Bearer {key.strip()}"
-        self._retries = retries
+        self._url, self._key, self._options = url, key, options
+        self._timeout, self._retries, self._used = timeout, retries, False
+        self._pools: PerProcess[Http] = PerProcess(self._new_pool)
+
+    def _new_pool(self) -> Http:
+        if self._used and (self._options.get("transport") or self._options.get("mounts")):
+            raise ReelrankError(
+                "your transport's connections are the parent's. Make the client after the fork"
+            )
+        http = self._http_class(base_url=self._url, timeout=self._timeout, **self._options)
+        http.headers["Content-Type"] = "application/json"
+        if self._key:
+            http.headers["Authorization"] = f"Bearer {self._key.strip()}"
+        return http
+
+    @property
+    def _http(self) -> Http:
+        http = self._pools.get()
+        self._used = True
+        return http
 
     def _call(self, method: str, path: str, body: object = None) -> Plan[Json]:
         return exchange(Call(method, path, None if body is None else encode(body)), self._retries)
@@ -99,7 +129,7 @@ class _Calls(Generic[Http]):
 
     @_Operation
     def search_items(self, query: str, k: int = 10) -> Plan[list[Item]]:
-        reply = yield from self._call("GET", f"/items?{urlencode({'query': query, 'k': k})}")
+        reply = yield from self._call("GET", _query("/items", query=query, k=k))
         return list(map(Item.of, reply["items"]))
 
     @_Operation
@@ -123,7 +153,7 @@ class _Calls(Generic[Http]):
 
     @_Operation
     def search_users(self, query: str, k: int = 10) -> Plan[list[User]]:
-        reply = yield from self._call("GET", f"/users?{urlencode({'query': query, 'k': k})}")
+        reply = yield from self._call("GET", _query("/users", query=query, k=k))
         return list(map(User.of, reply["users"]))
 
     @_Operation
@@ -152,7 +182,7 @@ class _Calls(Generic[Http]):
 
 
 class Client(_Calls[httpx.Client]):
-    """Threads may share one."""
+    """Threads and forked processes may share one."""
 
     _http_class = httpx.Client
 
@@ -165,7 +195,7 @@ class Client(_Calls[httpx.Client]):
                 return cast(T, end.value)
             try:
                 if isinstance(step, Call):
-                    outcome = self._http.request(step.method, step.path, content=step.body)
+                    outcome = attempt(self._http, step, self._timeout)
                 else:
                     time.sleep(step)
             except httpx.RequestError as error:
@@ -193,7 +223,7 @@ class AsyncClient(_Calls[httpx.AsyncClient]):
                 return cast(T, end.value)
             try:
                 if isinstance(step, Call):
-                    outcome = await self._http.request(step.method, step.path, content=step.body)
+                    outcome = await attempt_async(self._http, step, self._timeout)
                 else:
                     await asyncio.sleep(step)
             except httpx.RequestError as error:

@@ -132,7 +132,11 @@ def in_parts(
                 try:
                     replies.append((yield from exchange(Call(method, path, body), retries)))
                 except InvalidRequestError as error:
-                    if len(part) == 1 or not (error.status == 413 or error.field == name):
+                    # Too large, or with an entry that made the body unreadable, such as half an emoji.
+                    if error.status != 413 and error.field not in (name, "body"):
+                        raise
+                    if len(part) == 1:
+                        error.field = f"{name}.0"
                         raise
                     most = len(part) // 2
                 else:
