@@ -179,7 +179,19 @@ class Cluster(Deployment):
         return replica
 
 
+class ShardedBehindOneAddress(Deployment):
+    """As some managed services are: a client that knows nothing of slots must still keep to one."""
+
+    def build(self):
+        node = self.add("cluster-enabled yes", f"cluster-port {free_port()}")
+        node.command("CLUSTER", "ADDSLOTSRANGE", 0, SLOTS - 1)
+        wait_until(lambda: b"cluster_state:ok" in node.command("CLUSTER", "INFO"))
+        self.masters = [node]
+        self.url = self.url_of("", self.masters)
+
+
 TOPOLOGIES = {
+    "sharded": (ShardedBehindOneAddress, False),
     "tls": (Standalone, True),
     "sentinel-tls": (SentinelGroup, True),
     "cluster-tls": (Cluster, True),

@@ -16,7 +16,7 @@ from reelrank.registry import Registry
 ARCHIVE, SNAPSHOT = "archive", "snapshot"
 INDEX = f"{SNAPSHOT}/index.json"
 _INDEX_FORMAT = 1
-# The first release's files have the number alone. No store was told of those.
+# Files of format 1 have the number alone. No store was told of those.
 _SUFFIX = "-2.parquet"
 
 # Events that are history, and the latest state of each profile and item.
@@ -101,20 +101,7 @@ class Contents(Struct):
     def names(self) -> list[str]:
         return self.files + [segment.name for segment in self.index.segments]
 
-    def check_resized(self, registry: Registry) -> None:
-        """Find the files that were cut short, without reading all."""
-        for name, size in self.sizes.items():
-            if size != self.index.sizes.get(name, size):
-                from reelrank.archive.parquet import read_table
-
-                read_table(registry, name)
-
-    @classmethod
-    def review(cls, registry: Registry) -> tuple[int, str | None]:
-        """The number of the newest file, and what is wrong with any."""
-        contents = cls.read(registry)
-        try:
-            contents.check_resized(registry)
-        except DamagedFileError as error:
-            return newest_number(contents.files), str(error)
-        return newest_number(contents.files), None
+    @property
+    def resized(self) -> list[str]:
+        """The files that may be damaged, since their size is not the one that the index has."""
+        return [name for name, size in self.sizes.items() if size != self.index.sizes.get(name, size)]

@@ -28,7 +28,7 @@ from reelrank.archive.contents import (
 from reelrank.archive.erasures import read_erasures
 from reelrank.archive.ownership import claim_store
 from reelrank.archive.parquet import COLUMNS as COLUMNS
-from reelrank.archive.parquet import SCHEMA, read_table, to_table, without_erased, write_table
+from reelrank.archive.parquet import SCHEMA, check_resized, read_table, to_table, without_erased, write_table
 from reelrank.errors import UnavailableError
 from reelrank.registry import Registry
 from reelrank.store.base import Lease, Store
@@ -121,7 +121,7 @@ def _save(registry: Registry, index: Index, lease: Lease) -> None:
 def _tend(registry: Registry, lease: Lease) -> bool:
     """Return whether anyone was erased since the last time."""
     contents = Contents.read(registry)
-    contents.check_resized(registry)
+    check_resized(registry, contents)
     purged = _purge(registry, contents)
     snapshot.extend(registry, contents)
     if contents.names or purged:
@@ -145,7 +145,7 @@ def _delete_old(registry: Registry, days: float, lease: Lease) -> int:
     files, index = contents.files, contents.index
     before = time.time_ns() - days * 24 * 3600 * 1e9
     newest = file_name(newest_number(files))
-    # Only what the snapshot stands for, which a file that the first release has just written may not be.
+    # Only what the snapshot stands for.
     covered = {name for segment in index.segments for name in segment.sources}
     old = [name for name in files if name in covered and 0 < number_of(name) < before]
     if newest in old and not len(read_table(registry, newest, ["kind"])):

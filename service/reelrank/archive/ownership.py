@@ -71,7 +71,7 @@ def _check(
             f"the store {store.address} belongs to the deployment at {owner.registry} ({owner.id}), "
             f"not to the one at {ours}. {_REMEDY}"
         )
-    # The first release left no owner, only the names of the versions that it served.
+    # A store of format 1 has no owner, only the names of the versions that it served.
     if not owner and served and not {*registry.versions(), *registry.state().previous}.intersection(served):
         raise ConfigError(
             f"the store {store.address} last served version {served[-1]}, which the registry at {ours} "

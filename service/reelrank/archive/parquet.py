@@ -1,18 +1,20 @@
 """Log entries as Arrow tables, and those as the registry's Parquet files."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from operator import attrgetter
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
-from pyarrow import csv
 
-from reelrank.archive.contents import DamagedFileError
+from reelrank.archive.contents import Contents, DamagedFileError
 from reelrank.errors import RegistryError
 from reelrank.registry import Registry
-from reelrank.store.records import Erasures, Event, LogEntry, digest
+from reelrank.store.batches import log_entries
+from reelrank.store.records import Erasures, LogEntry, digest
 
 COLUMNS = {
     "kind": "string",
@@ -56,40 +58,24 @@ def widened(table: pa.Table, columns: Sequence[str] = tuple(COLUMNS)) -> pa.Tabl
     )
 
 
-def _event_table(lines: bytes) -> pa.Table:
-    names = Event.__struct_fields__
-    table = csv.read_csv(
-        pa.BufferReader(lines),
-        # One block, since no line may be longer than a block.
-        csv.ReadOptions(use_threads=False, block_size=len(lines) + 1, column_names=names),
-        csv.ParseOptions(double_quote=False, escape_char="\\"),
-        csv.ConvertOptions(
-            column_types={name: COLUMNS[name] for name in names},
-            null_values=["null"],
-            strings_can_be_null=True,
-            quoted_strings_can_be_null=False,
-        ),
-    )
-    return widened(table.append_column("kind", pa.repeat("event", len(table))))
-
-
-def _object_table(lines: Sequence[bytes]) -> pa.Table:
-    rows = list(map(msgspec.json.decode, lines))
-    for row in rows:
-        row.update({column: _encode_json(row[column]) for column in _NESTED if row.get(column) is not None})
-    return pa.Table.from_pylist(rows, SCHEMA)
+def _table_of(kind: type[LogEntry], entries: Sequence[LogEntry]) -> pa.Table:
+    columns = {"kind": pa.repeat(kind.__struct_config__.tag, len(entries))}
+    for name in kind.__struct_fields__:
+        values = list(map(attrgetter(name), entries))
+        if name == "context":
+            values = [_encode_json(value) if value else None for value in values]
+        elif name in _NESTED:
+            values = [None if value is None else _encode_json(value) for value in values]
+        columns[name] = pa.array(values, COLUMNS[name])
+    return widened(pa.table(columns))
 
 
 def to_table(lines: bytes) -> pa.Table:
     """From the log's lines."""
-    # The search for one byte is much the faster, and usually enough.
-    if b"{" in lines and (lines.startswith(b"{") or b"\n{" in lines):
-        each = lines.splitlines(True)
-        objects = _object_table([line for line in each if line.startswith(b"{")])
-        return pa.concat_tables(
-            [to_table(b"".join(line for line in each if not line.startswith(b"{"))), objects]
-        )
-    return _event_table(lines) if lines else SCHEMA.empty_table()
+    by_kind = defaultdict(list)
+    for entry in log_entries(lines):
+        by_kind[type(entry)].append(entry)
+    return pa.concat_tables([SCHEMA.empty_table(), *(_table_of(*group) for group in by_kind.items())])
 
 
 def to_entries(table: pa.Table) -> Iterator[list[LogEntry]]:
@@ -134,6 +120,12 @@ def read_table(registry: Registry, name: str, columns: Sequence[str] | None = No
     except (pa.ArrowException, OSError) as error:
         raise DamagedFileError(name, error) from error
     return widened(table, columns or held.names)
+
+
+def check_resized(registry: Registry, contents: Contents) -> None:
+    """Find the files that were cut short, without reading all."""
+    for name in contents.resized:
+        read_table(registry, name)
 
 
 def coded(column: pa.ChunkedArray) -> tuple[NDArray[np.int32], NDArray[np.object_]]:

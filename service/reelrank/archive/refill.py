@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from reelrank.archive.contents import Contents
+from reelrank.archive.contents import Contents, DamagedFileError, newest_number
 from reelrank.archive.erasures import read_erasures
 from reelrank.registry import Registry
 from reelrank.store import base
@@ -17,6 +17,20 @@ if TYPE_CHECKING:
 
 # Room is left in the feed for the events that have come since the store was emptied.
 _FEED_SHARE = 0.9
+
+
+def review(registry: Registry) -> tuple[int, str | None]:
+    """The number of the archive's newest file, and what is wrong with any."""
+    contents, damage = Contents.read(registry), None
+    if contents.resized:
+        # Late, so that a worker is usually spared pyarrow's memory.
+        from reelrank.archive.parquet import check_resized
+
+        try:
+            check_resized(registry, contents)
+        except DamagedFileError as error:
+            damage = str(error)
+    return newest_number(contents.files), damage
 
 
 async def missed_erasures(store: Store, erasures: Erasures) -> Erasures:

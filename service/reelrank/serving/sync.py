@@ -6,9 +6,8 @@ import time
 from contextlib import suppress
 from weakref import WeakKeyDictionary
 
-from reelrank.archive.contents import Contents
 from reelrank.archive.erasures import read_erasures
-from reelrank.archive.refill import missed_erasures, refill
+from reelrank.archive.refill import missed_erasures, refill, review
 from reelrank.engine.engine import Engine
 from reelrank.errors import RegistryError, StoreError
 from reelrank.registry import Registry
@@ -117,7 +116,7 @@ class StoreSync:
 
     async def _follow_events(self, engine: Engine) -> None:
         """Each version reads the feed from its start, since it knows best which events it was fitted with."""
-        while engine.catalogue.counts.fitted:
+        while True:
             events, self._cursors[engine] = await self._store.recent_events(
                 self._cursors.get(engine), _EVENT_PAGE
             )
@@ -134,7 +133,7 @@ class StoreSync:
     async def _review(self) -> None:
         """Hold the store against the registry, which it is behind if it was started from an old copy."""
         self._review_at = time.monotonic() + _REVIEW_SECONDS
-        newest, damage = await asyncio.to_thread(Contents.review, self._registry)
+        newest, damage = await asyncio.to_thread(review, self._registry)
         await self._store.note_archive(newest, newest)
         if self._erasures_due:
             erasures = await asyncio.to_thread(read_erasures, self._registry)

@@ -36,6 +36,7 @@ class Worker(NamedTuple):
     writer: Writer
     items: ItemWriter
     scenarios: Scenarios
+    experiments: Experiments
 
 
 async def _repeat(duty: Callable[[], Awaitable[None]], seconds: float) -> None:
@@ -62,6 +63,7 @@ async def running(settings: Settings) -> AsyncIterator[Worker]:
     await versions.start()
     redis_url = settings.redis_url.get_secret_value() if settings.redis_url else None
     async with open_store(settings.home, redis_url, settings.store_timeout) as store:
+        await store.check_settings()
         owner = await claim_store(store, registry, serving=True, take_over=settings.take_over)
         sync = StoreSync(store, registry, versions, owner)
         await sync.watch()
@@ -87,7 +89,7 @@ async def running(settings: Settings) -> AsyncIterator[Worker]:
             with closing(Reader(versions, UserLoader(store), sync, settings.max_heavy)) as reader:
                 writer = Writer(store, registry, versions, sync, experiments)
                 items = ItemWriter(store, versions, sync)
-                yield Worker(registry, store, versions, sync, reader, writer, items, scenarios)
+                yield Worker(registry, store, versions, sync, reader, writer, items, scenarios, experiments)
         finally:
             for task in tasks:
                 task.cancel()

@@ -14,8 +14,8 @@ from msgspec import Struct
 from reelrank.bundle.tables import Tables
 from reelrank.errors import StoreError
 from reelrank.features.changes import ItemState, RecentEvent
-from reelrank.store.batches import Batch, Scrub, log_entry
-from reelrank.store.records import STORE_FORMAT, Erasures, Event, LogEntry, Profile, digest
+from reelrank.store.batches import Batch, Scrub, log_entries
+from reelrank.store.records import STORE_FORMAT, Erasures, Event, LogEntry, Profile
 
 # Positions in the feed and in the log, which only the store that gave them can read.
 Cursor = tuple[int, ...]
@@ -39,16 +39,6 @@ class Write(Struct, gc=False):
     feeds: bool = False
     # Amounts to add to named totals, in the same step, unless the event is a duplicate.
     tallies: Mapping[str, float] | None = None
-
-    @property
-    def event_key(self) -> str:
-        assert isinstance(self.entry, Event)
-        return digest(self.entry.event_id)
-
-    @property
-    def shown_key(self) -> str:
-        assert isinstance(self.entry, Event)
-        return digest(repr((self.entry.user_id, self.entry.request_id, self.entry.item_id)))
 
     def recent(self, user: str) -> RecentEvent | None:
         entry = self.entry
@@ -88,6 +78,8 @@ class Status(NamedTuple):
     owner: Owner | None = None
     # Rises with archiving and erasures, so it falls only when the store goes back in time.
     progress: int = 0
+    # Acknowledged writes that the store has lost, and that no worker could send again.
+    lost: int = 0
 
 
 class Logged(NamedTuple):
@@ -97,7 +89,7 @@ class Logged(NamedTuple):
 
     @property
     def entries(self) -> list[LogEntry]:
-        return list(map(log_entry, self.lines.entries.splitlines()))
+        return log_entries(self.lines.entries)
 
 
 def with_bases(states: Sequence[ItemState], bases: Sequence[float]) -> Iterator[tuple[ItemState, float]]:
@@ -111,6 +103,9 @@ class Store(ABC):
     name: str
     # Where it is, without any password.
     address: str
+
+    async def check_settings(self) -> None:  # noqa: B027
+        """Raise ConfigError if the store is set up to throw data away."""
 
     @abstractmethod
     async def read(self, version: str, users: Sequence[str], tokens: Sequence[str]) -> Reading:

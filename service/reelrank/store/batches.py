@@ -1,22 +1,20 @@
 """The log and the feed are kept in batches: entries of one shard's users, end to end.
 
-A store adds, reads and trims a batch without looking inside it. The feed's entries are MessagePack. The log's
-are lines: an event is its fields as JSON values with commas between, which Arrow can read as CSV with no
-Python object per event. Any other entry, and an event with an escape that CSV lacks, is a JSON object.
+A store adds, reads and trims a batch without looking inside it. The feed's entries are MessagePack, and the
+log's are lines of JSON.
 """
 
 import math
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple, TypeVar
 
-from msgspec import json, msgpack
-from msgspec.structs import astuple
+from msgspec import DecodeError, json, msgpack
 
 from reelrank.features.changes import ItemState, RecentEvent
-from reelrank.store.records import Erasures, Event, LiveUser, LogEntry, digest
+from reelrank.store.old_formats import event_from_version2
+from reelrank.store.records import Erasures, LiveUser, LogEntry, digest
 
 T = TypeVar("T")
 
@@ -27,45 +25,22 @@ CHUNK = 250
 
 pack = msgpack.Encoder().encode
 _decode_feed = msgpack.Decoder(list[RecentEvent]).decode
-_encode_json, _decode_json = json.Encoder().encode, json.Decoder().decode
-_encode_lines = json.Encoder().encode_lines
-_decode_object = json.Decoder(LogEntry).decode
-_decode_version1 = msgpack.Decoder(LogEntry).decode
-_CONTEXT = Event.__struct_fields__.index("context")
-_other_escape = re.compile(rb"\\[bfnrtu]").search
+log_lines = json.Encoder().encode_lines
+_log_decoder: json.Decoder[LogEntry] = json.Decoder(LogEntry)
 
 
 def log_line(entry: LogEntry) -> bytes:
-    if isinstance(entry, Event):
-        fields = list(astuple(entry))
-        fields[_CONTEXT] = _encode_json(entry.context).decode() if entry.context else None
-        line = _encode_json(fields)
-        if b"\\" not in line or not _other_escape(line):
-            return line[1:-1] + b"\n"
-    return _encode_json(entry) + b"\n"
+    return log_lines([entry])
 
 
-def log_lines(entries: Sequence[LogEntry]) -> bytes:
-    """Their lines, end to end. Events without context or escapes, as most are, take one call."""
-    if all(type(entry) is Event for entry in entries):
-        arrays = _encode_lines(map(astuple, entries))
-        # Then the only braces are those of the empty contexts.
-        if arrays.count(b"{") == arrays.count(b"{}") == len(entries) > 0 and b"\\" not in arrays:
-            return arrays[1:-2].replace(b"{}", b"null").replace(b"]\n[", b"\n") + b"\n"
-    return b"".join(map(log_line, entries))
-
-
-def line_from_version1(packed: bytes) -> bytes:
-    return log_line(_decode_version1(packed))
-
-
-def log_entry(line: bytes) -> LogEntry:
-    if line.startswith(b"{"):
-        entry: LogEntry = _decode_object(line)
-        return entry
-    fields = _decode_json(b"[%b]" % line)
-    fields[_CONTEXT] = _decode_json(fields[_CONTEXT] or "{}")
-    return Event(*fields)
+def log_entries(lines: bytes) -> list[LogEntry]:
+    try:
+        return _log_decoder.decode_lines(lines)
+    except DecodeError:
+        return [
+            _log_decoder.decode(line) if line.startswith(b"{") else event_from_version2(line)
+            for line in lines.splitlines()
+        ]
 
 
 def chunks(things: Iterable[T], size: int = CHUNK) -> Iterator[list[T]]:
@@ -122,7 +97,8 @@ class Scrub:
         return later
 
     def log(self, batch: Batch) -> Batch:
-        return Batch.of([line for line in batch.entries.splitlines(True) if self._keeps(log_entry(line))])
+        kept = list(filter(self._keeps, log_entries(batch.entries)))
+        return batch if len(kept) == batch.size else Batch(len(kept), log_lines(kept))
 
     def feed(self, batch: Batch) -> Batch:
         events, until = batch.recent_events(), self._until

@@ -17,8 +17,9 @@ from reelrank.errors import StoreError
 from reelrank.features.changes import ItemState, RecentEvent
 from reelrank.store import base
 from reelrank.store.base import OTHER, Cursor, Logged, Owner, Place, Reading, Status, Store, Write, with_bases
-from reelrank.store.batches import Batch, Scrub, batches, feed_batches, line_from_version1, log_line, pack
-from reelrank.store.records import STORE_FORMAT, Erasures, LiveUser, decode_item, decode_live, digest
+from reelrank.store.batches import Batch, Scrub, batches, feed_batches, log_line, pack
+from reelrank.store.old_formats import entry_from_version1
+from reelrank.store.records import STORE_FORMAT, Erasures, Event, LiveUser, decode_item, decode_live, digest
 
 T = TypeVar("T")
 
@@ -38,12 +39,10 @@ _TABLES = [
     "refills (epoch BLOB)",
     "facts (name TEXT PRIMARY KEY, value)",
 ]
-# Version 1 logged a row per entry. A server of that time that still has the file open must stop writing.
+# Version 1 logged a row per entry.
 _FROM_VERSION_1 = [
     "INSERT INTO batches SELECT place, coalesce(substr(user, 1, 1), '0'), 1, log_line(entry) FROM log",
-    "DELETE FROM log",
-    "CREATE TRIGGER upgraded BEFORE INSERT ON log"
-    " BEGIN SELECT raise(ABORT, 'a newer release has upgraded it. Restart this server on that release'); END",
+    "DROP TABLE log",
 ]
 _DISK_FAULTS = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY)
 
@@ -82,7 +81,7 @@ class EmbeddedStore(Store):
         )
         if found == STORE_FORMAT:
             return
-        self._writer.create_function("log_line", 1, line_from_version1)
+        self._writer.create_function("log_line", 1, lambda packed: log_line(entry_from_version1(packed)))
         with self._writer:
             self._writer.execute("BEGIN IMMEDIATE")
             for statement in [
@@ -159,9 +158,15 @@ class EmbeddedStore(Store):
         if table == "feed":
             self._writer.execute("DELETE FROM feed WHERE place <= ?", (place - base.FEED_EVENTS,))
 
-    def _count(self, write: Write, version: str, outcome: str) -> None:
+    def _is_fresh(self, write: Write) -> bool:
+        if write.repeatable and isinstance(write.entry, Event):
+            return self._is_first(f"event:{digest(write.entry.event_id)}")
+        return True
+
+    def _count(self, event: Event, version: str, outcome: str) -> None:
+        showing = digest(repr((event.user_id, event.request_id, event.item_id)))
         for kind in {"shown", outcome} - {OTHER}:
-            if self._is_first(f"{kind}:{write.shown_key}"):
+            if self._is_first(f"{kind}:{showing}"):
                 self._writer.execute(
                     "INSERT INTO outcomes VALUES (?, ?, 1)"
                     " ON CONFLICT (version, kind) DO UPDATE SET count = count + 1",
@@ -170,7 +175,7 @@ class EmbeddedStore(Store):
 
     async def append_fresh(self, writes: Sequence[Write]) -> list[Write]:
         def work() -> list[Write]:
-            fresh = [w for w in writes if not w.repeatable or self._is_first(f"event:{w.event_key}")]
+            fresh = list(filter(self._is_fresh, writes))
             users = {user_id: digest(user_id) for user_id in {write.entry.user_id for write in fresh}}
             erased = {
                 user: self._value("SELECT time FROM erased WHERE user = ?", user) for user in users.values()
@@ -180,8 +185,8 @@ class EmbeddedStore(Store):
                 user = users[write.entry.user_id]
                 if erased[user] is None or write.entry.received_at > erased[user]:
                     rows.append((user, write))
-                if write.outcome:
-                    self._count(write, *write.outcome)
+                if write.outcome and isinstance(write.entry, Event):
+                    self._count(write.entry, *write.outcome)
             self._writer.executemany(
                 "INSERT INTO tallies VALUES (?, ?)"
                 " ON CONFLICT (name) DO UPDATE SET total = total + excluded.total",

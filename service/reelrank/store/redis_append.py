@@ -3,13 +3,13 @@
 import secrets
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from functools import lru_cache
 from hashlib import sha256
 from itertools import chain, groupby
 
 from msgspec import Struct
 
 from reelrank.store import base
+from reelrank.store import redis_memory as memory
 from reelrank.store import redis_scripts as scripts
 from reelrank.store.base import OTHER, Write
 from reelrank.store.batches import CHUNK, SHARDS, chunks, log_lines, pack
@@ -18,7 +18,7 @@ from reelrank.store.redis_link import Argument, Command, Link
 from reelrank.store.redis_scripts import call
 
 # The keys that came with format 2 carry its number.
-LOG, FEED, MEMORY, TALLIES, OWNERS = "log:2", "feed:2", "memory:2", "tallies:2", "id-owners:2"
+LOG, FEED, TALLIES = "log:2", "feed:2", "tallies:2"
 
 
 def new_tag() -> bytes:
@@ -42,31 +42,19 @@ class _Row(Struct, gc=False):
     erased: bool = False
 
 
-# The counter for an item that is newly shown and that for a new outcome of it, or False for none.
-_Counters = tuple[str | bool, str | bool]
+def _outcomes(rows: Iterable[_Row]) -> tuple[list[bytes], bytes, Sequence[tuple[str, str | bool]]]:
+    """A mark for each outcome, a byte for each that is the place of its counters, and those counters.
 
-
-@lru_cache(256)
-def _counting(outcome: tuple[str, str]) -> tuple[bytes, _Counters]:
-    """The tag of its marks, and its counters."""
-    version, kind = outcome
-    return kind[0].encode(), (f"shown:{version}", kind != OTHER and f"{kind}:{version}")
-
-
-def _outcomes(rows: Iterable[_Row], counted: Collection[str]) -> tuple[list[bytes], bytes, list[_Counters]]:
-    """A mark for each, a byte for each that tells its counters, and those."""
-    marks, numbers = [], bytearray()
-    numbered: dict[_Counters, int] = {}
+    One counter is for an item that is newly shown. The other, or False, is for a new outcome of it.
+    """
+    marks, places = [], bytearray()
+    kinds: dict[tuple[str, str], int] = {}
     for row in rows:
-        write = row.write
-        if write.outcome and isinstance(event := write.entry, Event):
-            tag, counters = _counting(write.outcome)
-            marks.append(sha256(pack((event.user_id, event.request_id, event.item_id))).digest()[:8] + tag)
-            if counted:
-                shown, own = (f"{kind}:{write.shown_key}" in counted for kind in ("shown", write.outcome[1]))
-                counters = not shown and counters[0], not own and counters[1]
-            numbers.append(numbered.setdefault(counters, len(numbered)))
-    return marks, bytes(numbers), list(numbered)
+        if (outcome := row.write.outcome) and isinstance(event := row.write.entry, Event):
+            marks.append(memory.outcome_mark(event, outcome[1]))
+            places.append(kinds.setdefault(outcome, len(kinds)))
+    counters = [(f"shown:{version}", kind != OTHER and f"{kind}:{version}") for version, kind in kinds]
+    return marks, bytes(places), counters
 
 
 def _share(rows: Iterable[_Row]) -> tuple[list[object], list[Argument]]:
@@ -90,10 +78,10 @@ def _share(rows: Iterable[_Row]) -> tuple[list[object], list[Argument]]:
     )
 
 
-def _call(link: Link, rows: Sequence[_Row], counted: Collection[str]) -> Command:
+def _call(link: Link, rows: Sequence[_Row]) -> Command:
     """Rows come shard by shard. Counters are summed over the shards, so any one can hold them."""
     first = rows[0].user[0]
-    keys = [link.key(MEMORY, first if link.clustered else None)]
+    keys = [memory.key_of(link, first)]
     keys += link.key("outcomes", first), link.key(TALLIES, first)
     shares, contents = [], []
     for shard, own in groupby([row for row in rows if not row.erased], lambda row: row.user[0]):
@@ -106,8 +94,8 @@ def _call(link: Link, rows: Sequence[_Row], counted: Collection[str]) -> Command
         for name, amount in tallies.items():
             sums[name] += amount
     ids = [row.mark for row in rows if row.mark]
-    outcomes, numbers, counters = _outcomes(rows, counted)
-    limits = base.MEMORY_SECONDS // 3600, base.FEED_EVENTS // len(SHARDS)
+    outcomes, numbers, counters = _outcomes(rows)
+    limits = memory.hours(), base.FEED_EVENTS // len(SHARDS)
     header = pack([*limits, len(ids), counters, sums, shares])
     return call(scripts.APPEND, keys, header, new_tag(), b"".join(ids + outcomes), numbers, *contents)
 
@@ -119,16 +107,13 @@ async def _rows(link: Link, writes: Sequence[Write]) -> list[_Row]:
     for write in writes:
         user, mark = digests[write.entry.user_id], b""
         if write.repeatable and isinstance(write.entry, Event):
-            mark = sha256(write.entry.event_id.encode()).digest()[:8]
-            mark += user[0].encode() if link.clustered else b"-"
+            mark = memory.id_mark(link, sha256(write.entry.event_id.encode()).digest(), user[0])
         rows.append(_Row(write, user, mark))
-    if not link.clustered:
+    if not link.sharded:
         return rows
-    parts, hours = (
-        list(chunks((row.mark for row in rows if row.mark), 2 * CHUNK)),
-        base.MEMORY_SECONDS // 3600,
-    )
-    replies = await link.send([call(scripts.CLAIM_IDS, [link.key(OWNERS)], hours, *part) for part in parts])
+    parts = list(chunks((row.mark for row in rows if row.mark), 2 * CHUNK))
+    keys = [link.key(memory.OWNERS)]
+    replies = await link.send([call(memory.CLAIM_IDS, keys, memory.hours(), *part) for part in parts])
     refused = {part[at] for part, places in zip(parts, replies, strict=True) for at in places}
     return [row for row in rows if row.mark not in refused]
 
@@ -143,10 +128,8 @@ def _corrected(rows: list[_Row], repeats: Collection[int], erasures: dict[bytes,
     return [row for at, row in enumerate(rows) if at not in dropped]
 
 
-async def append(
-    link: Link, writes: Sequence[Write], counted: Collection[str]
-) -> tuple[list[Write], list[tuple[bytes, bytes]]]:
-    """Return the new ones, and the users to compact. `counted` names outcomes not to count again."""
+async def append(link: Link, writes: Sequence[Write]) -> tuple[list[Write], list[tuple[bytes, bytes]]]:
+    """Return the new ones, and the users to compact."""
     shards, ids = defaultdict(list), set()
     for row in await _rows(link, writes):
         # Of a batch's own repeats, the first must win in whichever order the shards are written.
@@ -154,12 +137,12 @@ async def append(
             shards[row.user[0]].append(row)
         if row.mark:
             ids.add(row.mark)
-    apart = shards.values() if link.clustered else [list(chain.from_iterable(shards.values()))]
+    apart = shards.values() if link.sharded else [list(chain.from_iterable(shards.values()))]
     pending = [chunk for rows in apart for chunk in chunks(rows)]
     accepted: list[Write] = []
     grown = []
     while pending:
-        replies, again = await link.send([_call(link, rows, counted) for rows in pending]), []
+        replies, again = await link.send([_call(link, rows) for rows in pending]), []
         for rows, (repeats, erasures, users) in zip(pending, replies, strict=True):
             if repeats or erasures:
                 again.append(_corrected(rows, repeats, dict(erasures)))

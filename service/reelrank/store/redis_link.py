@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 from typing import Any, cast
 from urllib.parse import parse_qsl, urlencode, urlsplit, urlunsplit
@@ -13,7 +13,13 @@ from redis.asyncio.cluster import ClusterNode
 from redis.asyncio.connection import AbstractConnection, parse_url
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
-from redis.exceptions import MovedError, ReadOnlyError, RedisClusterException, RedisError
+from redis.exceptions import (
+    ClusterCrossSlotError,
+    MovedError,
+    ReadOnlyError,
+    RedisClusterException,
+    RedisError,
+)
 
 from reelrank.errors import ConfigError, StoreError
 
@@ -24,6 +30,7 @@ Command = tuple[Argument, ...]
 _CONNECTIONS = 32
 _DEADLINE_STEPS = 5
 _SOCKET_SECONDS = 2.0
+_SCAN_PAGE = 2000
 _FORMS = (
     "--redis-url must be redis://[:password@]host:port[/db], redis+cluster://[:password@]host:port[,host:port]"
     " or redis+sentinel://[:password@]host:port[,host:port]/master[/db]; rediss in place of redis means TLS."
@@ -159,7 +166,8 @@ class Link:
         self.address += f"?key_prefix={prefix[:-1]}" if prefix else ""
         pool = getattr(self._client, "connection_pool", None)
         self._sentinel_pool = pool if isinstance(pool, SentinelConnectionPool) else None
-        self.clustered = isinstance(self._client, RedisCluster)
+        # Whether a script must keep to the keys of one slot. See `detect_shards`.
+        self.sharded = isinstance(self._client, RedisCluster)
         self._kept = _KeptConnection(pool) if isinstance(pool, ConnectionPool) else None
         self._read_timeout = read_timeout
         self._slots = asyncio.Semaphore(_CONNECTIONS)
@@ -201,15 +209,45 @@ class Link:
                 await self._client.connection_pool.update_active_connections_for_reconnect()  # type: ignore[no-untyped-call]
                 await self._client.connection_pool.disconnect(inuse_connections=False)
 
-    async def rewrite_append_only_files(self) -> None:
-        """Where Redis keeps them and allows it. A managed one may not, and may hide its settings."""
-        client = self._client
-        nodes = client.get_nodes() if isinstance(client, RedisCluster) else [None]
-        for node in nodes:
+    async def detect_shards(self) -> None:
+        """A managed Redis may be sharded behind one address, and say so only when a script spans slots."""
+        if self.sharded:
+            return
+        try:
+            await self.probe([("EVAL", "return 1", 2, self.key("users", "0"), self.key("users", "1"))])
+        except StoreError as error:
+            if not isinstance(error.__cause__, ClusterCrossSlotError):
+                raise
+            self.sharded, self._failure = True, None
+
+    async def scan(self, pattern: str) -> AsyncIterator[list[str]]:
+        """The keys that match, in pages."""
+        page: list[str] = []
+        try:
+            async for key in self._client.scan_iter(pattern, _SCAN_PAGE):
+                page.append(key.decode())
+                if len(page) == _SCAN_PAGE:
+                    yield page
+                    page = []
+        except (RedisError, RedisClusterException, OSError) as error:
+            raise _failure(error) from error
+        yield page
+
+    async def info(self, section: str) -> list[tuple[dict[str, Any], dict[str, Any]]]:
+        """Each node's answer to INFO, with the arguments that address it. A managed Redis may give none."""
+        client, found = self._client, []
+        for node in client.get_nodes() if isinstance(client, RedisCluster) else [None]:
             target = {"target_nodes": node} if node else {}
             with suppress(RedisError, RedisClusterException, OSError):
-                if (await client.execute_command("INFO", "persistence", **target))["aof_enabled"]:
-                    await client.execute_command("BGREWRITEAOF", **target)
+                found.append((await client.execute_command("INFO", section, **target), target))
+        return found
+
+    async def rewrite_append_only_files(self) -> None:
+        """Where Redis keeps them and allows it."""
+        for persistence, target in await self.info("persistence"):
+            if persistence.get("aof_enabled"):
+                with suppress(RedisError, RedisClusterException, OSError):
+                    await self._client.execute_command("BGREWRITEAOF", **target)
 
     async def send(self, commands: Sequence[Command]) -> list[Any]:
         self._check()

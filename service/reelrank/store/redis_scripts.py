@@ -10,6 +10,7 @@ the shard's counters. A list holds batches: a count in 4 bytes, a tag in 8, and 
 
 from collections.abc import Sequence
 
+from reelrank.store import redis_memory
 from reelrank.store.redis_link import Argument, Command
 
 
@@ -68,94 +69,12 @@ local function push_feed(feed, users, room, tag, count, entries)
 end
 """
 
-# What was seen in the last days, at 12 bytes a record where a key of its own would take over 100.
-# A mark is a fingerprint of 8 bytes and a tag of 1, and a record adds the hour. The hash's fields are
-# buckets of records, oldest first, and their number grows by linear hashing.
-_MEMORY = """
-local RECORD, FULL = 12, 32 * 12
-local read, write, find = struct.unpack, struct.pack, string.find
-local buckets, changed, bucket_of = {}, {}, {}
-local size, half, hour
-local function recall(key, marks, hours)
-  local now = math.floor(redis.call('TIME')[1] / 3600)
-  size, half, hour = tonumber(redis.call('HGET', key, 'buckets') or 1), 1, write('>I3', now)
-  while 2 * half <= size do half = 2 * half end
-  local fields, count, whole = {}, 0, 2 * half
-  for i = 1, #marks do
-    local number = read('>I4', marks[i]) % whole
-    local field = write('>I4', number < size and number or number - half)
-    bucket_of[marks[i]] = field
-    if not buckets[field] then
-      count = count + 1
-      buckets[field], fields[count] = '', field
-    end
-  end
-  for i, bucket in ipairs(redis.call('HMGET', key, unpack(fields))) do
-    if bucket then
-      local at = 1
-      while at < #bucket and read('>I3', bucket, at + 9) < now - hours do at = at + RECORD end
-      buckets[fields[i]] = at == 1 and bucket or bucket:sub(at)
-    end
-  end
-end
--- The tag with which the mark's fingerprint was first remembered, if it was.
-local function first_tag(mark)
-  local bucket = buckets[bucket_of[mark]]
-  local at = find(bucket, mark:sub(1, 8), 1, true)
-  return at and bucket:byte(at + 8)
-end
-local function is_first(mark)
-  local field = bucket_of[mark]
-  local bucket = buckets[field]
-  if find(bucket, mark, 1, true) then return false end
-  buckets[field], changed[field] = bucket .. mark .. hour, true
-  return true
-end
-local function split(key)
-  local from, to, staying, going = write('>I4', size - half), write('>I4', size), {}, {}
-  local bucket = buckets[from] or redis.call('HGET', key, from) or ''
-  for at = 1, #bucket, RECORD do
-    local part = read('>I4', bucket, at) % (2 * half) == size and going or staying
-    part[#part + 1] = bucket:sub(at, at + RECORD - 1)
-  end
-  buckets[from], buckets[to] = table.concat(staying), table.concat(going)
-  changed[from], changed[to] = true, true
-  size = size + 1
-  if size == 2 * half then half = size end
-end
-local function remember(key, hours)
-  local full = 0
-  for field in pairs(changed) do
-    if #buckets[field] > FULL then full = full + 1 end
-  end
-  for _ = 1, math.min(full, 500) do split(key) end
-  local fields, count = {'buckets', size}, 2
-  for field in pairs(changed) do
-    fields[count + 1], fields[count + 2], count = field, buckets[field], count + 2
-  end
-  redis.call('HSET', key, unpack(fields))
-  redis.call('EXPIRE', key, (hours + 2) * 3600)
-end
-"""
-
-# Give each event id to the first shard that asks, which is the mark's tag. Returns the refused ones' places.
-CLAIM_IDS = f"""#!lua{_MEMORY}
-local marks, refused = {{unpack(ARGV, 2)}}, {{}}
-recall(KEYS[1], marks, tonumber(ARGV[1]))
-for i, mark in ipairs(marks) do
-  local tag = first_tag(mark)
-  if not tag then is_first(mark) elseif tag ~= mark:byte(9) then refused[#refused + 1] = i - 1 end
-end
-remember(KEYS[1], ARGV[1])
-return refused
-"""
-
 # All or nothing. It returns the places of repeated ids, the users who were erased after one of their entries
 # was received, and the users to compact. With any of the first two it writes nothing, so that it never has
 # to look inside a batch: the caller leaves those entries out and calls again. Each shard's share has
 # three keys, and in ARGV its log's batch, its feed's batch and its users' frames. On a Cluster there is one.
 APPEND = (
-    f"#!lua{_ADD_FRAMES}{_BATCHES}{_MEMORY}"
+    f"#!lua{_ADD_FRAMES}{_BATCHES}{redis_memory.FUNCTIONS}"
     + """
 local memory, outcomes, tallies = unpack(KEYS)
 local tag, packed_marks, numbers = unpack(ARGV, 2, 4)
@@ -197,6 +116,12 @@ if #marks > 0 then remember(memory, hours) end
 return {repeats, erased, grown}
 """
 )
+
+# Move a batch from format 1's stream to the log, unless another process has just done so.
+FROM_STREAM = f"""{_EVEN_IF_FULL}{_BATCHES}
+local moved = redis.call('XDEL', KEYS[3], unpack(ARGV, 3))
+if moved > 0 then push(KEYS[2], KEYS[1], 'log-size', ARGV[1], #ARGV - 2, ARGV[2]) end
+"""
 
 RESTORE = f"#!lua{_ADD_FRAMES}return add_frames(KEYS[1], 1, #ARGV, {{}})"
 
@@ -318,9 +243,8 @@ return 1
 RELEASE = "if redis.call('GET', KEYS[1]) == ARGV[1] then redis.call('DEL', KEYS[1]) end"
 
 # Note the versions in use, and return those that nobody has used for ARGV[1] seconds.
-# The half second tells these notes from the first release's.
 IDLE_VERSIONS = f"""{_EVEN_IF_FULL}
-local now = redis.call('TIME')[1] + 0.5
+local now = redis.call('TIME')[1]
 for i = 2, #ARGV do redis.call('ZADD', KEYS[1], now, ARGV[i]) end
 return redis.call('ZRANGE', KEYS[1], '-inf', now - ARGV[1], 'BYSCORE')
 """

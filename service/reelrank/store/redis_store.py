@@ -4,6 +4,7 @@ Users are spread over shards by their digest, and a shard's keys share a Cluster
 can log an event and apply it. No user's text is ever part of a key.
 """
 
+import asyncio
 import hashlib
 import secrets
 from collections import Counter, defaultdict
@@ -13,7 +14,7 @@ from itertools import chain, islice
 from msgspec import msgpack
 
 from reelrank.bundle.tables import Tables
-from reelrank.errors import StoreError
+from reelrank.errors import ConfigError, StoreError
 from reelrank.features.changes import ItemState, RecentEvent
 from reelrank.store import base
 from reelrank.store import redis_scripts as scripts
@@ -29,8 +30,8 @@ from reelrank.store.records import (
 )
 from reelrank.store.redis_append import FEED, LOG, TALLIES, append, joined_frames, new_tag
 from reelrank.store.redis_link import Argument, Command, Link
+from reelrank.store.redis_migration import migrate
 from reelrank.store.redis_scripts import call
-from reelrank.store.redis_version1 import Version1
 
 # Fields that no digest or token can equal. Read along with the data, COMPLETE tells "absent" from "lost".
 COMPLETE, FILLING = "complete", "filling"
@@ -54,9 +55,28 @@ class RedisStore(Store):
 
     def __init__(self, link: Link) -> None:
         self._link, self.address = link, link.address
-        self._version1 = Version1(link)
+        self._prepared, self._preparing = False, asyncio.Lock()
         self._users = [link.key("users", shard) for shard in SHARDS]
         self._versions = link.key("versions")
+
+    async def _prepare(self) -> None:
+        """At the first use, and not on opening, since some commands can do without the store."""
+        if self._prepared:
+            return
+        async with self._preparing:
+            if not self._prepared:
+                await self._link.detect_shards()
+                await migrate(self._link)
+                self._prepared = True
+
+    async def check_settings(self) -> None:
+        await self._prepare()
+        for memory, _ in await self._link.info("memory"):
+            if (policy := memory.get("maxmemory_policy", "noeviction")) != "noeviction":
+                raise ConfigError(
+                    f"the Redis at {self.address} has maxmemory-policy {policy}, so it may delete events and "
+                    "histories when it is full. Set maxmemory-policy to noeviction"
+                )
 
     def _keys(self, shard: str, *names: str) -> list[str]:
         return [self._link.key(name, shard) for name in names]
@@ -66,12 +86,13 @@ class RedisStore(Store):
         return [self._link.key(f"vocabulary:{version}"), *trained]
 
     async def read(self, version: str, users: Sequence[str], tokens: Sequence[str]) -> Reading:
+        await self._prepare()
         key, hashes = self._link.key, ("users", f"trained:{version}")
         commands = [
             call(
                 scripts.READ_USERS, [key(name, user[0]) for user in part for name in hashes], COMPLETE, *part
             )
-            for part in chunks(users, 1 if self._link.clustered else CHUNK)
+            for part in chunks(users, 1 if self._link.sharded else CHUNK)
         ]
         if tokens:
             commands.append(("HMGET", key(f"vocabulary:{version}"), COMPLETE, *tokens))
@@ -93,27 +114,19 @@ class RedisStore(Store):
         return b"".join(filter(None, parts))
 
     async def append_fresh(self, writes: Sequence[Write]) -> list[Write]:
+        await self._prepare()
         accepted: list[Write] = []
         # In parts, so that a large batch lets other requests run in between.
         for part in chunks(writes, 4 * CHUNK):
-            sifted, counted = await self._version1.sift(part)
-            fresh, grown = await append(self._link, sifted, counted)
+            fresh, grown = await append(self._link, part)
             accepted += fresh
-            await self._version1.note(sifted)
             await self._compact(grown)
         return accepted
 
     async def _compact(self, grown: Iterable[tuple[bytes, bytes]]) -> None:
         def row(user: bytes, packed: bytes) -> Row:
-            merged = decode_live(packed)
-            # The first release reads only the one field, so nothing is set aside while it serves.
-            frames = (merged.frame(), b"") if self._version1.serving else merged.split()
-            return (
-                user.decode(),
-                len(packed),
-                hashlib.sha1(packed, usedforsecurity=False).hexdigest(),
-                *frames,
-            )
+            fingerprint = hashlib.sha1(packed, usedforsecurity=False).hexdigest()
+            return user.decode(), len(packed), fingerprint, *decode_live(packed).split()
 
         await self._on_users(scripts.COMPACT, (row(*pair) for pair in grown))
 
@@ -148,7 +161,6 @@ class RedisStore(Store):
         for shard in scrub.shards:
             await self._scrub(self._keys(shard, "users", LOG), "log-size", scrub.log)
             await self._scrub(self._keys(shard, "users", FEED), "feed-size", scrub.feed)
-            await self._version1.scrub(shard, scrub)
 
     async def _scrub(self, keys: Sequence[str], counter: str, edit: Callable[[Batch], Batch]) -> None:
         """From the list's end, since a trim of its start would make a reader skip batches."""
@@ -192,25 +204,21 @@ class RedisStore(Store):
             if len(page) < step:
                 break
             step = min(8 * step, (wanted - count) * len(stored) // (count + 1) + 1)
-        places = [(LOG, shard, len(stored), count, stored[0][4:12], stored[-1][4:12])] if stored else []
+        places = [(shard, len(stored), count, stored[0][4:12], stored[-1][4:12])] if stored else []
         return Logged(Batch(count, b"".join([batch[12:] for batch in stored])), places)
 
     async def oldest_logged(self, limit: int) -> Logged:
         share = limit // len(SHARDS) + 1
-        readers = self._version1.oldest_logged, self._oldest_batches
         # In turn, since each one at once would open a connection of its own.
-        parts = [await read(shard, share) for shard in SHARDS for read in readers]
+        parts = [await self._oldest_batches(shard, share) for shard in SHARDS]
         return Logged(
             Batch.joined([part.lines for part in parts]), [place for part in parts for place in part.places]
         )
 
     async def trim(self, places: Sequence[Place]) -> None:
-        commands = []
-        for name, shard, *rest in places:
-            users, log = self._keys(str(shard), "users", str(name))
-            commands.append(call(scripts.TRIM, [users, log], *rest) if name == LOG else ("XDEL", log, *rest))
-        for part in chunks(commands, len(SHARDS)):
-            await self._link.send(part)
+        await self._link.send(
+            [call(scripts.TRIM, self._keys(str(shard), "users", LOG), *rest) for shard, *rest in places]
+        )
 
     async def note_archive(self, newest: int, coming: int) -> None:
         numbers = [f"{number:020d}" for number in (0, newest, coming)]
@@ -244,27 +252,27 @@ class RedisStore(Store):
 
     async def _refusal(self) -> str | None:
         try:
-            keys = self._users if self._link.clustered else self._users[:1]
+            keys = self._users if self._link.sharded else self._users[:1]
             await self._link.send([call(scripts.WRITABLE, [key]) for key in keys])
         except StoreError as error:
             return str(error)
         return None
 
     async def status(self, versions: Sequence[str]) -> Status:
+        await self._prepare()
         groups: list[Sequence[Command]] = [
             [("GET", self._link.key("owner"))],
             [("HMGET", key, COMPLETE, "log-size", "archive", "erasures") for key in self._users],
-            self._version1.questions,
             *([("HGET", key, COMPLETE) for key in self._version_keys(version)] for version in versions),
         ]
         replies = iter(await self._link.probe(list(chain.from_iterable(groups))))
-        (owner,), shards, version1, *copies = (list(islice(replies, len(group))) for group in groups)
+        (owner,), shards, *copies = (list(islice(replies, len(group))) for group in groups)
         marks, *counters = zip(*shards, strict=True)
         logged, archive, erasures = (sum(int(value or 0) for value in counter) for counter in counters)
         return Status(
             intact=all(marks),
             epoch=b"".join(filter(None, marks)) or None,
-            backlog=logged + await self._version1.observe(*version1),
+            backlog=logged,
             missing=[version for version, found in zip(versions, copies, strict=True) if not all(found)],
             refusal=await self._refusal(),
             owner=owner and msgpack.decode(owner, type=Owner),
@@ -312,7 +320,7 @@ class RedisStore(Store):
             await self._link.send([("HSET", keys[0], *pairs)])
         for users in chunks(tables.all_users(), 4 * CHUNK):
             rows = (
-                (user, record if self._version1.serving else trimmed_user(record))
+                (user, trimmed_user(record))
                 for user_id, record in users
                 if (user := digest(user_id)) not in erased
             )

@@ -13,11 +13,11 @@ from reelrank.archive.contents import INDEX, Contents, DamagedFileError
 from reelrank.archive.erasures import record_erasure
 from reelrank.archive.log import archive_log, archived_tables, delete_old, set_aside_damaged
 from reelrank.archive.parquet import read_table, to_entries, to_table
-from reelrank.archive.refill import refill
+from reelrank.archive.refill import refill, review
 from reelrank.features.changes import ItemState
 from reelrank.store import base
 from reelrank.store.base import Write
-from reelrank.store.batches import log_entry, log_line, log_lines
+from reelrank.store.batches import log_entries, log_lines
 from reelrank.store.opening import open_store
 from reelrank.store.records import Event, Profile, decode_live, digest
 from tests.archives import archived
@@ -196,9 +196,9 @@ async def test_retention_deletes_old_events_and_keeps_the_live_state(store, regi
     assert await delete_old(store, registry, 11) == 0
     assert await delete_old(store, registry, 9) == 1
     assert {entry.event_id[0] for entry in archived(registry) if isinstance(entry, Event)} == {"1"}
-    newest = Contents.review(registry)
+    newest = review(registry)
     assert [await delete_old(store, registry, 0) for _ in range(2)] == [1, 0]
-    assert (archived(registry), Contents.review(registry)) == ([], newest)
+    assert (archived(registry), review(registry)) == ([], newest)
     assert await refilled() == await state(store)
     # Retraining still learns of every item change and profile.
     rows = [row for table in archived_tables(registry) for row in table.to_pylist()]
@@ -222,7 +222,7 @@ async def test_a_truncated_file_is_named_and_can_be_done_without(
     assert f"{file.parent.name}/{file.name}" in await set_aside_damaged(store, registry)
     assert registry.read(f"damaged/{file.parent.name}-{file.name}") == remains
     await archive_log(store, registry)
-    assert Contents.review(registry)[1] is None
+    assert review(registry)[1] is None
     assert await refilled() == await state(store)
 
 
@@ -247,9 +247,12 @@ NUMBERS = st.floats(allow_nan=False, allow_infinity=False)
 @example([Event("1", 1.0, "]", "[", "click", 1.0), Event("2", 2.0, "],[", "null", "click", 2.0)])
 @example([Event("1", 1.0, "{}", "i", "click", 1.0), Event("2", 2.0, "u", "i", "click", 2.0, None, {"a": 1})])
 def test_any_text_and_number_comes_through_the_logs_lines(events):
-    lines = list(map(log_line, events))
-    assert log_lines(events) == b"".join(lines)
-    assert [log_lines([one]) for one in events] == lines
-    assert list(map(log_entry, lines)) == events
-    read = [entry for part in to_entries(to_table(b"".join(lines))) for entry in part]
-    assert sorted(map(repr, read)) == sorted(map(repr, events))
+    lines = log_lines(events)
+    assert log_entries(lines) == events
+    assert [entry for part in to_entries(to_table(lines)) for entry in part] == events
+
+
+def test_a_log_may_hold_lines_of_format_2_among_its_own():
+    old = b'"e",2.5,"u \\"x\\"","a","rating",1.0,4.5,"{\\"device\\":\\"tv\\"}","r",null,null,3,null\n'
+    event = Event("e", 2.5, 'u "x"', "a", "rating", 1, 4.5, {"device": "tv"}, "r", position=3)
+    assert log_entries(log_lines([event]) + old + log_lines([event])) == [event] * 3
