@@ -29,13 +29,18 @@ def test_a_version_that_cannot_serve_a_scenario_is_not_promoted(registry, schema
     earlier = replace(schema, features=features, attributes=(Feature("margin", "item", "numeric"),))
     save(registry, earlier, "cart", max_per={"Brand": 2}, filter={"margin": 1, "set_by_a_patch": True})
     save(registry, earlier, "home", boost=[{"filter": {"genres": {"min": 1}}, "by": 2}])
+    save(registry, earlier, "mail", fields=["title", "margin"], for_each="brand")
     active, candidate = registry.active(), publish_variant(registry)
+    problems = (
+        r"cart needs margin.*cart needs Brand.*home .* suit genres.*mail needs brand.*mail needs margin"
+    )
     for share in (10, 100):
-        with pytest.raises(ConfigError, match=r"cart needs margin.*cart needs Brand.*home .* suit genres"):
+        with pytest.raises(ConfigError, match=problems):
             registry.promote(candidate, share)
     assert registry.state().serving == [active]
     save(registry, earlier, "cart", filter={"set_by_a_patch": True, "item_id": "1"})
-    scenarios.save(registry, "home", None)
+    for name in ("home", "mail"):
+        scenarios.save(registry, name, None)
     assert registry.promote(candidate).active == candidate
 
 

@@ -4,7 +4,6 @@ import hashlib
 import hmac
 import ipaddress
 import re
-import time
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache
@@ -14,7 +13,8 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp
 
-from reelrank.errors import ConfigError, UnavailableError
+from reelrank.api.browser import Browser, Browsers
+from reelrank.errors import ConfigError
 from reelrank.settings import Settings
 
 _OPEN_PATHS = {"/", "/healthz", "/readyz", "/docs", "/openapi.json", "/favicon.ico", "/access"}
@@ -63,37 +63,20 @@ def _origins(variable: str, text: str) -> list[str]:
     return [re.sub(r"^(http://.*):80$|^(https://.*):443$", r"\1\2", one) for one in origins]
 
 
+def _is_merge(method: str, path: str) -> bool:
+    # No other POST begins so.
+    return method == "POST" and path.startswith("/users/")
+
+
+def takes_event_key(method: str, path: str) -> bool:
+    return (method == "POST" and path in ("/events", "/rank", "/page")) or _is_merge(method, path)
+
+
 def scope_of(method: str, path: str) -> str | None:
     """The scope that a request needs of its key, if it needs one."""
-    if method in _WRITING_METHODS or path == "/events":
+    if method in _WRITING_METHODS or path.startswith("/events") or _is_merge(method, path):
         return "write"
     return None if path in _OPEN_PATHS or path.startswith(_OPEN_FOLDER) else "read"
-
-
-class EventAllowance:
-    """What event keys may add through one worker. Anyone can read such a key off a page."""
-
-    MAX_EVENTS, BYTES_PER_EVENT = 100, 1024
-    _BURST_SECONDS = 10
-
-    def __init__(self, settings: Settings) -> None:
-        self._rate, self._max_backlog = settings.event_key_rate, settings.event_key_backlog
-        self._burst = self._left = max(self._BURST_SECONDS * self._rate, self.MAX_EVENTS)
-        self._counted_at = time.monotonic()
-
-    def spend(self, events: int, size: int, backlog: int) -> None:
-        if events > self.MAX_EVENTS or size > max(events, 1) * self.BYTES_PER_EVENT:
-            limits = f"{self.MAX_EVENTS} events at a time, and {self.BYTES_PER_EVENT} bytes for each"
-            raise HTTPException(413, f"an event key may send {limits}")
-        if backlog >= self._max_backlog:
-            raise UnavailableError("event keys are refused until the store's log has been archived")
-        now = time.monotonic()
-        self._left = min(self._left + (now - self._counted_at) * self._rate, self._burst)
-        self._counted_at = now
-        if events > self._left:
-            wait = int((events - self._left) / self._rate) + 1
-            raise HTTPException(429, "event keys have sent too many events", {"Retry-After": str(wait)})
-        self._left -= events
 
 
 class Access:
@@ -118,7 +101,7 @@ class Access:
         self._hosts = _listed("REELRANK_ALLOWED_HOSTS", settings.allowed_hosts, _NAME, "recs.example")
         only_loopback = self._keyless and not settings.allow_no_keys
         self._checks_host = "*" not in self._hosts and bool(self._hosts or only_loopback)
-        self._allowance = EventAllowance(settings)
+        self._browsers = Browsers(settings)
 
     def with_cors(self, app: ASGIApp) -> ASGIApp:
         if not self._origins:
@@ -127,8 +110,15 @@ class Access:
             app,
             allow_origins=self._origins,
             allow_methods=("GET", "POST", *_WRITING_METHODS),
-            allow_headers=("Authorization", "X-API-Key", "X-Request-ID"),
-            expose_headers=("Retry-After", "X-Request-ID"),
+            allow_headers=(
+                "Authorization",
+                "X-API-Key",
+                "X-Request-ID",
+                "X-User-Token",
+                "If-Match",
+                "If-None-Match",
+            ),
+            expose_headers=("ETag", "Retry-After", "X-Request-ID"),
             max_age=7200,
         )
 
@@ -150,7 +140,7 @@ class Access:
             name for name, keys in self._keys.items() if sum(hmac.compare_digest(offered, k) for k in keys)
         ]
 
-    def check(self, method: str, path: str, headers: Mapping[bytes, bytes]) -> EventAllowance | None:
+    def check(self, method: str, path: str, headers: Mapping[bytes, bytes]) -> Browser | None:
         """Raise unless the request may go on. One with an event key is bound by the result."""
         if self._checks_host:
             name = _rebindable_name(headers.get(b"host", b"localhost"))
@@ -169,6 +159,6 @@ class Access:
             raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
         if scope in granted:
             return None
-        if "event" in granted and (method, path) == ("POST", "/events"):
-            return self._allowance
+        if "event" in granted and takes_event_key(method, path):
+            return self._browsers.caller(headers)
         raise HTTPException(403, f"this API key lacks the {scope} scope")

@@ -17,8 +17,9 @@ from starlette.types import Message, Receive, Scope, Send
 from reelrank import logs
 from reelrank.api import metrics
 from reelrank.api.access import Access
+from reelrank.api.browser import MAX_BODY_BYTES
 from reelrank.api.replies import Problem, json_reply
-from reelrank.api.routing import ALLOWANCE, BODY, REQUEST_ID, BodyRoute, problem_reply
+from reelrank.api.routing import BODY, BROWSER, REQUEST_ID, BodyRoute, problem_reply
 from reelrank.errors import OverloadError, ReelrankError
 from reelrank.settings import Settings
 
@@ -121,8 +122,8 @@ class Gateway:
         method, path = scope["method"], scope["path"]
         route, handler = self._direct.get(path, (None, None)) if method == "POST" else (None, None)
         scope["route"] = route
-        allowance = scope[ALLOWANCE] = self._access.check(method, path, headers)
-        limit = allowance.MAX_EVENTS * allowance.BYTES_PER_EVENT if allowance else self._max_body
+        browser = scope[BROWSER] = self._access.check(method, path, headers)
+        limit = MAX_BODY_BYTES if browser else self._max_body
         # Before taking a place, so that slow senders cannot use them all up.
         scope[BODY] = await _body(headers, receive, min(limit, self._max_body))
         if path not in _PROBES:

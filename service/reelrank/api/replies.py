@@ -11,7 +11,7 @@ from reelrank.engine.engine import Prediction
 from reelrank.engine.explain import Contribution
 from reelrank.engine.ranking import RankedItem
 from reelrank.engine.rules.filter import Unmatched
-from reelrank.features.schema import Feedback, Side
+from reelrank.features.schema import Feedback, Side, Value
 from reelrank.serving.reader import PastEvent
 
 _encode = msgspec.json.Encoder().encode
@@ -46,8 +46,29 @@ class BatchReply(Struct, gc=False):
     degraded: bool
 
 
+class ShownItem(RankedItem, gc=False, omit_defaults=True):
+    fields: dict[str, Value | None] | None = None
+
+
+class ShelfReply(Struct, gc=False, omit_defaults=True):
+    """With `for_each`, `value` is what the shelf is about: for "history" an item's id, beside its `title`."""
+
+    items: list[ShownItem]
+    request_id: str
+    value: str | float | None = None
+    title: str | None = None
+    unmatched: list[Unmatched] | None = None
+
+
+class PageReply(Struct, gc=False):
+    shelves: list[ShelfReply]
+    model_version: str
+    unknown: list[str]
+    degraded: bool
+
+
 class RankReply(Struct, gc=False, omit_defaults=True):
-    items: list[RankedItem]
+    items: list[ShownItem]
     request_id: str
     model_version: str
     unknown: list[str]
@@ -70,6 +91,13 @@ class EventsReply(Struct):
     duplicates: int
 
 
+class SegmentReply(EventsReply):
+    """`merged` and `ignored` count calls, and the others count events."""
+
+    merged: int
+    ignored: int
+
+
 class ItemReply(Struct):
     """The item's features are further keys, as is an object of its `attributes` if it has any."""
 
@@ -78,7 +106,10 @@ class ItemReply(Struct):
 
 
 class SearchReply(Struct):
+    """With `ids`, those that are not on offer are `missing`."""
+
     items: list[ItemReply]
+    missing: list[str] = []
 
 
 class SimilarItem(Struct, gc=False):
@@ -122,6 +153,13 @@ class ErasedReply(ProfileReply):
     erased: bool = True
 
 
+class MergedReply(Struct):
+    """`merged` counts the events that this call carried over."""
+
+    user_id: str
+    merged: int
+
+
 class UsersReply(Struct):
     users: list[ProfileReply]
 
@@ -140,8 +178,18 @@ class ScenarioReply(Struct):
     """The fields of /rank that were saved."""
 
 
+class SavedReply(Struct):
+    """The fields that were saved, and whatever in their rules matches no item."""
+
+    unmatched: list[Unmatched] = []
+
+
 class ScenariosReply(Struct):
+    """`previous` has each scenario's fields from before it was last changed or deleted."""
+
     scenarios: dict[str, ScenarioReply]
+    etags: dict[str, str]
+    previous: dict[str, ScenarioReply]
 
 
 class DeletedReply(Struct):
@@ -163,6 +211,8 @@ class StoreSummary(Struct):
     condition: str
     backlog: int
     error: str | None
+    # Acknowledged writes that Redis lost and no worker could send again.
+    lost_writes: int = 0
 
 
 class ModelReply(Struct):
@@ -204,3 +254,4 @@ class HealthReply(Struct):
 class ReadyReply(HealthReply):
     model_version: str
     degraded: bool
+    lost_writes: int = 0

@@ -1,14 +1,16 @@
-"""Request bodies. Misspelt fields and values of the wrong type are refused, never ignored."""
+"""Request bodies."""
 
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Annotated, Self
 
 from msgspec import DecodeError, Meta, Struct, json
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import ConfigDict, Field, ValidationError
 
+from reelrank.api.body import Body, example
+from reelrank.api.rules import BoostRule, PinRule, boosts, pins
 from reelrank.api.values import (
     LIMITS,
-    MAX_FEATURES,
     MAX_SESSION_EVENTS,
     MAX_TITLE,
     Attributes,
@@ -21,27 +23,22 @@ from reelrank.api.values import (
     Timestamp,
 )
 from reelrank.engine.options import OrderBy, RankOptions
-from reelrank.engine.rules.boost import Boost
-from reelrank.engine.rules.pin import Pin
+from reelrank.engine.shelves import Shelf
 from reelrank.errors import InputError
+from reelrank.features.columns import GROUP_ID, condition_size
 from reelrank.features.times import LARGEST_SECONDS
 from reelrank.scenarios import MAX_SCENARIOS, Scenario
 
-MAX_BOOSTS, MAX_BOOST_CONDITIONS, MAX_PINS, MAX_CAPS = 10, 16, 100, 8
+MAX_CONDITIONS, MAX_BOOSTS, MAX_RULE_VALUES, MAX_PINS, MAX_CAPS = 128, 10, 4096, 100, 8
+MAX_FIELDS, MAX_SHELVES, _USUAL_SHELVES = 32, 20, 3
 # Sums and squares of values must stay finite.
 MAX_VALUE = 1e15
 
-
-class Body(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
-
-    @classmethod
-    def parse(cls, text: bytes) -> Self:
-        return cls.model_validate_json(text)
-
-
-def _example(**body: object) -> ConfigDict:
-    return ConfigDict(json_schema_extra=lambda schema: schema.update({"examples": [body]}))
+Name = Annotated[str, Field(min_length=1, max_length=LIMITS.max_id_length)]
+ScenarioName = Annotated[
+    str | None,
+    Field(max_length=64, description="Takes the fields that are left out from it. Filters add up."),
+]
 
 
 class SessionEvent(Body):
@@ -61,32 +58,22 @@ class Visit(Body):
 
 
 class PredictRequest(Visit):
-    model_config = _example(user_id="1", item_id="31")
+    model_config = example(user_id="1", item_id="31")
 
     item_id: Id
     item: Features | None = Field(None, description="Overrides the stored item features.")
 
 
 class BatchRequest(Body):
-    model_config = _example(instances=[{"user_id": "1", "item_id": "31"}, {"user_id": "2", "item_id": "1"}])
+    model_config = example(instances=[{"user_id": "1", "item_id": "31"}, {"user_id": "2", "item_id": "1"}])
 
     instances: list[PredictRequest] = Field(max_length=LIMITS.max_batch, fail_fast=True)
-
-
-class BoostRule(Body):
-    filter: dict[str, Condition] = Field(min_length=1, max_length=MAX_BOOST_CONDITIONS)
-    by: float = Field(ge=1e-9, le=1e9, description="Its logarithm is added to the score. Below 1 it buries.")
-
-
-class PinRule(Body):
-    item_id: Id
-    position: int = Field(ge=1, le=LIMITS.max_k, description="From 1. One beyond `k` has no effect.")
 
 
 class RankFields(Body):
     """The fields of /rank that do not describe the visitor."""
 
-    model_config = _example(k=5, diversity=0.2)
+    model_config = example(k=5, diversity=0.2)
 
     k: int = Field(10, ge=1, le=LIMITS.max_k)
     candidates: Ids | None = Field(None, description="Left out, the whole catalogue is ranked.")
@@ -97,7 +84,7 @@ class RankFields(Body):
     only_seen: bool = Field(False, description="Only what the user has had before: buy it again.")
     similar_to: Seeds | None = Field(None, description="Items like these, which are left out.")
     goes_with: Seeds | None = Field(None, description="Items that complete this basket, which is left out.")
-    filter: Annotated[dict[str, Condition], Field(max_length=MAX_FEATURES)] | None = Field(
+    filter: Annotated[dict[str, Condition], Field(max_length=MAX_CONDITIONS)] | None = Field(
         None,
         description="By item feature or attribute: a value, a list of which any will do, `min` and `max`, "
         "or `not` with one of those.",
@@ -115,8 +102,14 @@ class RankFields(Body):
         0, ge=0, le=1, description="The share of places for items that have had few chances."
     )
     explain: bool = Field(False, description="Say what lifted each result most.")
+    fields: Annotated[list[Name], Field(max_length=MAX_FIELDS, fail_fast=True)] | None = Field(
+        None, description="Features or attributes to return with each item."
+    )
 
-    def options(self, scenario_filter: dict[str, Condition] | None = None) -> RankOptions:
+    def options(
+        self, scenario_filter: dict[str, Condition] | None = None, at: float | None = None
+    ) -> RankOptions:
+        """With the boosts and pins that hold at that time, or now."""
         return RankOptions(
             k=self.k,
             candidates=self.candidates,
@@ -127,8 +120,8 @@ class RankFields(Body):
             goes_with=self.goes_with or (),
             filter=self.filter or {},
             scenario_filter=scenario_filter,
-            boost=[Boost(one.filter, one.by) for one in self.boost] if self.boost else (),
-            pin=_pins(self.pin) if self.pin else (),
+            boost=boosts(self.boost, at) if self.boost else (),
+            pin=pins(self.pin, at) if self.pin else (),
             max_per=self.max_per or {},
             order_by=self.order_by,
             diversity=self.diversity,
@@ -136,40 +129,81 @@ class RankFields(Body):
             explain=self.explain,
         )
 
+
+def check_rules(lists: Iterable[RankFields]) -> None:
+    filters = [rules for one in lists for rules in (one.filter or {}, *(b.filter for b in one.boost or ()))]
+    if sum(condition_size(one) for rules in filters for one in rules.values()) > MAX_RULE_VALUES:
+        raise InputError(
+            "filter", f"a request's filters and boosts may name at most {MAX_RULE_VALUES} values"
+        )
+
+
+class RankRequest(RankFields, Visit):
+    model_config = example(user_id="1", k=5)
+
+    scenario: ScenarioName = None
+
+
+class ShelfFields(RankFields):
+    for_each: Name | None = Field(
+        None,
+        description="A feature or attribute: one shelf for each of the values that suit the user best. "
+        '`history` makes shelves of "because you liked".',
+    )
+    count: int = Field(
+        _USUAL_SHELVES, ge=1, le=MAX_SHELVES, description="The most shelves that `for_each` makes."
+    )
+
+    @property
+    def shelves(self) -> int:
+        if not self.for_each and "count" in self.model_fields_set:
+            raise InputError("count", "goes with `for_each`; `k` is the number of items")
+        return self.count if self.for_each else 1
+
+
+class ShelfRequest(ShelfFields):
+    model_config = example(for_each="history", count=2, k=5)
+
+    scenario: ScenarioName = None
+
+
+class PageRequest(Visit):
+    model_config = example(user_id="1", shelves=[{"k": 5}, {"for_each": "history", "count": 2, "k": 5}])
+
+    shelves: list[ShelfRequest] = Field(max_length=MAX_SHELVES, fail_fast=True)
+
+
+def check_page(shelves: Sequence[Shelf]) -> None:
+    if sum(shelf.count for shelf in shelves) > MAX_SHELVES:
+        raise InputError("shelves", f"a page may have at most {MAX_SHELVES}, with those of `for_each`")
+    if sum(shelf.count * shelf.options.k for shelf in shelves) > LIMITS.max_k:
+        raise InputError("shelves", f"a page may have at most {LIMITS.max_k} items")
+
+
+class ScenarioBody(ShelfFields):
+    public: bool = Field(False, description="Whether a web page may ask for it with an event key.")
+
     @staticmethod
-    def saved(scenario: Scenario) -> "RankFields":
-        return _parsed_fields(bytes(scenario.fields))
+    def saved(scenario: Scenario) -> "ScenarioBody":
+        return _parsed_scenario(bytes(scenario.fields))
+
+    def under(self, own: RankFields) -> Self:
+        """With a request's own fields in place of these. The filter is the request's alone."""
+        names = own.model_fields_set & _SHELF_FIELDS
+        return self.model_copy(update={name: getattr(own, name) for name in names} | {"filter": own.filter})
+
+
+_SHELF_FIELDS = frozenset(ShelfFields.model_fields)
 
 
 @lru_cache(MAX_SCENARIOS)
-def _parsed_fields(text: bytes) -> RankFields:
+def _parsed_scenario(text: bytes) -> ScenarioBody:
     try:
-        return RankFields.model_validate_json(text)
+        return ScenarioBody.model_validate_json(text)
     except ValidationError as error:
         # It was saved under other limits, or by a later release.
         first = error.errors(include_url=False)[0]
         raise InputError("scenario", f"this server refuses its {first['loc'][0]}: {first['msg']}") from None
-
-
-def _pins(rules: list[PinRule]) -> list[Pin]:
-    pins = [Pin(rule.item_id, rule.position) for rule in rules]
-    for name, values in zip(Pin._fields, zip(*pins, strict=True), strict=True):
-        if len(set(values)) < len(pins):
-            raise InputError("pin", f"two pins have the same {name}")
-    return pins
-
-
-class RankRequest(RankFields, Visit):
-    model_config = _example(user_id="1", k=5)
-
-    scenario: str | None = Field(
-        None, max_length=64, description="Takes the fields that are left out from it. Filters add up."
-    )
-
-    def options_in(self, scenario: Scenario) -> RankOptions:
-        stored = RankFields.saved(scenario)
-        taken = stored.model_fields_set - self.model_fields_set - {"filter"}
-        return self.model_copy(update={name: getattr(stored, name) for name in taken}).options(stored.filter)
 
 
 class EventReport(Body):
@@ -215,7 +249,7 @@ _decode_plain_events = json.Decoder(_PlainEvents).decode
 
 
 class EventsRequest(Body):
-    model_config = _example(
+    model_config = example(
         events=[{"event_id": "e1", "user_id": "new-user", "item_id": "31", "type": "click"}]
     )
 
@@ -243,12 +277,21 @@ class FeatureBody(Body):
 
 
 class ItemBody(FeatureBody):
-    """A title and attributes, and the item's features as further keys."""
+    """A title and attributes. Further keys are the item's features, and a variant's `group_id`."""
 
-    model_config = _example(title="A New Film (2026)")
+    model_config = example(title="A New Film (2026)")
 
     title: str | None = Field(None, max_length=MAX_TITLE, description="Left out, the title stays.")
     attributes: Attributes = Field(None, description="Values for rules alone. Those left out stay.")
+
+    def take_group(self) -> None:
+        """`group_id` is an attribute with a key of its own, unless the model has such a feature."""
+        if GROUP_ID in self.__pydantic_extra__:
+            if not isinstance(group := self.__pydantic_extra__.pop(GROUP_ID), str | int | None):
+                raise InputError(GROUP_ID, "must be a string, an integer or null")
+            if len(str(group)) > LIMITS.max_id_length:
+                raise InputError(GROUP_ID, f"must have at most {LIMITS.max_id_length} characters")
+            self.attributes = self.named_attributes | {GROUP_ID: None if group is None else str(group)}
 
     @property
     def named_attributes(self) -> dict[str, object]:
@@ -263,14 +306,14 @@ class ItemBody(FeatureBody):
 class ItemPatch(ItemBody):
     """Only the values that it names change, and null clears one."""
 
-    model_config = _example(item_id="31", attributes={"in_stock": False})
+    model_config = example(item_id="31", attributes={"in_stock": False})
 
     item_id: Id
     withdrawn: bool | None = Field(None, description="Withdraws the item, or offers it again.")
 
 
 class ItemsPatch(Body):
-    model_config = _example(items=[{"item_id": "31", "attributes": {"in_stock": False}}])
+    model_config = example(items=[{"item_id": "31", "attributes": {"in_stock": False}}])
 
     items: list[ItemPatch] = Field(max_length=LIMITS.max_batch, fail_fast=True)
 
@@ -278,7 +321,7 @@ class ItemsPatch(Body):
 class UserBody(FeatureBody):
     """The user's features."""
 
-    model_config = _example()
+    model_config = example()
 
 
 class UserPatch(FeatureBody):
@@ -287,7 +330,13 @@ class UserPatch(FeatureBody):
     user_id: Id
 
 
+class MergeRequest(Body):
+    model_config = example(**{"from": "visitor-7"})
+
+    visitor_id: Id = Field(alias="from", description="The id that the user had before they signed in.")
+
+
 class UsersPatch(Body):
-    model_config = _example(users=[{"user_id": "new-user"}])
+    model_config = example(users=[{"user_id": "new-user"}])
 
     users: list[UserPatch] = Field(max_length=LIMITS.max_batch, fail_fast=True)

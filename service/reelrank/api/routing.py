@@ -1,5 +1,6 @@
 """Routes that parse their body in one pass, their error replies, and their OpenAPI schema."""
 
+import json
 from collections.abc import Callable, Coroutine
 from typing import get_args, get_type_hints
 
@@ -11,27 +12,28 @@ from fastapi.routing import APIRoute
 from pydantic import BaseModel, ValidationError
 from starlette.exceptions import HTTPException
 
-from reelrank.api.access import scope_of
+from reelrank.api.access import scope_of, takes_event_key
 from reelrank.api.replies import Problem, json_reply
 from reelrank.api.values import LONG_WAY, SHORTCUT
-from reelrank.errors import InputError, NotFoundError, ReelrankError, UnavailableError
+from reelrank.errors import ConflictError, InputError, NotFoundError, ReelrankError, UnavailableError
 from reelrank.serving.worker import Worker
 
 Handler = Callable[[Request], Coroutine[None, None, Response]]
 Responses = dict[int | str, dict[str, object]]
 Refusal = ReelrankError | HTTPException | RequestValidationError
 # Keys that the gateway adds to a request's scope.
-BODY, REQUEST_ID, ALLOWANCE = "reelrank.body", "reelrank.request_id", "reelrank.allowance"
+BODY, REQUEST_ID, BROWSER = "reelrank.body", "reelrank.request_id", "reelrank.browser"
 
 _REFERENCE = "#/components/schemas/{name}"
 _described: set[type] = set()
 _PROBLEMS = {
-    401: "No valid API key",
+    401: "No valid API key, or a user's token that is forged or has expired",
     403: "The key lacks the scope, or the origin or host name is not allowed",
     404: "Not found",
+    412: "Someone else has changed it; see If-Match",
     413: "The body is too large",
     422: "Malformed request",
-    429: "Event keys have sent too many events; see Retry-After",
+    429: "Event keys are over their rate; see Retry-After",
     503: "Overloaded, or the store is down; see Retry-After",
 }
 
@@ -64,7 +66,8 @@ def _invalid_body(error: ValidationError, model: type[BaseModel]) -> InputError:
         for part in path[:-1]:
             if isinstance(part, str):
                 model = _inner_model(model.model_fields[part].annotation) or model
-        message = f"no such field; valid fields: {', '.join(model.model_fields)}"
+        valid = (field.alias or name for name, field in model.model_fields.items())
+        message = f"no such field; valid fields: {', '.join(valid)}"
     return InputError(".".join(str(part)[:64] for part in path) or "body", message)
 
 
@@ -76,6 +79,8 @@ def problem_reply(error: Refusal) -> Response:
         error = InputError(str(first["loc"][-1]), first["msg"])
     if isinstance(error, InputError):
         return json_reply(Problem(str(error), error.field), 422)
+    if isinstance(error, ConflictError):
+        return json_reply(Problem(str(error)), 412)
     if isinstance(error, UnavailableError):
         return json_reply(Problem(str(error)), 503, {"Retry-After": "1"})
     return json_reply(Problem(str(error)), 404 if isinstance(error, NotFoundError) else 500)
@@ -125,11 +130,22 @@ def openapi_schema(app: FastAPI) -> dict[str, object]:
     schema = get_openapi(title=app.title, version=app.version, summary=app.summary, routes=app.routes)
     shapes = sorted(_described, key=lambda shape: shape.__name__)
     schema["components"]["schemas"] |= msgspec.json.schema_components(shapes, ref_template=_REFERENCE)[1]
+    for shape in schema["components"]["schemas"].values():
+        for field in shape.get("properties", {}).values():
+            # Generators of types take a field with a default to be required, or send it. Either way it would
+            # then override a scenario's.
+            if (default := field.pop("default", None)) is not None:
+                field["x-default"] = default
+                field["description"] = (
+                    f"{field.get('description', '')} Default: {json.dumps(default)}.".strip()
+                )
     schema["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     for path, operations in schema["paths"].items():
         for method, operation in operations.items():
             scope = scope_of(method.upper(), path)
-            needs = f"{scope} or event key" if path == "/events" else f"{scope or 'no'} key"
+            needs = (
+                f"{scope} or event key" if takes_event_key(method.upper(), path) else f"{scope or 'no'} key"
+            )
             # Swagger UI shows a bearer scheme's scopes nowhere.
             operation["summary"] += f" ({needs})"
             # The empty choice: a server without keys needs none.

@@ -1,6 +1,7 @@
 """The types that requests are made of, with the limits built in so that OpenAPI shows them."""
 
 import re
+from collections.abc import Callable
 from typing import Annotated
 from urllib.parse import unquote
 
@@ -19,6 +20,7 @@ LIMITS = read(Limits)
 MAX_LIST_VALUES, MAX_FEATURES, MAX_TITLE, MAX_SESSION_EVENTS = 256, 1000, 1000, 200
 # Trackers often quote their numbers. Eight digits are a day in ISO 8601.
 _UNIX_TIME = re.compile(r"\d{9,}(\.\d+)?", re.ASCII)
+_DAY, _DAY_SECONDS = re.compile(r"\d{4}-?\d\d-?\d\d"), 86_400
 
 
 def _one_of(message: str, *choices: CoreSchema) -> GetPydanticSchema:
@@ -29,15 +31,24 @@ def _one_of(message: str, *choices: CoreSchema) -> GetPydanticSchema:
     return GetPydanticSchema(lambda *_: schema)
 
 
-def _seconds(given: float | str) -> float:
+def seconds(given: float | str) -> float:
     if isinstance(given, str) and not _UNIX_TIME.fullmatch(given):
-        seconds = iso_seconds(given)
+        moment = iso_seconds(given)
     else:
-        given = float(given)
-        seconds = given / 1000 if given >= LARGEST_SECONDS else given
-    if not SECONDS_AT_1900 <= seconds <= LARGEST_SECONDS:
+        moment = float(given) / 1000 if float(given) >= LARGEST_SECONDS else float(given)
+    if not SECONDS_AT_1900 <= moment <= LARGEST_SECONDS:
         raise ValueError
-    return seconds
+    return moment
+
+
+def end_of(given: float | str) -> float:
+    """A bare day lasts to its end."""
+    return seconds(given) + _DAY_SECONDS * bool(isinstance(given, str) and _DAY.fullmatch(given))
+
+
+def _as_given(given: float | str) -> float | str:
+    seconds(given)
+    return given
 
 
 def _short(number: int) -> str:
@@ -78,17 +89,20 @@ Ids = Annotated[
     list[Id], Field(max_length=LIMITS.max_batch, fail_fast=True), GetPydanticSchema(_strings_first)
 ]
 Seeds = Annotated[list[Id], Field(max_length=MAX_SESSION_EVENTS, fail_fast=True)]
-Timestamp = Annotated[
-    float,
-    _one_of(
+
+
+def _time(read: Callable[[float | str], float | str]) -> GetPydanticSchema:
+    number = cs.float_schema(strict=True, ge=SECONDS_AT_1900, le=1000 * LARGEST_SECONDS, allow_inf_nan=False)
+    return _one_of(
         "must be Unix seconds or milliseconds, or an ISO 8601 time, from 1900 on",
-        cs.no_info_after_validator_function(
-            _seconds,
-            cs.float_schema(strict=True, ge=SECONDS_AT_1900, le=1000 * LARGEST_SECONDS, allow_inf_nan=False),
-        ),
-        cs.no_info_after_validator_function(_seconds, cs.str_schema(max_length=64, strict=True)),
-    ),
-]
+        cs.no_info_after_validator_function(read, number),
+        cs.no_info_after_validator_function(read, cs.str_schema(max_length=64, strict=True)),
+    )
+
+
+Timestamp = Annotated[float, _time(seconds)]
+# A time that stays as it was typed, since a scenario gives it back.
+Moment = Annotated[float | str, _time(_as_given)]
 # The largest that any kind takes. The schema then holds each value to its own kind's limits.
 _LONGEST_TEXT = max(kind.longest_text or LIMITS.max_id_length for kind in KINDS.values())
 _LONGEST_LIST = max(kind.longest_list for kind in KINDS.values())

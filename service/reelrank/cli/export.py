@@ -43,20 +43,24 @@ def _progress(total: int) -> Iterator[Callable[[int], None]]:
         yield advance
 
 
-def _options(lists: "Lists", scenario: str | None) -> "RankOptions":
+def _asked(lists: "Lists", scenario: str | None) -> tuple["RankOptions", list[str]]:
+    """The scenario's options, and its `fields`."""
     from reelrank import scenarios
-    from reelrank.api.requests import RankFields
+    from reelrank.api.requests import ScenarioBody
     from reelrank.engine.ranking import RankOptions, rank
 
     if scenario is None:
-        return RankOptions()
-    stored = scenarios.parse(lists.registry.read(scenarios.FILE))
+        return RankOptions(), []
+    stored = scenarios.parse(lists.registry.read(scenarios.FILE)).scenarios
     if scenario not in stored:
         raise NotFoundError(scenarios.missing(stored))
-    options, engine = RankFields.saved(stored[scenario]).options(), lists.deployment.active
+    saved, engine = ScenarioBody.saved(stored[scenario]), lists.deployment.active
+    if saved.for_each:
+        raise ConfigError(f"the scenario {scenario} has `for_each`, and an export has one list for each user")
+    options = saved.options()
     for one in rank(engine, engine.stored_context(None), options).unmatched:
         typer.echo(f"warning: no item has the value {one.value!r} of the scenario's {one.rule}", err=True)
-    return options
+    return options, saved.fields or []
 
 
 def export(
@@ -73,6 +77,10 @@ def export(
         Path | None, typer.Option(help="Only these users: an id a line, or a table with a column user_id.")
     ] = None,
     scenario: Annotated[str | None, typer.Option(help="Rank by this stored scenario.")] = None,
+    fields: Annotated[
+        str | None,
+        typer.Option(help="Features or attributes to add as columns, with commas between (the scenario's)."),
+    ] = None,
     audience: Annotated[
         str | None, typer.Option(metavar="ITEM", help="List the users most likely to choose this item.")
     ] = None,
@@ -86,6 +94,7 @@ def export(
     for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ.setdefault(name, "1")
     from reelrank.export import files, job
+    from reelrank.export.columns import ItemColumns
     from reelrank.export.lists import Job, Place, opened
 
     place, named = Place(home, models, redis_url), files.read_user_ids(users) if users else None
@@ -93,16 +102,20 @@ def export(
         raise ConfigError(f"{users} lists no users")
 
     async def run() -> job.Totals:
-        with files.writing(out) as write:
-            async with opened(place) as lists:
-                options = _options(lists, scenario)
-                if audience is not None and lists.deployment.active.catalogue.offered(audience) is None:
-                    raise NotFoundError("--audience: no such item, or it is withdrawn")
-                options = replace(options, k=k or (options.k if audience is None else _AUDIENCE))
+        async with opened(place) as lists:
+            options, names = _asked(lists, scenario)
+            names = [name.strip() for name in fields.split(",") if name.strip()] if fields else names
+            columns = ItemColumns([engine.catalogue for engine in lists.deployment.engines], names)
+            if audience is not None and lists.deployment.active.catalogue.offered(audience) is None:
+                raise NotFoundError("--audience: no such item, or it is withdrawn")
+            options = replace(options, k=k or (options.k if audience is None else _AUDIENCE))
+            with files.writing(out, columns.schema) as write:
                 chosen = job.Users(named, len(named)) if named else await job.every_user(lists)
                 with _progress(chosen.total) as advance:
                     work = Job(options, audience, bool(named))
-                    return await job.export(place, lists, work, chosen, workers, write, advance)
+                    return await job.export(
+                        place, lists, work, chosen, workers, lambda rows: write(columns.added(rows)), advance
+                    )
 
     # A scheduler's stop then also removes the draft.
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))

@@ -25,20 +25,20 @@ SCHEMA = pa.schema(
     }
 )
 _ROW_GROUP = 100_000
-# With the apostrophe itself, so that dropping one leading apostrophe always gives the id back.
+# With the apostrophe itself, so that dropping one leading apostrophe always gives the text back.
 _FORMULA = r"^([=+\-@\t\r\n'])"
 
 
 def _as_text(table: pa.Table) -> pa.Table:
-    """Keep a spreadsheet from running an id as a formula."""
-    for name in ("user_id", "item_id"):
-        guarded = pc.replace_substring_regex(table[name], _FORMULA, r"'\1")
-        table = table.set_column(SCHEMA.get_field_index(name), name, guarded)
+    """Keep a spreadsheet from running a text as a formula."""
+    for at, field in enumerate(table.schema):
+        if field.type == pa.string():
+            table = table.set_column(at, field, pc.replace_substring_regex(table[at], _FORMULA, r"'\1"))
     return table
 
 
 @contextmanager
-def writing(path: Path) -> Iterator[Callable[[pa.Table], None]]:
+def writing(path: Path, schema: pa.Schema = SCHEMA) -> Iterator[Callable[[pa.Table], None]]:
     """Yield a function that adds rows. The file appears, whole, once the block has ended well."""
     is_csv = path.suffix.lower() == ".csv"
     if not is_csv and path.suffix.lower() != ".parquet":
@@ -47,7 +47,7 @@ def writing(path: Path) -> Iterator[Callable[[pa.Table], None]]:
     waiting: list[pa.Table] = []
 
     def flush() -> None:
-        table = pa.concat_tables([SCHEMA.empty_table(), *waiting])
+        table = pa.concat_tables([schema.empty_table(), *waiting])
         writer.write_table(_as_text(table) if is_csv else table)
         waiting.clear()
 
@@ -58,7 +58,7 @@ def writing(path: Path) -> Iterator[Callable[[pa.Table], None]]:
 
     try:
         with draft.open("xb") as file:
-            with (pyarrow.csv.CSVWriter if is_csv else pq.ParquetWriter)(file, SCHEMA) as writer:
+            with (pyarrow.csv.CSVWriter if is_csv else pq.ParquetWriter)(file, schema) as writer:
                 yield add
                 flush()
             file.flush()

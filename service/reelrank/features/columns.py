@@ -25,6 +25,8 @@ Condition = object
 # What `max_per` counts items by.
 Group = str | float
 
+# The attribute that names a variant's product.
+GROUP_ID = "group_id"
 # Long enough for a link.
 MAX_ATTRIBUTE_TEXT = 2048
 
@@ -194,6 +196,7 @@ class FeatureColumn(Column):
         self._labels, self._value_at = _Labels(feature.name, stored), value_at
         self._amounts = np.empty(0) if amounts is None else np.array(amounts)
         self._groups: dict[int, Sequence[Group]] = {}
+        self.is_numeric = feature.kind == "numeric"
 
     def _grouped(self, value: Value | None) -> Sequence[Group]:
         if self._feature.kind == "date":

@@ -3,16 +3,19 @@
 import asyncio
 import time
 
+from msgspec import Raw
+
 from reelrank import scenarios
 from reelrank.errors import InputError
 from reelrank.registry import Registry
-from reelrank.scenarios import Scenario
+from reelrank.scenarios import Expected, Scenario
 
 
 class Scenarios:
     def __init__(self, registry: Registry) -> None:
         self._registry = registry
         self.stored: dict[str, Scenario] = {}
+        self.previous: dict[str, Raw] = {}
         self._content: bytes | None = None
         self._reading, self._read_at = asyncio.Lock(), -1.0
 
@@ -24,7 +27,8 @@ class Scenarios:
                 started = time.monotonic()
                 content = await asyncio.to_thread(self._read)
                 if content != self._content:
-                    self.stored, self._content = scenarios.parse(content), content
+                    file = scenarios.parse(content)
+                    self.stored, self.previous, self._content = file.scenarios, file.previous, content
                 self._read_at = started
 
     def _read(self) -> bytes | None:
@@ -41,7 +45,7 @@ class Scenarios:
             raise InputError("scenario", scenarios.missing(self.stored))
         return self.stored[name]
 
-    async def save(self, name: str, scenario: Scenario | None) -> None:
+    async def save(self, name: str, scenario: Scenario | None, expected: Expected) -> None:
         await asyncio.to_thread(self._registry.check_present)
-        await asyncio.to_thread(scenarios.save, self._registry, name, scenario)
+        await asyncio.to_thread(scenarios.save, self._registry, name, scenario, expected)
         await self.follow_scenarios()

@@ -87,13 +87,15 @@ def test_a_patch_is_a_write(server, key, refused):
     assert (server.http.patch("/items", headers={"X-API-Key": key}).status_code == 403) == refused
 
 
-def test_an_event_key_can_post_events_and_nothing_else(server):
+def test_an_event_key_alone_can_post_events_and_nothing_else(server):
     assert server.http.post("/events", json=EVENTS, headers=PAGE_KEY).json()["accepted"] == 1
     statuses = {
         (method, path): server.http.request(method, path, headers=PAGE_KEY).status_code
         for path, operations in server.get("/openapi.json")["paths"].items()
         for method in operations
     }
+    # Its body names no shelves.
+    assert statuses.pop(("post", "/page")) == 422
     allowed = {route for route, status in statuses.items() if status != 403}
     assert allowed == {("post", "/events"), ("get", "/healthz"), ("get", "/readyz")}
 
@@ -135,6 +137,8 @@ def test_event_keys_are_held_to_a_rate_and_a_backlog_and_write_keys_are_not(home
     ("given", "named"),
     [
         ({"event_keys": "one", "write_keys": "two, one"}, "REELRANK_EVENT_KEYS"),
+        ({"token_secret": "short"}, "REELRANK_TOKEN_SECRET"),
+        ({"image_origins": "https://cdn.example; script-src *"}, "REELRANK_IMAGE_ORIGINS"),
         ({"cors_origins": "shop.example"}, "REELRANK_CORS_ORIGINS"),
         ({"cors_origins": "https://shop.example/cart"}, "REELRANK_CORS_ORIGINS"),
         ({"allowed_hosts": "http://recs.example"}, "REELRANK_ALLOWED_HOSTS"),

@@ -87,6 +87,12 @@ def test_one_bad_entry_is_named_and_none_is_stored(server, entry, field):
         ("PATCH", "/users", {"users": [{"user_id": 1}] * 10_001}),
         ("POST", "/rank", {"pin": [{"item_id": at, "position": at} for at in range(1, 102)]}),
         ("POST", "/rank", {"max_per": {f"n{number}": 1 for number in range(9)}}),
+        ("POST", "/rank", {"fields": ["year"] * 33}),
+        ("POST", "/rank", {"filter": {f"n{number}": 1 for number in range(129)}}),
+        ("POST", "/rank", {"filter": {f"n{number}": ["2030-01-01"] * 256 for number in range(17)}}),
+        ("POST", "/page", {"shelves": [{}] * 21}),
+        ("POST", "/page", {"shelves": [{"for_each": "genres", "count": 11}] * 2}),
+        ("POST", "/page", {"shelves": [{"k": 501}] * 2}),
         ("POST", "/rank", {"similar_to": list(range(201))}),
         ("POST", "/rank", {"goes_with": list(range(201))}),
     ],
@@ -147,10 +153,12 @@ def test_users_are_found_but_not_erased_ones(server):
 
 def test_a_scenario_gives_its_fields_and_its_filter_adds_up(server, replica):
     fields = {"k": 4, "filter": {"year": {"min": 1980}}, "pin": [{"item_id": "nowhere", "position": 1}]}
-    assert server.call("PUT", "/scenarios/home", fields) == replica.get("/scenarios/home") == fields
+    unmatched = [{"rule": "pin.0", "value": "nowhere"}]
+    assert server.call("PUT", "/scenarios/home", fields) == fields | {"unmatched": unmatched}
+    assert replica.get("/scenarios/home") == fields
     reply = replica.rank(user_id="1", scenario="home")
     assert [item["item_id"] for item in reply["items"]] == server.top(user_id="1", **fields)
-    assert reply["unmatched"] == [{"rule": "pin.0", "value": "nowhere"}]
+    assert reply["unmatched"] == unmatched
     assert reply["request_id"].endswith("~home")
     assert replica.top(scenario="home", k=7, filter={"year": {"max": 1990}}) == (
         replica.top(k=7, filter={"year": {"min": 1980, "max": 1990}})
@@ -164,7 +172,7 @@ def test_a_scenario_gives_its_fields_and_its_filter_adds_up(server, replica):
     wait_until(lambda: len(replica.top(scenario="home")) == 2)
     server.call("DELETE", "/scenarios/home")
     wait_until(lambda: replica.http.post("/rank", json={"scenario": "home"}).status_code == 422)
-    assert replica.get("/scenarios") == {"scenarios": {}}
+    assert replica.get("/scenarios") == {"scenarios": {}, "etags": {}, "previous": {"home": {"k": 2}}}
     assert server.http.delete("/scenarios/home").status_code == 404
 
 
@@ -179,12 +187,16 @@ def test_a_scenario_gives_its_fields_and_its_filter_adds_up(server, replica):
         ("a", {"boost": [{"filter": {"year": 1}, "by": 2}] * 11}, "boost"),
         ("a", {"pin": [{"item_id": item, "position": 1} for item in "12"]}, "pin"),
         ("a", {"exclude": [f"item-{number}" for number in range(10_000)]}, "body"),
+        ("a", {"boost": [{"filter": {"colour": 1}, "by": 2, "from": "2999-01-01"}]}, "boost.0.filter.colour"),
+        ("a", {"fields": ["colour"]}, "fields"),
+        ("a", {"for_each": "colour"}, "for_each"),
+        ("a", {"count": 2}, "count"),
         ("Home.page", {}, "name"),
     ],
 )
 def test_a_scenario_is_checked_when_saved(server, name, fields, field):
     assert refusal(server, "PUT", f"/scenarios/{name}", fields)["field"] == field
-    assert server.get("/scenarios") == {"scenarios": {}}
+    assert server.get("/scenarios")["scenarios"] == {}
 
 
 @pytest.mark.slow

@@ -21,7 +21,9 @@ def export(server):
     sold_out = [{"item_id": item, "attributes": {"in_stock": False}} for item in range(2, 160, 3)]
     server.call("PATCH", "/items", {"items": sold_out})
     server.call(
-        "PUT", "/scenarios/email", {"k": 3, "filter": {"in_stock": {"not": False}}, "max_per": {"year": 1}}
+        "PUT",
+        "/scenarios/email",
+        {"k": 3, "fields": ["year"], "filter": {"in_stock": {"not": False}}, "max_per": {"year": 1}},
     )
     place = {"home": server.home, "redis_url": server.redis_url}
     return lambda *arguments, **options: run("reelrank", "export", *arguments, **place, **options)
@@ -40,16 +42,21 @@ def test_every_user_gets_what_rank_gives(server, export, tmp_path):
         )
         for position, (row, item) in enumerate(zip(own, served["items"], strict=True), 1):
             assert (row["position"], row["item_id"]) == (position, item["item_id"])
+            assert (row["title"], row["year"]) == (item["title"], item["fields"]["year"])
             assert row["probability"] == pytest.approx(item["probability"], abs=1e-4)
             assert row["score"] == pytest.approx(item["score"], abs=1e-2)
 
 
 def test_named_users_in_a_csv_that_a_spreadsheet_can_open(server, export, tmp_path):
     (tmp_path / "users.txt").write_text("5\n2\n=1+1\nnobody\n5\n")
-    done = export(tmp_path / "top.csv", "--users", tmp_path / "users.txt", "--k", 1)
+    done = export(
+        tmp_path / "top.csv", "--users", tmp_path / "users.txt", "--k", 1, "--fields", "genres, in_stock"
+    )
     with (tmp_path / "top.csv").open(newline="") as file:
         header, *rows = csv.reader(file)
-    assert header == ["user_id", "position", "item_id", "score", "probability"]
+    assert header == ["user_id", "position", "item_id", "score", "probability", "title", "genres", "in_stock"]
+    item = server.get(f"/items/{rows[0][2]}")
+    assert rows[0][5:7] == [item["title"], "|".join(item["genres"])]
     assert [row[0] for row in rows] == ["5", "'=1+1", "nobody"]
     assert rows[2][2] == server.top(user_id="nobody")[0]
     assert "1 of the users are unknown" in done.stderr

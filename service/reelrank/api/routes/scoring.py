@@ -1,32 +1,13 @@
-"""Predictions, rankings and explanations."""
+"""Predictions and their explanations."""
 
 from fastapi import Request, Response
 
 from reelrank.api import metrics
-from reelrank.api.replies import BatchReply, ExplainReply, PredictReply, RankReply, json_reply
-from reelrank.api.requests import BatchRequest, PredictRequest, RankRequest
-from reelrank.api.routing import REQUEST_ID, gives, new_router, worker_of
-from reelrank.serving.writer import request_id
+from reelrank.api.replies import BatchReply, ExplainReply, PredictReply, json_reply
+from reelrank.api.requests import BatchRequest, PredictRequest
+from reelrank.api.routing import gives, new_router, worker_of
 
 router = new_router("scoring")
-
-
-@router.post("/rank", responses=gives(RankReply))
-async def rank(request: Request, body: RankRequest) -> Response:
-    """The best `k` of the given candidates, or of the whole catalogue."""
-    worker, unique = worker_of(request), request.scope[REQUEST_ID]
-    if body.scenario is None:
-        answer = await worker.reader.rank(body, body.options())
-    else:
-        answer = await worker.reader.rank(body, body.options_in(await worker.scenarios.named(body.scenario)))
-        metrics.count_scenario(body.scenario, answer)
-        unique = f"{unique}~{body.scenario}"
-    items, unknown, unmatched = answer.result
-    metrics.count_answer("/rank", answer, [item.probability for item in items[:1]], [unknown])
-    name = request_id(answer.version, unique)
-    return json_reply(
-        RankReply(items, name, answer.version, unknown, answer.degraded, list(unmatched) or None)
-    )
 
 
 @router.post("/predict", responses=gives(PredictReply))

@@ -1,5 +1,6 @@
 """Events and users."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
 from fastapi import Path, Query, Request, Response
@@ -15,28 +16,35 @@ from reelrank.api.replies import (
     flat_reply,
     json_reply,
 )
-from reelrank.api.requests import EventsRequest, UserBody, UsersPatch
-from reelrank.api.routing import ALLOWANCE, BODY, gives, new_router, only, worker_of
+from reelrank.api.requests import EventReport, EventsRequest, UserBody, UsersPatch
+from reelrank.api.routing import BODY, BROWSER, gives, new_router, only, worker_of
 from reelrank.api.values import LIMITS, path_id
 from reelrank.events import RETURN, takes_back
+from reelrank.serving.worker import Worker
 
 router = new_router("users")
 UserId = Annotated[str, Path(examples=["new-user"])]
+
+
+async def _record(worker: Worker, events: Sequence[EventReport]) -> tuple[int, int]:
+    """How many were accepted, and how many were duplicates."""
+    schema = worker.versions.deployment.active.schema
+    for event in events:
+        if event.value and takes_back(schema, event.type, event.value):
+            event.type = RETURN
+    accepted, redated = await worker.writer.record(events)
+    metrics.count_events(accepted, len(events) - accepted, redated)
+    return accepted, len(events) - accepted
 
 
 @router.post("/events", responses=gives(EventsReply))
 async def record_events(request: Request, body: EventsRequest) -> Response:
     """Log events and update histories. One bad event refuses the whole batch."""
     worker = worker_of(request)
-    if allowance := request.scope[ALLOWANCE]:
-        allowance.spend(len(body.events), len(request.scope[BODY]), worker.sync.status.backlog)
-    schema = worker.versions.deployment.active.schema
-    for event in body.events:
-        if event.value and takes_back(schema, event.type, event.value):
-            event.type = RETURN
-    accepted, redated = await worker.writer.record(body.events)
-    metrics.count_events(accepted, len(body.events) - accepted, redated)
-    return json_reply(EventsReply(accepted, len(body.events) - accepted))
+    if browser := request.scope[BROWSER]:
+        user_ids = [event.user_id for event in body.events]
+        browser.check_events(user_ids, len(request.scope[BODY]), worker.sync.status.backlog)
+    return json_reply(EventsReply(*await _record(worker, body.events)))
 
 
 @router.get("/users", responses=gives(UsersReply))
