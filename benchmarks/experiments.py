@@ -19,6 +19,8 @@ class Case(NamedTuple):
     # Whether impressions are reported, and whether each click has a value.
     per_item: bool = True
     money: bool = False
+    # What one user of the treatment adds at the start.
+    flood: float = 0
 
 
 EQUAL = [Case(), Case(share=0.1), Case(share=0.1, money=True), Case(share=0.1, per_item=False)]
@@ -31,6 +33,7 @@ def looks(case: Case, users: int, count: int, seed: int) -> Iterator[Lift]:
     side = (rng.random(users) < case.share).astype(int)
     cells, bounds = side * BUCKETS + rng.integers(BUCKETS, size=users), activity.cumsum()
     amounts, shown = np.zeros((2, 2, BUCKETS))
+    amounts[1, 0] = case.flood
     split = np.outer([1 - case.share, case.share], np.ones(BUCKETS))
     for _ in range(count):
         here = bounds.searchsorted(rng.uniform(0, bounds[-1], 3 * users // count))
@@ -54,7 +57,8 @@ def main() -> None:
     for flag, default in (("--runs", 300), ("--users", 20_000), ("--looks", 100)):
         parser.add_argument(flag, type=int, default=default)
     options = parser.parse_args()
-    for case in [*EQUAL, Case(gain=0.05), Case(gain=0.1), Case(gain=0.2), Case(share=0.1, gain=-0.2)]:
+    lifts = [Case(gain=0.05), Case(gain=0.1), Case(gain=0.2), Case(share=0.1, gain=-0.2)]
+    for case in [*EQUAL, *lifts, Case(share=0.1, flood=1e6), Case(share=0.1, gain=-0.2, flood=1e6)]:
         found = first_verdicts(case, options.runs, options.users, options.looks)
         shares = (f"{verdict} {found.count(verdict) / len(found):.1%}" for verdict in ("better", "worse"))
         print(case, *shares, flush=True)

@@ -9,47 +9,81 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from reelrank.errors import ConfigError
-from reelrank.events import RATING, action_of, enters_history, is_click, liking, type_names
+from reelrank.events import (
+    CLICK,
+    PURCHASE,
+    RATING,
+    RETURN,
+    action_of,
+    enters_history,
+    is_click,
+    kind_of,
+    liking,
+    type_names,
+)
+from reelrank.experiments.holdout import is_held_out
 from reelrank.experiments.lift import Floats
 from reelrank.features.schema import Schema
 from reelrank.state import OURS, POSITIVE, Experiment
 from reelrank.store.records import Event, digest
 
 BUCKETS = 256
-CONTROL, TREATMENT = 0, 1
+# Against another system, an event without a label is on neither side.
+CONTROL, TREATMENT, UNLABELLED = 0, 1, 2
+# The measure of money: the value of orders, less that of returns.
+REVENUE = "revenue"
 # Marks a measure of which less is better.
 UNWANTED = "-"
-# By scenario ("" for none) and measure: a row per side and a column per bucket.
+# By scenario ("" for none) and measure: a row per side, one for UNLABELLED, and a column per bucket.
 Sums = dict[str, dict[str, Floats]]
 
 
+def revenue_sign(schema: Schema, event_type: str) -> int:
+    """1 for an order, -1 for a return, and 0 where a `value` is no income, as a cart's is not."""
+    kind = kind_of(schema, event_type)
+    # Where the log had no types, a click may be all that a client has to report an order with.
+    is_order = kind == PURCHASE or (kind == CLICK and schema.target is None)
+    return -1 if kind == RETURN else int(is_order)
+
+
 def measures(schema: Schema, event: Event) -> dict[str, float]:
-    """An event counts for its type, for that type's value, and as a like if it is one."""
+    """An event counts for its type, for that type's value, and as a like or as revenue if it is one."""
     if not enters_history(event.type):
         return {event.type: 1}
     disliked = event.type != RATING and liking(schema, action_of(event.type, None)) < 0
     name = UNWANTED * disliked + event.type
-    amounts = {name: 1.0, f"{name}.value": event.value, POSITIVE: is_click(schema, event.type, event.rating)}
+    amounts: dict[str, float] = {name: 1, POSITIVE: is_click(schema, event.type, event.rating)}
+    if event.value:
+        sign = revenue_sign(schema, event.type)
+        # A return may be sent with either sign.
+        amounts[f"{name}.value"] = value = abs(event.value) if sign < 0 else event.value
+        amounts[REVENUE] = sign * value
     return {measure: float(amount) for measure, amount in amounts.items() if amount}
+
+
+def is_amount(measure: str) -> bool:
+    """Whether it sums values. The others count events."""
+    return measure == REVENUE or measure.endswith(".value")
 
 
 def checked_goal(schema: Schema, goal: str) -> str:
     """As the counters spell it. Nothing would ever count towards a misspelt goal, so no harm would show."""
     types = [name for name in type_names(schema).values() if enters_history(name)]
-    goals = {name.casefold(): name for name in (POSITIVE, *types, *(f"{name}.value" for name in types))}
+    names = POSITIVE, *types, *(f"{name}.value" for name in types), REVENUE
+    goals = {name.casefold(): name for name in names}
     if goal.casefold() not in goals:
         raise ConfigError(f"--goal {goal}: choose from {', '.join(goals.values())}")
     return goals[goal.casefold()]
 
 
 def _side(experiment: Experiment, event: Event, in_canary: bool) -> int | None:
-    if experiment.kind == "canary":
-        # By user, not by request id, which a purchase seldom carries.
-        ours = event.variant in (None, OURS)
-        return None if not ours else TREATMENT if in_canary else CONTROL
-    if event.variant == experiment.control:
-        return CONTROL
-    return TREATMENT if event.variant == OURS or (event.request_id and not event.variant) else None
+    if event.variant not in (None, OURS):
+        return CONTROL if experiment.kind == "variant" and event.variant == experiment.control else None
+    if experiment.kind == "variant":
+        return TREATMENT if event.variant or event.request_id else UNLABELLED
+    # By user, not by request id, which a purchase seldom carries.
+    treated = in_canary if experiment.kind == "canary" else not is_held_out(experiment, event.user_id)
+    return TREATMENT if treated else CONTROL
 
 
 def count(
@@ -75,7 +109,7 @@ def experiment_of(counter: str) -> str:
 
 def sums(experiment: Experiment, counters: Mapping[str, float]) -> Sums:
     """The scenario "" holds all of the traffic."""
-    found: Sums = defaultdict(lambda: defaultdict(lambda: np.zeros((2, BUCKETS))))
+    found: Sums = defaultdict(lambda: defaultdict(lambda: np.zeros((3, BUCKETS))))
     for counter, amount in counters.items():
         name, side, bucket, scenario, measure = counter.split("|", 4)
         if name == experiment.id:

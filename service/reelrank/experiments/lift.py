@@ -7,6 +7,8 @@ its interval is the normal-mixture confidence sequence, whose half-width is
     sqrt(V (1 + V / t^2) (log(1 + t^2 / V) + 2 log(1 / alpha)))
 
 where t is the size of lift that the mixture expects. The chance that it ever misses is alpha.
+
+A user is in one cluster, and a cluster's sums are capped first, so no user can make or unmake a verdict.
 """
 
 from typing import Literal
@@ -19,6 +21,9 @@ ALPHA = 0.05
 LIKELY_LIFT = 0.3
 # With fewer, the variance is itself too uncertain.
 MIN_CLUSTERS = 30
+# No cluster counts as further from its side's median than three times the sixth furthest.
+# Ordinary traffic seldom reaches that, and up to five floods cannot raise it.
+_CAP_FACTOR, _CAP_RANK = 3, 6
 # The traffic needed to confirm a smaller lift has no bound.
 _SMALLEST_LIFT = 0.02
 
@@ -35,6 +40,8 @@ class Lift(Struct, frozen=True):
     high: float | None = None
     # If too early: how many times the traffic so far would confirm a lift of this size, on top of it.
     more_traffic: float | None = None
+    # How many clusters were so far out that they count only up to the cap.
+    capped: int = 0
 
     def __str__(self) -> str:
         if self.estimate is None:
@@ -56,8 +63,24 @@ def _as_lift(difference: float) -> float:
     return 2 * difference / (2 - difference)
 
 
+def capped(sums: Floats) -> Floats:
+    medians = np.median(sums, axis=1, keepdims=True)
+    distances = abs(sums - medians)
+    # On a side with only a few events the sixth furthest is at 0, which would take them all away.
+    usual = np.median(distances[distances > 0]) if np.count_nonzero(distances) >= _CAP_RANK else 0
+    caps = _CAP_FACTOR * np.maximum(np.sort(distances)[:, [-_CAP_RANK]], usual)
+    return np.asarray(np.clip(sums, medians - caps, medians + caps))
+
+
 def lift(amounts: Floats, exposures: Floats, less_is_better: bool = False) -> Lift:
     """Both arrays have a row for the control and one for the treatment, and a column per cluster."""
+    # A cluster that was shown too much is scaled down as a whole, which keeps its rate.
+    weights = np.divide(capped(exposures), exposures, out=np.ones_like(exposures), where=exposures > 0).clip(
+        max=1
+    )
+    scaled = amounts * weights
+    amounts, exposures = capped(scaled), exposures * weights
+    outliers = int(((weights < 1) | (amounts != scaled)).sum())
     clusters = np.count_nonzero(exposures, axis=1)
     if min(*clusters, np.count_nonzero(amounts)) < MIN_CLUSTERS or amounts.sum() <= 0:
         return Lift()
@@ -72,6 +95,6 @@ def lift(amounts: Floats, exposures: Floats, less_is_better: bool = False) -> Li
     widths = _half_width(max(variances.sum(), 1e-12) / growths)
     low, estimate, high = (_as_lift(difference + sign * float(widths[0])) for sign in (-1, 0, 1))
     if low > 0 or high < 0:
-        return Lift("better" if (low > 0) != less_is_better else "worse", estimate, low, high)
+        return Lift("better" if (low > 0) != less_is_better else "worse", estimate, low, high, None, outliers)
     growth = growths[widths < max(abs(difference), _SMALLEST_LIFT)].min(initial=growths[-1])
-    return Lift("too early", estimate, low, high, float(f"{growth - 1:.2g}"))
+    return Lift("too early", estimate, low, high, float(f"{growth - 1:.2g}"), outliers)

@@ -10,11 +10,12 @@ from functools import partial
 import msgspec
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from reelrank.errors import RegistryError
-from reelrank.events import IMPRESSION
-from reelrank.experiments.counters import BUCKETS, CONTROL, TREATMENT, UNWANTED, experiment_of, sums
-from reelrank.experiments.lift import Floats, Lift, lift
+from reelrank.experiments.counters import Sums, experiment_of, is_amount, sums
+from reelrank.experiments.lift import Lift
+from reelrank.experiments.measures import Measure, holdout_summary, measured
 from reelrank.registry import Registry
 from reelrank.state import Experiment, State
 from reelrank.store.base import Store
@@ -26,19 +27,6 @@ _MAX_LOOKS = 200
 _SILENT_SECONDS, _GONE_SECONDS = 3600, 24 * 3600
 # Workers have stopped counting this long after the end.
 _SETTLED_SECONDS = 30
-
-
-class Side(Struct, frozen=True):
-    total: float
-    shown: int
-    # Per item shown, if both sides report impressions.
-    rate: float | None
-
-
-class Measure(Struct, frozen=True):
-    control: Side
-    treatment: Side
-    lift: Lift
 
 
 class Look(Struct, frozen=True):
@@ -53,31 +41,40 @@ class Results(Struct, frozen=True):
     lift: Lift = Lift()
     # Why there are no figures for the goal.
     note: str | None = None
+    # For a holdout: what personalisation adds, in plain words.
+    summary: str | None = None
     measures: dict[str, Measure] = {}
     scenarios: dict[str, dict[str, Measure]] = {}
     looks: tuple[Look, ...] = ()
     # The time of the last look at which the control had new events, and their sum.
     control_seen: tuple[float, float] = (0, 0)
+    # The sum of both sides' counts.
+    events: float = 0
+    # Whether this was recorded after the experiment's end.
+    final: bool = False
 
 
-def _measures(experiment: Experiment, counted: Mapping[str, Floats]) -> dict[str, Measure]:
-    shown = counted.get(IMPRESSION, np.zeros((2, BUCKETS)))
-    per_item, exposures = bool(shown.any(1).all()), shown
-    if not per_item and experiment.share:
-        # The split itself says how many users each side has, seen or not.
-        exposures = np.outer([100 - experiment.share, experiment.share], np.ones(BUCKETS))
-    found = {}
-    for name in sorted(counted.keys() - {IMPRESSION}):
-        amounts = counted[name]
-        control, treatment = (
-            Side(float(total), int(items), float(total / items) if per_item else None)
-            for total, items in zip(amounts.sum(1), shown.sum(1), strict=True)
-        )
-        # Where the client labels the sides, none at all on one of them means that the label is missing.
-        unlabelled = experiment.kind == "variant" and not amounts[TREATMENT].any()
-        measured = Lift() if unlabelled else lift(amounts, exposures, name.startswith(UNWANTED))
-        found[name.removeprefix(UNWANTED)] = Measure(control, treatment, measured)
-    return found
+def _with_sums(experiment: Experiment, before: Results, counted: Sums) -> Results:
+    now, overall = time.time(), counted.get("", {})
+    counts = [sums.sum(1) for name, sums in overall.items() if not is_amount(name)]
+    control, treatment, _ = map(float, sum(counts, np.zeros(3)))
+    seen = before.control_seen if before.looks and control == before.control_seen[1] else (now, control)
+    is_silent = experiment.kind == "variant" and now - seen[0] > _SILENT_SECONDS
+    # Sums only grow, unless the store has lost them. The record then stands until they have caught up.
+    if is_silent or control + treatment < before.events:
+        return replace(before, control_seen=seen)
+    measures = measured(experiment, overall)
+    return Results(
+        measures=measures,
+        scenarios={name: measured(experiment, part) for name, part in sorted(counted.items()) if name},
+        looks=_thinned((*before.looks, Look(experiment.ended or now, _lift(experiment, measures)))),
+        control_seen=seen,
+        events=control + treatment,
+    )
+
+
+def _lift(experiment: Experiment, measures: Mapping[str, Measure]) -> Lift:
+    return measures[experiment.goal].lift if experiment.goal in measures else Lift()
 
 
 def _note(experiment: Experiment, measures: Mapping[str, Measure]) -> str | None:
@@ -86,32 +83,18 @@ def _note(experiment: Experiment, measures: Mapping[str, Measure]) -> str | None
         return (
             f"Nothing has counted as {experiment.goal} yet. Measures so far: {', '.join(measures) or 'none'}."
         )
-    if experiment.kind == "variant" and not (goal.control.rate and goal.treatment.rate):
-        return (
-            f"Both sides need impressions and {experiment.goal} events: "
-            "the other system's with its `variant`, and reelrank's with a `request_id`."
-        )
-    return "Too few users so far." if goal.lift.estimate is None else None
+    return goal.note or ("Too few users so far." if goal.lift.estimate is None else None)
 
 
 def _looked_again(experiment: Experiment, before: Results, counters: Mapping[str, float]) -> Results:
-    now, counted = time.time(), sums(experiment, counters)
-    if not counted and before.looks:
-        return before
-    overall = counted.pop("", {})
-    events = float(sum(amounts[CONTROL].sum() for amounts in overall.values()))
-    seen = before.control_seen if before.looks and events == before.control_seen[1] else (now, events)
-    if experiment.kind == "variant" and now - seen[0] > _SILENT_SECONDS:
-        return before
-    measures = _measures(experiment, overall)
-    found = measures[experiment.goal].lift if experiment.goal in measures else Lift()
-    return Results(
-        lift=found,
-        note=_note(experiment, measures),
-        measures=measures,
-        scenarios={name: _measures(experiment, part) for name, part in sorted(counted.items())},
-        looks=_thinned((*before.looks, Look(experiment.ended or now, found))),
-        control_seen=seen,
+    counted = sums(experiment, counters)
+    found = _with_sums(experiment, before, counted) if counted or not before.looks else before
+    # From the measures, since the goal may have changed while they stood still.
+    return replace(
+        found,
+        lift=_lift(experiment, found.measures),
+        note=_note(experiment, found.measures),
+        summary=holdout_summary(experiment, found.measures) if experiment.kind == "holdout" else None,
     )
 
 
@@ -144,19 +127,35 @@ def results(registry: Registry, experiment: Experiment, counters: Mapping[str, f
     return _looked_again(experiment, _recorded(registry, experiment), counters)
 
 
+def record_one(registry: Registry, experiment: Experiment, counters: Mapping[str, float]) -> Results:
+    found = replace(results(registry, experiment, counters), final=bool(experiment.ended))
+    registry.write(_file(experiment), msgspec.json.encode(found))
+    return found
+
+
+def unrecorded_ends(registry: Registry, state: State) -> list[Experiment]:
+    """Those that ended since the last look that was due, and whose result may exist only in the store."""
+    lately = [one for one in state.experiments if one.ended and time.time() - one.ended < LOOK_SECONDS]
+    return [one for one in lately if not _recorded(registry, one).final]
+
+
+async def record_ends(store: Store, registry: Registry, state: State) -> None:
+    if ended := await asyncio.to_thread(unrecorded_ends, registry, state):
+        counters = await store.tallies()
+        for experiment in ended:
+            await asyncio.to_thread(record_one, registry, experiment, counters)
+
+
 def record(registry: Registry, counters: Mapping[str, float]) -> list[str]:
     """Store a look at each experiment, and return the counters that are no longer needed."""
     registry.check_present()
     state, counted, now = registry.state(), set(map(experiment_of, counters)), time.time()
     for experiment in state.experiments:
         if experiment.id in counted:
-            found = results(registry, experiment, counters)
-            registry.write(_file(experiment), msgspec.json.encode(found))
-            if (
-                not experiment.ended
-                and experiment.kind == "variant"
-                and now - found.control_seen[0] > _GONE_SECONDS
-            ):
+            seen_at, events = record_one(registry, experiment, counters).control_seen
+            # An experiment that the command has started waits for the other system's first event.
+            is_gone = experiment.kind == "variant" and events and now - seen_at > _GONE_SECONDS
+            if is_gone and not experiment.ended:
                 registry.change(partial(State.with_ended, experiment=experiment, outcome="ended"))
     for name in {f"{_FOLDER}/{name}" for name in registry.names(_FOLDER)} - set(
         map(_file, state.experiments)

@@ -4,12 +4,14 @@ import asyncio
 import itertools
 import json
 import time
+from collections import Counter
 
 import pytest
 from msgspec.structs import replace
 
 from reelrank.experiments import results
 from reelrank.experiments.counters import count
+from reelrank.experiments.lift import Lift
 from reelrank.registry import Registry
 from reelrank.state import OURS, Experiment
 from reelrank.store.opening import open_store
@@ -126,11 +128,31 @@ def registry(tmp_path):
     return registry
 
 
-def test_events_that_lack_their_label_give_a_note_and_no_verdict(registry):
-    (experiment,) = registry.state().running
-    found = results.results(registry, experiment, counters(experiment, {"old": 3, OURS: 0}))
-    assert found.lift.verdict == "too early"
+@pytest.mark.parametrize("labelled", [0, 0.01, 0.1])
+@pytest.mark.parametrize("kind", ["positive", "impression"])
+@pytest.mark.parametrize("forgetful", ["old", OURS])
+def test_events_that_lack_their_label_give_a_note_and_no_verdict(registry, forgetful, kind, labelled):
+    (experiment,), counted = registry.state().running, Counter()
+    for variant, (at, user) in itertools.product(("old", OURS), enumerate(USERS * 2)):
+        for measure, amount in {"impression": 10, "positive": 2 + at % 3}.items():
+            lost = (variant, measure) == (forgetful, kind) and at >= labelled * 2 * len(USERS)
+            entry = Event("e", 0, user, "1", "click", 0, variant=None if lost else variant)
+            counted.update(count([experiment], entry, {measure: amount}, False))
+    found = results.results(registry, experiment, counted)
+    assert found.lift == found.measures["positive"].lift == Lift()
     assert "request_id" in found.note
+
+
+def test_a_verdict_stands_while_an_emptied_store_counts_again(registry):
+    (experiment,) = registry.state().running
+    results.record(registry, counters(experiment, {"old": 4, OURS: 2}))
+    few = dict(list(counters(experiment, {"old": 2}).items())[:10])
+    results.record(registry, few)
+    assert results.results(registry, experiment, few).lift.verdict == "worse"
+    assert (
+        results.results(registry, experiment, counters(experiment, {"old": 4, OURS: 8})).lift.verdict
+        == "better"
+    )
 
 
 def test_figures_are_split_by_scenario(registry):

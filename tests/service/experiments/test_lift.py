@@ -48,6 +48,16 @@ def test_one_user_cannot_decide_it():
     assert lift(amounts, shown).verdict == "too early"
 
 
+@pytest.mark.parametrize(("clicks", "items"), [(300, 0), (1e15, 0), (-1e6, 0), (0, 1e6), (1e6, 1e6)])
+@pytest.mark.parametrize("side", [0, 1])
+def test_one_user_cannot_undo_a_verdict(side, clicks, items):
+    amounts, shown = steady(0.1, 0.03, 10)
+    amounts[side, 0] += clicks
+    shown[side, 0] += items
+    found = lift(amounts, shown)
+    assert (found.verdict, found.estimate, found.capped) == ("worse", pytest.approx(-0.7, abs=0.04), 1)
+
+
 def test_a_few_users_give_no_figures():
     amounts, shown = steady(0.1, 0.9, 5000)
     amounts[:, 10:] = shown[:, 10:] = 0
