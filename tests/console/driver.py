@@ -57,6 +57,26 @@ class Console:
         self.press("Add rule")
         return self.page.locator(".rules > li").last
 
+    def pick(self, title, field):
+        """Find an item in a field that suggests some."""
+        field.fill(title)
+        self.press(title, self.page.get_by_role("group", name="Suggestions"))
+
+    def save_scenario(self, name):
+        self.page.get_by_label("Scenario name").fill(name)
+        self.press("Save scenario")
+
+    def open_view(self, name):
+        self.page.get_by_role("navigation").get_by_role("link", name=name, exact=True).click()
+
+    def overflows(self):
+        """Whether the page, or any table in it, is wider than its room."""
+        return self.page.evaluate(
+            """() => document.documentElement.scrollWidth > innerWidth
+                || [...document.querySelectorAll("table")].some(
+                    (table) => table.scrollWidth > table.parentElement.clientWidth + 1)"""
+        )
+
     def enter_key(self, scope, key):
         self.page.get_by_role("dialog", name=f"Enter a {scope} key").get_by_label("API key").fill(key)
         self.page.keyboard.press("Enter")

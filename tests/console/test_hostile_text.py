@@ -10,7 +10,6 @@ USER_ID = "o'brien/<b>$HOME</b>"
 
 
 def test_markup_stays_text_and_the_curl_commands_survive_any_id(console, server):
-    console.tolerated.append("404")
     path = f"/items/{quote(ITEM_ID, safe='')}"
     server.call("PUT", path, {"title": TITLE, "genres": ["<script>alert(2)</script>"]})
     console.become(USER_ID)

@@ -7,11 +7,18 @@ from tests.console.driver import READ_KEY, WRITE_KEY, paste, try_example
 
 def test_each_key_is_asked_for_when_needed_and_never_shown(visit, locked_server):
     console = visit(locked_server)
-    console.tolerated += ["401", "403"]
+    console.tolerated.append("401")
+
+    def refusals():
+        return sum(route["refused"] for route in locked_server.get("/traffic")["routes"])
+
+    refused_before = refusals()
     console.press("Cancel")
     console.press("Enter key")
-    console.enter_key("read", WRITE_KEY)
-    expect(console.dialog).to_contain_text("That key was refused")
+    for wrong in (WRITE_KEY, "mistyped"):
+        with console.page.expect_response("**/access"):
+            console.enter_key("read", wrong)
+        expect(console.dialog).to_contain_text("That key was refused")
     console.enter_key("read", READ_KEY)
     ranked = locked_server.rank()
     console.expect_ranking(ranked)
@@ -30,6 +37,9 @@ def test_each_key_is_asked_for_when_needed_and_never_shown(visit, locked_server)
     assert len(locked_server.get("/users/1")["history"]) == len(stored) + 1
     exposed = console.page.content() + str(console.requests)
     assert READ_KEY not in exposed and WRITE_KEY not in exposed
+    console.become("nobody")
+    expect(console.card("Who is visiting")).to_contain_text("No such user yet")
+    assert refusals() == refused_before
 
     console.page.reload()
     expect(console.titles).to_have_count(10)
@@ -39,7 +49,6 @@ def test_each_key_is_asked_for_when_needed_and_never_shown(visit, locked_server)
 
 def test_the_report_opens_with_the_key_of_the_console_until_it_is_forgotten(visit, locked_server):
     console = visit(locked_server, "/#models")
-    console.tolerated.append("401")
     console.enter_key("read", READ_KEY)
     with console.page.expect_popup() as opened:
         console.page.get_by_role("link", name="training report").click()
@@ -54,7 +63,6 @@ def test_the_report_opens_with_the_key_of_the_console_until_it_is_forgotten(visi
 
 def test_the_api_docs_take_a_key(visit, locked_server):
     console = visit(locked_server, "/docs")
-    console.tolerated.append("401")
     summaries = console.page.locator(".opblock-summary")
     for path, needs in {"/rank": "read key", "/events": "write or event key", "/readyz": "no key"}.items():
         expect(summaries.filter(has=console.page.locator(f'[data-path="{path}"]'))).to_contain_text(needs)

@@ -9,7 +9,7 @@ from reelrank.experiments.lift import Lift
 from reelrank.experiments.results import Look, Results
 from reelrank.registry import Registry
 from tests.console.driver import PHONE, paste
-from tests.harness import Server, event, publish_variant
+from tests.harness import Server, event, publish_variant, wait_until
 
 
 def version_card(console, version):
@@ -52,7 +52,10 @@ def test_a_canary_gets_a_verdict_over_one_period_and_a_rollback_shows(visit, hom
             f"25.0% of {4 * versions.count(active)} shown"
         )
         expect(page.get_by_role("img", name="lift went from +50.0% to +200.0%")).to_be_visible()
-        assert page.evaluate("() => document.documentElement.scrollWidth") <= 320
+        expect(page.get_by_role("row", name="Likes").get_by_role("cell").last).to_have_text("Better")
+        for width in (1440, 900, 320):
+            page.set_viewport_size({"width": width, "height": 640})
+            wait_until(lambda: not console.overflows(), 10)
 
         registry.rollback()
         expect(console.card("History").get_by_role("listitem").first).to_contain_text(

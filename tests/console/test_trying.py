@@ -5,7 +5,6 @@ from statistics import mean
 import pytest
 from playwright.sync_api import expect
 
-from reelrank.engine.signals import SIGNALS
 from tests.console.driver import PHONE, paste, try_example
 from tests.console.fits import quick_fit
 from tests.harness import Server, event, wait_until
@@ -99,10 +98,11 @@ def test_an_item_opens_into_the_reasons_for_its_place_and_similar_items(console,
     expect(console.dialog).to_contain_text("the list's average")
 
 
-def test_every_signal_has_a_name_in_plain_words(server):
-    source = server.http.get("/static/js/try/why.js").text
-    names = {term.partition(".")[0] for signal in SIGNALS for term in signal.terms}
-    assert names <= set(re.findall(r'\["(\w+)", "', source))
+def test_every_term_of_a_score_has_a_name_in_plain_words(server):
+    named = re.findall(r'\["(\w+)", "', server.http.get("/static/js/try/why.js").text)
+    ranked = server.rank(user_id="9", history=[{"item_id": "1", "rating": 5}], explain=True)
+    # The click term is named after what the model's probability means.
+    assert {term for item in ranked["items"] for term in item["why"]["terms"]} <= {*named, "click"}
 
 
 def test_a_user_is_picked_from_a_search_or_at_random(console, server):
@@ -125,7 +125,15 @@ def test_the_search_takes_an_id_and_any_punctuation(console, server):
     typed = {"wall-e": "w", "spiderman": "s", "ocean\N{RIGHT SINGLE QUOTATION MARK}s": "o", "film-w": "w"}
     for query, item_id in typed.items():
         console.search(query)
-        expect(console.card("Rate a few").locator(".title")).to_have_text([titles[item_id]])
+        expect(console.card("Rate a few").locator(".title").first).to_have_text(titles[item_id])
+
+    server.send(*(event("fan", str(n)) for n in range(1, 12)), event("fan", "film-s"), event("fan", "film-w"))
+    console.become("fan")
+    who = console.card("Who is visiting")
+    who.get_by_text("Stored history").click()
+    for query, item_id in {"spiderman": "s", "man spider": "s", "wall-e": "w"}.items():
+        who.get_by_role("searchbox").fill(query)
+        expect(who.locator(".history bdi")).to_have_text([titles[item_id]])
 
 
 def test_the_keyboard_alone_rates_and_inspects(console, server):
@@ -218,7 +226,6 @@ def test_a_long_history_is_paged_and_searched_and_its_ratings_show(console, serv
 
 def test_a_rating_is_saved_once_and_with_its_context(console, server):
     title = server.get("/items/7")["title"]
-    console.tolerated.append("404")
     console.become("twice")
     console.unfold("Context")
     console.page.get_by_label("Device").select_option("tv")
@@ -244,10 +251,14 @@ def test_a_new_visitor_keeps_nothing_of_the_last_one(console, server):
     console.become("8")
     console.rate(server.get("/items/9")["title"], 5)
     expect(console.ranking.locator(".curl")).to_contain_text('"age": 30')
+    page.get_by_role("combobox", name="Event").select_option("click")
     with page.expect_request("**/rank") as asked:
         console.press("New visitor")
     assert asked.value.post_data_json == {"k": 10, "explain": True}
     expect(console.editor).not_to_contain_text("1 set")
+    expect(page.get_by_role("combobox", name="Event")).to_have_value("rating")
+    expect(page.get_by_label("Search the catalogue")).to_have_value("")
+    expect(page.get_by_role("button", name="New visitor")).to_be_focused()
 
 
 def test_back_closes_the_dialog_and_closing_it_leaves_no_step_behind(visit, server):
@@ -264,6 +275,26 @@ def test_back_closes_the_dialog_and_closing_it_leaves_no_step_behind(visit, serv
     page.wait_for_function("() => history.state === null")
     page.go_back()
     expect(page.get_by_role("heading", level=1)).to_have_text("Health")
+
+
+def test_a_finger_can_hit_every_star_and_nothing_covers_the_search(visit, server):
+    console = visit(server, **PHONE)
+    page, giving = console.page, console.card("Rate a few")
+    with_halves = server.get("/model") | {"rating_range": [0.5, 5]}
+    page.route("**/model", lambda route: route.fulfill(json=with_halves))
+    page.reload()
+    giving.get_by_role("button", name="4 of 5").first.tap()
+    expect(page.get_by_role("button", name="see the ranking")).to_contain_text("new")
+    stars = page.get_by_role("toolbar").get_by_role("button")
+    assert min(stars.evaluate_all("(all) => all.flatMap((one) => [one.offsetWidth, one.offsetHeight])")) >= 44
+    on_top_at_the_screens_edge = """(box) => {
+        box.scrollIntoView({ block: "end" });
+        scrollBy(0, 20);
+        const { x, y, width, height } = box.getBoundingClientRect();
+        return document.elementFromPoint(x + width / 2, y + height / 2) === box;
+    }"""
+    assert page.get_by_label("Search the catalogue").evaluate(on_top_at_the_screens_edge)
+    assert not console.overflows()
 
 
 def test_a_scale_to_ten_and_a_list_with_many_values(visit, tmp_path):
@@ -286,4 +317,4 @@ def test_a_scale_to_ten_and_a_list_with_many_values(visit, tmp_path):
         console.expect_ranking(
             server.rank(history=[{"item_id": "60", "rating": 9}], filter={"tags": ["t1", "t3"]})
         )
-        assert console.page.evaluate("() => document.documentElement.scrollWidth") <= 320
+        assert not console.overflows()

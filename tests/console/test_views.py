@@ -61,10 +61,11 @@ def test_traffic_is_summed_over_the_workers(locked_server):
     [("try", ".ranking"), ("items/1", ".switch"), ("models", "table"), ("health", ".tiles")],
 )
 def test_views_fit_a_small_phone_in_the_dark(visit, server, view, landmark):
-    page = visit(server, f"/#{view}", **PHONE, color_scheme="dark").page
+    console = visit(server, f"/#{view}", **PHONE, color_scheme="dark")
+    page = console.page
     expect(page.locator(landmark).first).to_be_visible()
     page.evaluate("() => document.querySelectorAll('details').forEach((one) => (one.open = true))")
-    assert page.evaluate("() => document.documentElement.scrollWidth") <= 320
+    wait_until(lambda: not console.overflows(), 10)
     expect(page.locator("html")).to_have_css("background-color", "rgb(17, 20, 23)")
 
 

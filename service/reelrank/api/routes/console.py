@@ -3,7 +3,7 @@
 import asyncio
 from importlib.resources import files
 
-from fastapi import FastAPI, Request, Response
+from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.responses import HTMLResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.types import Scope
@@ -19,7 +19,7 @@ _OWN_ONLY = (
     "default-src 'none'; script-src 'self'; connect-src 'self'; "
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
 )
-_STRICT = _OWN_ONLY + "style-src 'self'; img-src 'self'; require-trusted-types-for 'script'"
+_STRICT = _OWN_ONLY + "style-src 'self'; require-trusted-types-for 'script'; img-src 'self'"
 # Swagger UI and the training report bring inline styles and images.
 _INLINE_STYLES = _OWN_ONLY + "style-src 'self' 'unsafe-inline'; img-src 'self' data:"
 
@@ -48,6 +48,17 @@ def mount_assets(app: FastAPI) -> None:
 @router.get("/", include_in_schema=False)
 def console() -> Response:
     return HTMLResponse((_CONSOLE / "index.html").read_bytes(), headers=_headers(_STRICT))
+
+
+@router.get("/access", include_in_schema=False)
+async def access(request: Request) -> Response:
+    """What the request's key may do, so that the console can ask for keys without being refused first."""
+    headers = dict(request.scope["headers"])
+    scopes = request.app.state.access.scopes(headers)
+    # So that guessing keys shows in the log and the metrics.
+    if not scopes and headers.keys() & {b"authorization", b"x-api-key"}:
+        raise HTTPException(401, "this API key is not valid", {"WWW-Authenticate": "Bearer"})
+    return json_reply({"scopes": scopes})
 
 
 @router.get("/docs", include_in_schema=False)

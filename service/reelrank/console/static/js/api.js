@@ -1,4 +1,4 @@
-// The one way to the server. A call is {method, path, body, scope}; the same object makes the curl command.
+// The one way to the server. A call is {method, path, body, headers, scope}; the same object makes the curl command.
 
 import { askForKey } from "./key-prompt.js";
 import { keyFor } from "./keys.js";
@@ -20,11 +20,11 @@ export const address = (path) => new URL(path, ROOT).href;
 export const path = (parts, ...values) =>
   String.raw(parts, ...values.map((value) => encodeURIComponent(String(value).toWellFormed())));
 
-async function attempt({ method, path, body }, key, signal) {
+async function attempt({ method, path, body, headers }, key, signal) {
   try {
     const reply = await fetch(address(path), {
       method: method ?? (body ? "POST" : "GET"),
-      headers: { ...(body && { "Content-Type": "application/json" }), ...(key && { Authorization: `Bearer ${key}` }) },
+      headers: { ...headers, ...(body && { "Content-Type": "application/json" }), ...(key && { Authorization: `Bearer ${key}` }) },
       body: body && JSON.stringify(body),
       cache: "no-store",
       signal: AbortSignal.any([AbortSignal.timeout(PATIENCE_MS), ...(signal ? [signal] : [])]),
@@ -37,15 +37,47 @@ async function attempt({ method, path, body }, key, signal) {
   }
 }
 
+const failure = ({ status, content }) => new ApiError(content.detail ?? `The server answered ${status}.`, status);
+
+// What each key may do, and a missing key too. The server is asked first, so that Health counts no refusal for a prompt.
+const scopesByKey = new Map();
+
+async function askScopes(key) {
+  try {
+    const reply = await attempt({ path: "access" }, key);
+    if (reply.status !== 200) throw failure(reply);
+    return reply.content.scopes;
+  } catch (error) {
+    scopesByKey.delete(key);
+    if (error.status === 401) return [];
+    throw error;
+  }
+}
+
+export async function allows(key, scope) {
+  if (!scopesByKey.has(key)) scopesByKey.set(key, askScopes(key));
+  return (await scopesByKey.get(key)).includes(scope);
+}
+
+async function keyWith(scope) {
+  for (;;) {
+    const key = keyFor(scope);
+    if (await allows(key, scope)) return key;
+    const enteredMeanwhile = keyFor(scope) && keyFor(scope) !== key;
+    if (!enteredMeanwhile && !(await askForKey(scope))) throw new ApiError(`This needs a ${scope} key.`, 401);
+  }
+}
+
 export async function send(call, signal) {
   const scope = call.scope ?? "read";
   for (;;) {
-    const key = keyFor(scope);
-    const { status, content } = await attempt(call, key, signal);
-    if (status === 200) return content;
-    if (status !== 401 && status !== 403) throw new ApiError(content.detail ?? `The server answered ${status}.`, status);
-    const enteredMeanwhile = keyFor(scope) && keyFor(scope) !== key;
-    if (!enteredMeanwhile && !(await askForKey(scope))) throw new ApiError(`This needs a ${scope} key.`, 401);
+    const key = await keyWith(scope);
+    const reply = await attempt(call, key, signal);
+    if (reply.status === 200) return reply.content;
+    if (reply.status !== 401 && reply.status !== 403) throw failure(reply);
+    // The server may have started again with other keys.
+    scopesByKey.delete(key);
+    if (await allows(key, scope)) throw failure(reply);
   }
 }
 

@@ -42,7 +42,7 @@ export function curlBox() {
   const show = (...calls) => {
     const text = calls.map(command).join("\n");
     if (text === code.textContent) return;
-    code.textContent = text;
+    [code.textContent, element.hidden] = [text, !text];
     outcome.textContent = "";
   };
   return { element, show };

@@ -1,6 +1,6 @@
 // Swagger UI, with examples that fit the model being served.
 
-import { address } from "./api.js";
+import { address, allows } from "./api.js";
 import { keyFor } from "./keys.js";
 
 async function optional(path) {
@@ -9,7 +9,8 @@ async function optional(path) {
   return reply.ok ? reply.json() : null;
 }
 
-const [spec, ready, popular] = await Promise.all(["openapi.json", "readyz", "items?k=1"].map(optional));
+const [spec, ready] = await Promise.all(["openapi.json", "readyz"].map(optional));
+const popular = (await allows(keyFor("read"), "read")) ? await optional("items?k=1") : null;
 
 function example(method, { name, schema }) {
   const known = method === "get" && { version: ready?.model_version, item_id: popular?.items[0]?.item_id }[name];

@@ -20,23 +20,3 @@ export const perCent = (value) => `${value.toLocaleString("en", { maximumFractio
 export const spaced = (name) => name.replaceAll("_", " ");
 export const words = (name) => name.charAt(0).toUpperCase() + spaced(name.slice(1));
 export const titleOf = (item) => item.title || item.item_id;
-
-const shortened = (text) => (text.length > 120 ? `${text.slice(0, 120)}…` : text);
-
-// Nobody reads or types an embedding.
-export const featuresOn = (model, side) =>
-  model.features.filter((feature) => feature.side === side && feature.kind !== "vector");
-
-export const valueText = (value) => [value].flat().join(", ");
-
-/** Items and users carry their features as further keys. */
-const featureValues = (record, features) =>
-  features.flatMap(({ name }) => (record[name] == null ? [] : [[name, shortened(valueText(record[name]))]]));
-
-export const describe = (record, features) =>
-  featureValues(record, features).map(([name, value]) => `${words(name)}:\u00a0${value}`).join(" · ");
-
-/** A bare number says nothing, so it keeps its name. */
-export const featureSummary = (model, item) =>
-  featureValues(item, featuresOn(model, "item"))
-    .map(([name, value]) => (typeof item[name] === "number" ? `${words(name)}\u00a0${value}` : value)).join(" · ");

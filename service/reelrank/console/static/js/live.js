@@ -11,14 +11,12 @@ const TICK_MS = 1000;
 // How late a reply may be before the last one counts as old.
 const GRACE_MS = 3000;
 
-/** Show the content, with the disclosures and sideways scrolling as the reader left them. */
+/** Show the content, with the disclosures as the reader left them. */
 function redraw(panel, content) {
-  const places = (root) => new Map([...root.querySelectorAll("[data-focus]")].map((one) => [one.dataset.focus, one]));
-  const [before, after] = [places(panel.element), places(content)];
-  const twins = [...after].flatMap(([name, one]) => (before.has(name) ? [[one, before.get(name), before.get(name).scrollLeft]] : []));
-  for (const [one, old] of twins) if (one.matches("summary")) one.parentElement.open = old.parentElement.open;
+  const summaries = (root) => [...root.querySelectorAll("summary[data-focus]")];
+  const wasOpen = new Map(summaries(panel.element).map((one) => [one.dataset.focus, one.parentElement.open]));
+  for (const one of summaries(content)) one.parentElement.open = wasOpen.get(one.dataset.focus) ?? one.parentElement.open;
   panel.show(content);
-  for (const [one, , left] of twins) if (left) one.scrollLeft = left;
 }
 
 /** `draw(...replies)` gives the element for the replies to `calls`. It is only called when they have changed. */

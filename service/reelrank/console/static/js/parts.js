@@ -14,13 +14,25 @@ export const meter = (share) => h("span.meter", { "--share": share, "aria-hidden
 export const token = (name, remove) =>
   h("button.token", { type: "button", "aria-label": `Remove ${name}`, onclick: remove }, h("bdi", name));
 
+// A table that does not fit shows each row as a block. The ruler has the table's room, and a height that never changes.
+const rulers = new ResizeObserver((entries) => {
+  for (const { target: ruler } of entries) {
+    const own = ruler.nextElementSibling;
+    own.classList.remove("stacked");
+    own.classList.toggle("stacked", own.offsetWidth > ruler.offsetWidth + 1);
+  }
+});
+
 /** The first column names the rows, and the others hold figures. */
-export const table = (label, columns, rows) =>
-  h("div.scroll", { tabindex: 0, role: "group", "aria-label": label, "data-focus": label },
-    h("table",
-      h("thead", h("tr", columns.map((column) => h("th", { scope: "col" }, column)))),
+export function table(label, [first, ...columns], rows) {
+  const ruler = h("div");
+  rulers.observe(ruler);
+  return h("div", ruler,
+    h("table", { "aria-label": label },
+      h("thead", h("tr", [first, ...columns].map((column) => h("th", { scope: "col" }, column)))),
       h("tbody", rows.map(([name, ...cells]) =>
-        h("tr", h("th", { scope: "row" }, name), cells.map((cell) => h("td", cell)))))));
+        h("tr", h("th", { scope: "row" }, name), cells.map((cell, at) => h("td", { "data-column": columns[at] }, cell)))))));
+}
 
 /** The browser's Back closes the dialog, and closing it in any other way takes its step out of the history. */
 export function showAsStep(dialog) {

@@ -10,11 +10,15 @@ import { debounced, empty } from "./parts.js";
 const SUGGESTED = 6;
 
 const itemsCall = (query, k) => ({ path: path`items?query=${query}&k=${k}` });
+export const withdrawnCall = (query, k) => ({ path: path`items?withdrawn=true&query=${query}&k=${k}` });
 const searchInput = (label) =>
   h("input", { type: "search", maxlength: 256, autocomplete: "off", "aria-label": label, placeholder: label });
 
-/** Returns {elements, redraw()}. `list(items)` draws the results. An empty query gives the most popular. */
-export function catalogueSearch(shown, list) {
+/**
+ * Returns {elements, redraw(), refresh()}. `list(items)` draws the results. An empty query gives the most popular.
+ * With `withdrawnToo`, a search also finds withdrawn items, and puts them first.
+ */
+export function catalogueSearch(shown, list, withdrawnToo = false) {
   const input = searchInput("Search the catalogue");
   const status = h("p.label", { role: "status" });
   const results = new Panel(shown);
@@ -25,12 +29,12 @@ export function catalogueSearch(shown, list) {
 
   async function search() {
     const query = input.value.trim();
-    const call = itemsCall(query, shown);
+    const calls = [...(withdrawnToo && query ? [withdrawnCall(query, shown)] : []), itemsCall(query, shown)];
     found = null;
-    curl.show(call);
-    const error = await results.load((signal) => send(call, signal), ({ items }) => {
-      found = items;
-      const matches = items.length < shown ? counted(items.length, "result") : "Best results";
+    curl.show(...calls);
+    const error = await results.load((signal) => Promise.all(calls.map((call) => send(call, signal))), (replies) => {
+      found = replies.flatMap(({ items }) => items);
+      const matches = found.length < shown ? counted(found.length, "result") : "Best results";
       status.textContent = query ? matches : "Most popular";
       redraw();
     });
@@ -39,7 +43,7 @@ export function catalogueSearch(shown, list) {
 
   input.addEventListener("input", debounced(search));
   search();
-  return { elements: [input, status, results.element, curl.element], redraw };
+  return { elements: [input, status, results.element, curl.element], redraw, refresh: search };
 }
 
 /** Buttons for what is typed into `input`. `find(query, k, signal)` gives [name, choose] pairs. Returns {element, clear()}. */
@@ -74,8 +78,8 @@ export function suggestions(input, find) {
   return { element: panel.element, clear };
 }
 
-/** A scenario names its items by id alone. One that cannot be looked up keeps its id. */
-export const lookUp = (item_id) => send({ path: path`items/${item_id}` }).catch(() => ({ item_id }));
+/** A scenario names its items by id alone, and they may have been withdrawn. One that cannot be looked up keeps its id. */
+export const lookUp = (item_id) => send({ path: path`items/${item_id}/activity` }).then(({ item }) => item, () => ({ item_id }));
 
 export function itemPicker(label, choose) {
   const input = searchInput(label);

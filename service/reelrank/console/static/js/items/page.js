@@ -3,9 +3,10 @@
 import { orMissing, path, send } from "../api.js";
 import { curlBox } from "../curl.js";
 import { fill, h } from "../dom.js";
-import { amount, day, featureSummary, featuresOn, titleOf, valueText, words } from "../format.js";
+import { amount, day, titleOf, words } from "../format.js";
 import { Panel } from "../panel.js";
 import { card, confirmed, empty } from "../parts.js";
+import { attributesOf, featureSummary, featuresOn, valueText } from "../values.js";
 
 const SIMILAR = 8;
 
@@ -13,11 +14,12 @@ export const itemLinks = (model, items) =>
   h("ul.items", items.map((item) =>
     h("li", h("div",
       h("a.title", { href: path`#items/${item.item_id}` }, h("bdi", titleOf(item))),
+      item.withdrawn && [" ", h("span.badge.bad", "withdrawn")],
       h("p.muted.one-line", featureSummary(model, item))))));
 
 const values = (title, pairs, none) =>
   h("div.stack.tight", h("h3.label", title), pairs.length
-    ? h("dl", pairs.map(([name, value]) => [h("dt", words(name)), h("dd", value == null ? "–" : valueText(value))]))
+    ? h("dl", pairs.map(([name, value]) => [h("dt", words(name)), h("dd", value == null ? "–" : valueText(name, value))]))
     : h("p.muted", none));
 
 function activityPlot({ as_of, likes_per_day }) {
@@ -33,7 +35,8 @@ function activityPlot({ as_of, likes_per_day }) {
   ];
 }
 
-export function itemPage(model, itemId) {
+/** `onSwitch` is called when the item has been withdrawn or offered again. */
+export function itemPage(model, itemId, onSwitch) {
   const panel = new Panel(8);
   const curl = curlBox();
   const outcome = h("div", { role: "status" });
@@ -48,6 +51,7 @@ export function itemPage(model, itemId) {
       await send(switchCall(withdrawn));
       fill(outcome);
       load();
+      onSwitch();
     } catch (error) {
       fill(outcome, h("p.notice.bad", error.message));
     }
@@ -71,8 +75,7 @@ export function itemPage(model, itemId) {
         outcome,
         h("div.columns.even",
           values("Features", featuresOn(model, "item").map(({ name }) => [name, item[name]]), "The model reads none."),
-          values("Attributes", Object.entries(item.attributes?.constructor === Object ? item.attributes : {}),
-            "None. PATCH /items adds values for rules, such as stock.")),
+          values("Attributes", Object.entries(attributesOf(item)), "None. PATCH /items adds values for rules, such as stock.")),
         switchCurl.element),
       h("div.columns.even",
         card("Recent likes", activityPlot(activity)),

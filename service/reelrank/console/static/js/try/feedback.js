@@ -5,6 +5,8 @@ import { titleOf } from "../format.js";
 import { eventWords } from "./wording.js";
 
 const MOST_STEPS = 11;
+// As in the style sheets, where controls grow to a finger's size.
+const byFinger = matchMedia("(pointer: coarse), (width < 36rem)");
 
 /** Every whole or half rating of the scale, or null if there are too many for buttons. */
 function steps([low, high]) {
@@ -66,7 +68,9 @@ export function feedbackControl({ model, trial }, item, place, type = trial.type
       onclick: () => give(undefined),
     }, verb);
   }
-  const scale = steps(model.rating_range);
+  const all = steps(model.rating_range);
+  // Half a star is too narrow for a finger.
+  const scale = all && look(all) === "stars.halves" && byFinger.matches ? all.filter(Number.isInteger) : all;
   const rest = [`Rate ${titleOf(item)}`, entry?.rating ?? trial.storedRating(item.item_id), give, place];
   return scale ? ratingButtons(scale, ...rest) : ratingInput(model.rating_range, ...rest);
 }

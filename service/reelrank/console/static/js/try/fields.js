@@ -3,6 +3,7 @@
 import { fill, h, newId } from "../dom.js";
 import { words } from "../format.js";
 import { token } from "../parts.js";
+import { valueText } from "../values.js";
 
 // Beyond this many values, typing beats choosing. /model lists more, so a shorter list is complete.
 const FEW = 24;
@@ -18,6 +19,9 @@ const orNothing = (values) => (values.length ? values : undefined);
 
 /** For a control that changes without typing: its form hears of it like of any other. */
 export const announce = (element) => element.dispatchEvent(new Event("input", { bubbles: true }));
+
+export const numberInput = (label, value, attributes) =>
+  h("input.number", { type: "number", required: true, "aria-label": label, value, ...attributes });
 
 function suggesting({ examples }, attributes) {
   const list = h("datalist", { id: newId() }, examples.map((value) => h("option", { value })));
@@ -38,12 +42,15 @@ function chips({ name, examples }, given) {
   const boxes = [...new Set([...examples, ...listOf(given)])].map((value) =>
     h("input", { type: "checkbox", value, checked: listOf(given).includes(value) }));
   return {
-    element: h("fieldset.wide", h("legend", words(name)), h("div.chips", boxes.map((box) => h("label", box, box.value)))),
+    element: h("fieldset.wide", h("legend", words(name)), h("div.chips", boxes.map((box) => h("label", box, valueText(name, box.value))))),
     value: () => orNothing(boxes.filter((box) => box.checked).map((box) => box.value)),
   };
 }
 
-/** Several of many values: each that is typed or picked becomes a chip. */
+/**
+ * Several of many values. What is typed counts at once, and becomes a chip on Enter or when picked from the list.
+ * Not on leaving the field: the chip would push aside the button that is being pressed.
+ */
 function tokens(feature, given) {
   const chosen = new Set(listOf(given));
   const [input, list] = suggesting(feature, { "aria-label": words(feature.name), placeholder: "Type a value, then Enter" });
@@ -59,15 +66,20 @@ function tokens(feature, given) {
     announce(shown);
   }
 
-  input.addEventListener("change", () => {
-    if (input.value.trim()) chosen.add(input.value.trim());
+  const typed = () => (input.value.trim() ? [input.value.trim()] : []);
+
+  function keep() {
+    for (const value of typed()) chosen.add(value);
     input.value = "";
     draw();
-  });
+  }
+
+  input.addEventListener("keydown", ({ key, isComposing }) => key === "Enter" && !isComposing && keep());
+  input.addEventListener("input", ({ inputType }) => [undefined, "insertReplacementText"].includes(inputType) && keep());
   draw();
   return {
     element: h("fieldset", h("legend", words(feature.name)), input, list, shown),
-    value: () => orNothing([...chosen]),
+    value: () => orNothing([...new Set([...chosen, ...typed()])]),
   };
 }
 
@@ -81,8 +93,8 @@ function membership(feature, given) {
   return { element: values.element, value: () => values.value() && (negated.checked ? { not: values.value() } : values.value()) };
 }
 
-/** A stored condition that no field can show. It stays as it is, or goes. */
-function verbatim({ name }, given) {
+/** A stored value that no field can show. It stays as it is, or goes. */
+export function verbatim({ name }, given) {
   let value = given;
   const element = h("div.chips.wide", token(`${name}: ${JSON.stringify(given)}`, () => {
     value = undefined;
@@ -115,7 +127,7 @@ export function valueField(feature) {
     return { element: labelled(feature, input, list), value: () => input.value.trim() || undefined };
   }
   const select = h("select", h("option", { value: "" }, placeholder),
-    feature.examples.map((value) => h("option", { value }, value)));
+    feature.examples.map((value) => h("option", { value }, valueText(feature.name, value))));
   return { element: labelled(feature, select), value: () => select.value || undefined };
 }
 

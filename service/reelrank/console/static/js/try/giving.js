@@ -15,6 +15,7 @@ export function givingCard(stage) {
   const type = h("select", { onchange: () => trial.giveAs(type.value) },
     eventTypes(model).map((name) => h("option", { value: name }, words(eventWords(model, name).noun))));
   trial.on("controls", search.redraw);
+  trial.on("resume", search.refresh);
   const element = card(model.rating_range ? "Rate a few" : "Choose a few", h("label.corner", "Event", type), search.elements);
   element.classList.add("giving");
   return element;

@@ -6,10 +6,11 @@ import { eventWords } from "./wording.js";
 
 const PAGE = 10;
 
-const folded = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
+// As in the catalogue, case, accents and punctuation do not count: spiderman finds Spider-Man.
+const wordsOf = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase().match(/[\p{L}\p{N}]+/gu) ?? [];
 
 function row(model, past) {
-  const action = past.type === "rating" ? `Rated ${past.rating}` : words(eventWords(model, past.type).noun);
+  const action = past.type === "rating" ? `Rated ${past.rating}` : words(eventWords(model, past.type).done);
   return h("li", h("bdi", titleOf(past)),
     h("span.muted", [action, past.timestamp > 0 && day(past.timestamp)]
       .filter(Boolean).join(" · ")));
@@ -34,9 +35,9 @@ export function historyList(model, history) {
   }
 
   function search() {
-    const wanted = folded(input.value).split(/\s+/);
+    const wanted = wordsOf(input.value);
     const matches = (text) => wanted.every((word) => text.includes(word));
-    found = history.filter((past) => matches(folded(`${titleOf(past)} ${past.item_id}`))).reverse();
+    found = history.filter((past) => matches(wordsOf(`${titleOf(past)} ${past.item_id}`).join(""))).reverse();
     turnTo(0);
   }
 

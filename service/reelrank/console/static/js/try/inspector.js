@@ -3,9 +3,10 @@
 import { path, send } from "../api.js";
 import { curlBox } from "../curl.js";
 import { h, newId } from "../dom.js";
-import { describe, featuresOn, titleOf } from "../format.js";
+import { titleOf } from "../format.js";
 import { Panel } from "../panel.js";
 import { empty, showAsStep } from "../parts.js";
+import { describe, featuresOn } from "../values.js";
 import { itemList } from "./items.js";
 import { chanceExplained, placeExplained } from "./why.js";
 
@@ -41,8 +42,8 @@ export function inspector(stage) {
     if (!dialog.open) return;
     const { ranking = { items: [], body: stage.trial.visit() } } = stage;
     const listed = ranking.items.find((item) => item.item_id === itemId);
-    const { order_by, similar_to, goes_with, boost } = ranking.body;
-    const alone = { ...stage.trial.visit(), order_by, similar_to, goes_with, boost, candidates: [itemId], explain: true };
+    const { order_by, within, similar_to, goes_with, boost } = ranking.body;
+    const alone = { ...stage.trial.visit(), order_by, within, similar_to, goes_with, boost, candidates: [itemId], explain: true };
     const placeCall = { path: "rank", body: listed ? ranking.body : alone };
     const chanceCall = { path: "explain", body: { ...stage.trial.visit(), item_id: itemId } };
     curl.show(placeCall, chanceCall, similarCall());
@@ -63,14 +64,17 @@ export function inspector(stage) {
     heading.focus();
     for (const panel of [place, chance, alike]) panel.reset();
     explain();
-    alike.load(
-      (signal) => Promise.all([similarCall(), { path: path`items/${itemId}` }].map((call) => send(call, signal))),
-      ([{ items }, record]) => {
-        features.textContent = describe(record, featuresOn(stage.model, "item"));
-        similar = items;
-        drawSimilar();
-      },
-    );
+    alike.load(withSimilar, ([record, items]) => {
+      features.textContent = describe(record, featuresOn(stage.model, "item"));
+      similar = items;
+      if (items) drawSimilar();
+      else alike.show(empty("Withdrawn", "No ranking holds this item. Its page can offer it again."));
+    });
+  }
+
+  async function withSimilar(signal) {
+    const { item, withdrawn } = await send({ path: path`items/${itemId}/activity` }, signal);
+    return [item, withdrawn ? null : (await send(similarCall(), signal)).items];
   }
 
   stage.trial.on("controls", () => dialog.open && similar && drawSimilar());

@@ -1,12 +1,16 @@
 // Everything about a ranking that can be set: its purpose, its rules, and the visitor's own values.
 
 import { fill, h } from "../dom.js";
-import { day, featuresOn } from "../format.js";
+import { day } from "../format.js";
 import { card, debounced } from "../parts.js";
-import { conditionSet, fieldSet, valueField } from "./fields.js";
+import { featuresOn } from "../values.js";
+import { conditionSet, fieldSet, numberInput, valueField, verbatim } from "./fields.js";
 import { purposeField } from "./purpose.js";
 import { rulesField } from "./rules.js";
 import { scenariosGroup } from "./scenarios.js";
+
+// What /rank gives when `k` is left out.
+const USUAL_LENGTH = 10;
 
 const size = (value) => Object.keys(value ?? {}).length;
 
@@ -35,23 +39,37 @@ function slider(title, given = 0) {
   return { element: h("label", title, input, amount), value: () => value || undefined };
 }
 
+function lengthField(given) {
+  const problem = h("span.problem", { role: "status" });
+  const check = () => (problem.textContent = input.validity.valid ? "" : "A whole number, from 1");
+  const input = numberInput("Length", given ?? USUAL_LENGTH, { min: 1, oninput: check });
+  const isSet = () => input.validity.valid && (given !== undefined || input.valueAsNumber !== USUAL_LENGTH);
+  return { element: [h("label", "Length", input), problem], value: () => (isSet() ? input.valueAsNumber : undefined) };
+}
+
+const itemValues = (model) => [...featuresOn(model, "item"), ...model.attributes.map(asFeature)];
+
 /** The controls for the fields that a scenario may hold, filled with `given`. */
 function rankingControls(stage, given) {
-  const features = [...featuresOn(stage.model, "item"), ...stage.model.attributes.map(asFeature)];
-  const [purpose, filter, rules] = [purposeField(stage, given), conditionSet(features, given.filter ?? {}), rulesField(features, given)];
-  const [diversity, explore] = [slider("Diversity", given.diversity ?? 0), slider("Explore", given.explore ?? 0)];
+  const features = itemValues(stage.model);
+  const [purpose, filter, rules] = [purposeField(stage.model, given), conditionSet(features, given.filter ?? {}), rulesField(stage, features, given)];
+  const [length, diversity, explore] = [lengthField(given.k), slider("Diversity", given.diversity ?? 0), slider("Explore", given.explore ?? 0)];
   const order = h("select", h("option", { value: "" }, "Best match"),
     h("option", { value: "probability", selected: given.order_by === "probability" }, "Highest chance"));
-  const seen = h("input", { type: "checkbox", checked: given.exclude_seen === false });
+  // With candidates, the server keeps seen items in unless it is told otherwise.
+  const seenByDefault = Boolean(given.candidates);
+  const seen = h("input", { type: "checkbox", checked: !(given.exclude_seen ?? !seenByDefault) });
 
   function edited() {
     const { only_seen, ...decidesOrder } = purpose.value();
     order.disabled = size(decidesOrder) > 0;
     seen.disabled = Boolean(only_seen);
-    // Leaving seen items out is the server's default, so only a scenario that spells it out does so here.
-    const excludeSeen = seen.checked ? false : given.exclude_seen || undefined;
+    const isDefault = seen.checked === seenByDefault && given.exclude_seen == null;
+    // A stored list of the types that count as seen stays.
+    const excludeSeen = !seen.checked && (given.exclude_seen || true);
     return {
-      exclude_seen: only_seen ? undefined : excludeSeen,
+      k: length.value(),
+      exclude_seen: only_seen || isDefault ? undefined : excludeSeen,
       order_by: (!order.disabled && order.value) || undefined,
       ...purpose.value(),
       filter: filter.value(),
@@ -62,15 +80,20 @@ function rankingControls(stage, given) {
   }
 
   const shown = edited();
-  const others = Object.fromEntries(Object.entries(given).filter(([name]) => !Object.hasOwn(shown, name)));
+  const others = fieldSet(Object.keys(given).filter((name) => !Object.hasOwn(shown, name)).map((name) => ({ name })), verbatim, given);
   const ruleCount = (value) => Object.values(value).reduce((sum, one) => sum + size(one), 0);
   return {
-    purpose: purpose.element,
-    tools: [h("label", "Order", order), diversity.element, explore.element],
+    purpose,
+    rules,
+    offered: JSON.stringify(features),
+    tools: [h("label", "Order", order), diversity.element, explore.element, length.element],
     seen: h("label", seen, "Include seen items"),
-    groups: [(features.length > 0 || shown.filter) && group("Filters", filter), group("Rules", rules, ruleCount)],
-    note: size(others) > 0 && h("p.muted", "Also from the scenario: ", h("code", JSON.stringify(others))),
-    value: () => ({ ...others, ...edited() }),
+    groups: [
+      (features.length > 0 || shown.filter) && group("Filters", filter),
+      group("Rules", rules, ruleCount),
+      others.value() && group("Also from the scenario", others),
+    ],
+    value: () => ({ ...others.value(), ...edited() }),
   };
 }
 
@@ -85,38 +108,52 @@ function visitorControls(model) {
   return {
     clock: model.log_end > 0 && h("label", then, `As of the log's end, ${day(model.log_end)}`),
     groups: [context.element, user.element],
+    returnToToday: () => (then.checked = false),
     value: () => ({ user: user.value(), context: context.value(), timestamp: then.checked ? model.log_end : undefined }),
   };
 }
 
-/** Returns {toolbar, editor, options()}: the options as /rank takes them, without those left at their defaults. */
+/** Returns {toolbar, editor, options(), lacking(), review(ranking)}. The options are the fields of /rank that are set. */
 export function optionsForm(stage, onChange) {
-  const { model, trial } = stage;
+  const { trial } = stage;
   const settle = debounced(onChange, 150);
   const toolbar = h("div", { role: "group", "aria-label": "Ranking options", oninput: changed });
   const groups = h("div.groups", { oninput: changed });
-  const options = () => ranking.value();
   const reset = h("button.quiet", { onclick: startOver }, "Reset");
-  const scenarios = scenariosGroup(trial, options, load);
   let ranking, visitor;
+
+  const scenarios = scenariosGroup(trial, {
+    options: () => ranking.value(),
+    perRequest: () => ranking.purpose.perRequest(),
+    firstProblem: () => [toolbar, groups].map((part) => part.querySelector(".problem:not(:empty)")).find(Boolean),
+    showAsServed,
+    load(fields) {
+      build(fields);
+      showAsServed();
+    },
+  });
 
   function changed() {
     trial.overrides = visitor.value();
-    scenarios.showCurl();
+    scenarios.edited();
     settle();
+  }
+
+  /** A scenario is served by today's clock, so that is how it is shown. */
+  function showAsServed() {
+    visitor.returnToToday();
+    changed();
   }
 
   function build(given) {
     ranking = rankingControls(stage, given);
-    fill(toolbar, ranking.purpose, h("div.toolbar", ranking.tools), h("div.toolbar", ranking.seen, visitor.clock, reset));
-    fill(groups, ranking.groups, visitor.groups, scenarios.element, ranking.note);
+    fill(toolbar, ranking.purpose.element, h("div.toolbar", ranking.tools), h("div.toolbar", ranking.seen, visitor.clock, reset));
+    fill(groups, ranking.groups, visitor.groups, scenarios.element);
   }
 
   function clear() {
-    visitor = visitorControls(model);
-    trial.overrides = {};
-    build(model.full_of_repeats ? { exclude_seen: false } : {});
-    scenarios.showCurl();
+    visitor = visitorControls(stage.model);
+    build({});
   }
 
   function startOver() {
@@ -124,13 +161,18 @@ export function optionsForm(stage, onChange) {
     changed();
   }
 
-  function load(fields) {
-    build(fields);
-    changed();
-  }
-
-  trial.on("restart", clear);
   for (const topic of ["user", "entries"]) trial.on(topic, scenarios.showCurl);
+  trial.on("resume", () => ranking.offered !== JSON.stringify(itemValues(stage.model)) && build(JSON.parse(JSON.stringify(ranking.value()))));
   clear();
-  return { toolbar, editor: card("Shape the list", groups), options };
+  scenarios.showCurl();
+  return {
+    toolbar,
+    editor: card("Shape the list", groups),
+    options() {
+      const { k = USUAL_LENGTH, ...rest } = ranking.value();
+      return { ...rest, k };
+    },
+    lacking: () => ranking.purpose.lacking(),
+    review: (shown) => ranking.rules.review(shown),
+  };
 }

@@ -3,7 +3,7 @@
 import { send } from "../api.js";
 import { curlBox } from "../curl.js";
 import { fill, h } from "../dom.js";
-import { percent, titleOf, words } from "../format.js";
+import { day, percent, titleOf, words } from "../format.js";
 import { Panel } from "../panel.js";
 import { card, empty, meter } from "../parts.js";
 import { feedbackControl } from "./feedback.js";
@@ -12,7 +12,6 @@ import { changeSummary, movementBadge, slide } from "./movement.js";
 import { optionsForm } from "./options.js";
 import { cause, chanceName, ruleNotes, unknownNote } from "./wording.js";
 
-const SHOWN = 10;
 const RULES = ["filter", "boost", "pin", "max_per", "diversity", "explore"];
 
 const ids = (items) => items.map((item) => item.item_id);
@@ -44,7 +43,8 @@ function dropped(plain, items) {
     gone.map((item, at) => [at > 0 && "; ", h("bdi.cause", titleOf(item))]), ".");
 }
 
-const warnings = ({ order_by }, { items, degraded, unmatched = [] }) => [
+const warnings = ({ order_by, timestamp }, { items, degraded, unmatched = [] }) => [
+  timestamp && h("p.notice.warn", `This is the list as of ${day(timestamp)}. A request made today can get another.`),
   order_by === "trending" && items.length > 0 && items.every(({ why }) => why.cause !== "trend") &&
     h("p.notice.warn", "Nothing stands out in the latest events, so these are the favourites of the whole log."),
   degraded && h("p.notice.warn", "The store is down or refilling, so this ranking may miss recent history."),
@@ -59,9 +59,10 @@ const footnote = ({ unknown, model_version }, model) =>
 
 /** Returns the cards {list, editor}, and keeps `stage.ranking` up to date. `onChange` gets a few words on what moved. */
 export function rankingCards(stage, onChange) {
-  const { model, trial } = stage;
-  const panel = new Panel(SHOWN);
+  const { trial } = stage;
+  const panel = new Panel(10);
   const status = h("p.muted.changes", { role: "status" });
+  const refusal = h("p.notice.warn", { role: "alert", hidden: true });
   const curl = curlBox();
 
   /** Moves are shown against the `plain` ranking if there are rules, and else against the last one. */
@@ -73,9 +74,10 @@ export function rankingCards(stage, onChange) {
     const list = h("ol.ranking", items.map((item, at) => row(stage, item, at, before)));
     panel.show(
       warnings(body, reply),
-      items.length ? [legend(model), list] : nothing(body),
+      items.length ? [legend(stage.model), list] : nothing(body),
       plain && dropped(plain.items, items),
-      footnote(reply, model));
+      footnote(reply, stage.model));
+    form.review(stage.ranking);
     if (last) slide(list, last, items);
     if (before) {
       status.textContent = `${plain ? "By the rules: " : ""}${changeSummary(before, items)}`;
@@ -83,14 +85,28 @@ export function rankingCards(stage, onChange) {
     }
   }
 
+  /** Options that the server refuses leave the last list in view. */
+  function keepList(error) {
+    if (error.status !== 422 || !stage.ranking) throw error;
+    [refusal.hidden, refusal.textContent] = [false, `The list does not follow your last change. ${error.message}`];
+  }
+
   async function rank() {
-    const body = { ...trial.visit(), ...form.options(), k: SHOWN, explain: true };
+    refusal.hidden = true;
+    if (form.lacking()) {
+      [stage.ranking, status.textContent] = [undefined, ""];
+      panel.cancel();
+      panel.show(empty(...form.lacking()));
+      curl.show();
+      return;
+    }
+    const body = { ...trial.visit(), ...form.options(), explain: true };
     const call = { path: "rank", body };
     const plain = RULES.some((name) => body[name]) && { path: "rank", body: { ...withoutRules(body), explain: false } };
     curl.show(call);
     const error = await panel.load(
-      (signal) => Promise.all([send(call, signal), plain && send(plain, signal)]),
-      (replies) => draw(body, ...replies));
+      (signal) => Promise.all([send(call, signal), plain && send(plain, signal)]).catch(keepList),
+      (replies) => replies && draw(body, ...replies));
     if (error) status.textContent = "";
   }
 
@@ -105,7 +121,7 @@ export function rankingCards(stage, onChange) {
       fill(line.querySelector(".control"), control(stage, item, at));
     }));
   rank();
-  const element = card("Recommended", status, form.toolbar, panel.element, curl.element);
+  const element = card("Recommended", status, form.toolbar, refusal, panel.element, curl.element);
   element.classList.add("recommended");
   return { list: element, editor: form.editor };
 }

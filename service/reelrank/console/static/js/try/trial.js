@@ -13,8 +13,8 @@ export class Trial {
   #entries = new Map();
   // The user's stored events by item id, oldest first.
   #stored = new Map();
-  // "entries" and "user" change the ranking, "controls" only what stands beside an item.
-  #listeners = { user: [], entries: [], controls: [], restart: [] };
+  // "entries" and "user" change the ranking, "controls" only what stands beside an item. "resume" follows a visit to another view.
+  #listeners = { user: [], entries: [], controls: [], resume: [] };
 
   constructor(type) {
     this.type = type;
@@ -83,11 +83,8 @@ export class Trial {
     this.#announce("entries", "controls");
   }
 
-  /** A new visitor, with nothing left of the last one. */
-  restart() {
-    this.#entries.clear();
-    this.#announce("restart");
-    this.become(null);
+  resume() {
+    this.#announce("resume", "user");
   }
 
   /** The part of a request that says who asks. */

@@ -3,8 +3,9 @@
 import { send } from "../api.js";
 import { curlBox } from "../curl.js";
 import { fill, h } from "../dom.js";
-import { counted, describe, featuresOn } from "../format.js";
+import { counted } from "../format.js";
 import { card } from "../parts.js";
+import { describe, featuresOn } from "../values.js";
 import { feedbackControl } from "./feedback.js";
 import { titleButton } from "./items.js";
 

@@ -1,15 +1,21 @@
 // Choose a user, and show what the store knows of them.
 
-import { orMissing, path, send } from "../api.js";
+import { path, send } from "../api.js";
 import { curlBox } from "../curl.js";
 import { h } from "../dom.js";
-import { describe, featuresOn } from "../format.js";
 import { Panel } from "../panel.js";
 import { card } from "../parts.js";
 import { suggestions } from "../search.js";
+import { describe, featuresOn } from "../values.js";
 import { historyList } from "./history.js";
 
 const RANDOM = { path: "users?random=true&k=1" };
+
+/** Asking for a user who does not exist would count as a refused request in Health. A search puts the exact id first. */
+async function userOrNull(call, userId, signal) {
+  const { users } = await send({ path: path`users?query=${userId}&k=1` }, signal);
+  return users[0]?.user_id === userId ? send(call, signal) : null;
+}
 
 function profile(model, user) {
   if (!user) return h("p.muted", "No such user yet. Saving creates them.");
@@ -20,7 +26,7 @@ function profile(model, user) {
   ];
 }
 
-export function whoCard({ model, trial }) {
+export function whoCard({ model, trial, restart }) {
   const input = h("input", { maxlength: 256, autocomplete: "off", autocapitalize: "off", spellcheck: "false",
     "aria-label": "User id", placeholder: "Search for a user id" });
   const panel = new Panel();
@@ -44,7 +50,7 @@ export function whoCard({ model, trial }) {
     }
     const call = { path: path`users/${userId}` };
     curl.show(call);
-    panel.load((signal) => send(call, signal).catch(orMissing), (user) => {
+    panel.load((signal) => userOrNull(call, userId, signal), (user) => {
       panel.show(profile(model, user));
       trial.remember(user?.history ?? []);
     });
@@ -63,6 +69,8 @@ export function whoCard({ model, trial }) {
     h("div.stack.tight",
       h("form.inline", { onsubmit: choose }, input, h("button", "Load")),
       found.element,
-      h("div.actions", h("button", { onclick: pickAny }, "Random user"), h("button", { onclick: () => trial.restart() }, "New visitor"))),
+      h("div.actions",
+        h("button", { onclick: pickAny }, "Random user"),
+        h("button", { onclick: restart, "data-focus": "restart" }, "New visitor"))),
     panel.element, curl.element);
 }

@@ -5,20 +5,20 @@ import { counted, percent, spaced, titleOf, words } from "../format.js";
 import { waterfall } from "./waterfall.js";
 import { cause, chanceName, ruleNotes, unknownNote } from "./wording.js";
 
-// Signals that mean the same to a reader share a name, and are summed.
+// The groups of the ranker's features. Any other is shown by its own name.
 const SIGNALS = new Map([
-  ["two_tower", "Fit with this visitor's taste"],
+  ["base", "The same for every item"],
+  ["taste", "Fit with this visitor's taste"],
+  ["steering", "Like what this visitor has just chosen"],
   ["neighbours", "Chosen by the same people"],
-  ["co_likes", "Chosen by the same people"],
-  ["likeness", "Chosen by the same people"],
-  ["successors", "What others chose next"],
-  ["lookalikes", "New, and like items that fit"],
+  ["sequence", "What others chose next"],
   ["content", "Alike in words and features"],
-  ["baskets", "In the same baskets"],
+  ["match", "Match with the search"],
+  ["basket", "In the same baskets"],
   ["repeats", "Had before"],
   ["fatigue", "Shown before in vain"],
-  ["trending", "Chosen of late"],
-  ["age", "Time in the catalogue"],
+  ["trend", "Chosen of late"],
+  ["new", "Time in the catalogue"],
   ["popularity", "Popularity overall"],
   ["boost", "Boosts"],
 ]);

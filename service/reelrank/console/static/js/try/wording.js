@@ -2,19 +2,38 @@
 
 import { h } from "../dom.js";
 import { spaced, titleOf, words } from "../format.js";
+import { isMoney } from "../values.js";
 
-/** The types of event that the model takes, the most telling first. */
-export function eventTypes({ event_types, rating_range }) {
-  const weighed = Object.keys(event_types).sort((a, b) => event_types[b] - event_types[a]);
-  return [...new Set([...(rating_range ? ["rating"] : []), ...weighed, "click", "impression"])];
+// By type: its button, its name, what the visitor did, and what an item had done to it.
+const EVENTS = new Map([
+  ["purchase", ["Buy", "purchase", "bought", "bought"]],
+  ["view", ["View", "view", "viewed", "viewed"]],
+  ["cart", ["Add to cart", "cart", "added to the cart", "added to the cart"]],
+  ["return", ["Return", "return", "returned", "returned"]],
+  ["click", ["Click", "click", "clicked", "clicked"]],
+  ["rating", ["Rate", "rating", "rated", "rated"]],
+]);
+const CHOICE = ["Choose", "choice", "chose", "chosen"];
+
+export const isShop = ({ features, attributes, event_types, rating_range }) =>
+  !rating_range && ("purchase" in event_types || [...features, ...attributes].some(({ name }) => isMoney(name)));
+
+// The rows of a log without types or labels are stored as clicks. Where items have prices, they are purchases.
+const isUntyped = ({ feedback, event_types }) => feedback === "positive" && !Object.keys(event_types).length;
+
+/** The types of event to offer, the most telling first. Every model takes a shop's, but only a shop has a use for them. */
+export function eventTypes(model) {
+  const weights = model.event_types;
+  const own = isUntyped(model) ? ["click"] : Object.keys(weights).sort((a, b) => weights[b] - weights[a]);
+  const shops = isShop(model) ? [...(isUntyped(model) ? [] : ["purchase"]), "cart", "view", "return"] : [];
+  const others = [...shops, "click", "impression"].filter((type) => !own.some((name) => name.toLowerCase() === type));
+  return [...new Set([...(model.rating_range ? ["rating"] : []), ...own, ...others])];
 }
 
-export function eventWords({ feedback, event_types }, type) {
-  // A log without types or labels may hold purchases, plays or anything else.
-  if (type === "click" && feedback === "positive" && !Object.keys(event_types).length) {
-    return { verb: "Choose", noun: "choice", past: "chose" };
-  }
-  return { verb: words(type), noun: spaced(type), past: { click: "clicked", rating: "rated" }[type] };
+export function eventWords(model, type) {
+  const known = type === "click" && isUntyped(model) ? (isShop(model) ? EVENTS.get("purchase") : CHOICE) : EVENTS.get(type.toLowerCase());
+  const [verb, noun, past, done] = known ?? [words(type), spaced(type), null, spaced(type)];
+  return { verb, noun, past, done };
 }
 
 /** What the model's probability stands for, in short. A log of likes alone gives no true rate. */
@@ -50,7 +69,7 @@ const CAUSES = {
   popularity: () => "Popular overall",
 };
 
-export const cause = (stage, item) => CAUSES[item.why.cause](stage, item);
+export const cause = (stage, item) => CAUSES[item.why.cause]?.(stage, item) ?? words(item.why.cause);
 
 function ruleNote(rule, { boost }) {
   const [name, at] = rule.split(".");
