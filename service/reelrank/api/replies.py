@@ -55,6 +55,7 @@ class ShelfReply(Struct, gc=False, omit_defaults=True):
 
     items: list[ShownItem]
     request_id: str
+    scenario: str | None = None
     value: str | float | None = None
     title: str | None = None
     unmatched: list[Unmatched] | None = None

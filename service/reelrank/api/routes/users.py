@@ -44,6 +44,7 @@ async def record_events(request: Request, body: EventsRequest) -> Response:
     if browser := request.scope[BROWSER]:
         user_ids = [event.user_id for event in body.events]
         browser.check_events(user_ids, len(request.scope[BODY]), worker.sync.status.backlog)
+        await worker.experiments.refuse_new_labels([event.variant for event in body.events])
     return json_reply(EventsReply(*await _record(worker, body.events)))
 
 
