@@ -24,18 +24,20 @@ from reelrank_client import (
     NotFoundError,
     ReelrankError,
     UnavailableError,
+    user_token,
 )
 from tests.deploy.tools import ROOT, output
 from tests.deploy.venvs import Venv
 from tests.harness import Server, event, wait_until
 
 KEY = "a-key-for-reading-and-writing"
+SECRET = "a-secret-of-at-least-32-characters"
 
 
 @pytest.fixture(scope="module")
 def server(new_home):
     keys = {"read_keys": KEY, "write_keys": KEY, "event_keys": "a-key-for-a-page"}
-    with Server(new_home(), max_batch=300, max_body_bytes=40_000, **keys) as running:
+    with Server(new_home(), max_batch=300, max_body_bytes=40_000, token_secret=SECRET, **keys) as running:
         yield running
 
 
@@ -118,6 +120,38 @@ def test_scenarios(client):
     assert (caught.value.status, caught.value.field) == (422, "scenario")
 
 
+def test_a_page_has_fields_and_rules_with_dates(client):
+    ended = {"item_id": "1", "position": 1, "until": datetime.date(2019, 1, 1)}
+    pin = {"item_id": "2", "position": 1, "from": datetime.date(2020, 1, 1)}
+    page = client.page(
+        [{"k": 2, "fields": ["year"], "pin": [ended, pin]}, {"for_each": "history", "count": 1}],
+        history=[{"item_id": "3"}],
+    )
+    first, second = page.shelves
+    assert (first.item_ids[0], first.items[0].fields) == ("2", {"year": client.item(2).features["year"]})
+    assert (second.value, second.title) == ("3", client.item(3).title)
+
+
+def test_any_number_of_items_is_read_in_order(client):
+    client.put_item("a,b", {})
+    unknown = [f"{number:0200}" for number in range(400)]
+    assert [item.item_id for item in client.items([3, *unknown, "a,b", "4,5", 1])] == ["3", "a,b", "1"]
+    client.withdraw_item("a,b")
+    assert "a,b" in [item.item_id for item in client.search_items(withdrawn=True)]
+
+
+def test_a_token_lets_an_event_key_act_as_its_user(server, client):
+    def as_page(token):
+        with Client(server.url, "a-key-for-a-page", user_token=token, timeout=60, trust_env=False) as page:
+            page.send_events([event("signed é", "1")])
+
+    as_page(user_token(SECRET, "signed é"))
+    for token in (user_token(SECRET, "other"), user_token(SECRET, "signed é", -60), None):
+        with pytest.raises(AccessError):
+            as_page(token)
+    assert history(client, "signed é") == ["1"]
+
+
 def test_bulk_changes_are_split_to_fit_and_an_error_counts_as_the_caller_does(client):
     items = [{"item_id": f"bulk-{number}", "title": "x" * 100, "year": 2000} for number in range(700)]
     assert client.patch_items(iter(items)) == 700
@@ -129,7 +163,7 @@ def test_bulk_changes_are_split_to_fit_and_an_error_counts_as_the_caller_does(cl
 
 def test_an_event_key_sends_any_number_of_events_and_reads_nothing(server):
     with Client(server.url, "a-key-for-a-page", timeout=60, trust_env=False) as page:
-        assert page.send_events([event("page", "1", "impression")] * 250) == EventCounts(250, 0)
+        assert page.send_events([event("visitor-1", "1", "impression")] * 250) == EventCounts(250, 0)
         with pytest.raises(AccessError):
             page.rank()
 

@@ -9,9 +9,22 @@ from reelrank_client.errors import (
     ReelrankError,
     UnavailableError,
 )
-from reelrank_client.replies import EventCounts, Item, Prediction, RankedItem, Ranking, User
-from reelrank_client.requests import Boost, Event, Filter, Instance, Pin, RankRequest, Scenario
+from reelrank_client.replies import (
+    EventCounts,
+    Figures,
+    FilledShelf,
+    Item,
+    Page,
+    Period,
+    Prediction,
+    RankedItem,
+    Ranking,
+    Results,
+    User,
+)
+from reelrank_client.requests import Boost, Event, Filter, Instance, Pin, RankRequest, Scenario, Shelf
 from reelrank_client.sender import EventSender
+from reelrank_client.tokens import user_token
 
 __all__ = [
     "AccessError",
@@ -22,18 +35,25 @@ __all__ = [
     "Event",
     "EventCounts",
     "EventSender",
+    "Figures",
+    "FilledShelf",
     "Filter",
     "Instance",
     "InvalidRequestError",
     "Item",
     "NotFoundError",
+    "Page",
+    "Period",
     "Pin",
     "Prediction",
     "RankRequest",
     "RankedItem",
     "Ranking",
     "ReelrankError",
+    "Results",
     "Scenario",
+    "Shelf",
     "UnavailableError",
     "User",
+    "user_token",
 ]

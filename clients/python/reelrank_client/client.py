@@ -4,8 +4,9 @@ import asyncio
 import time
 import uuid
 from collections.abc import Callable, Coroutine, Iterable
+from datetime import date
 from functools import wraps
-from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack, cast, overload
+from typing import Any, Concatenate, Generic, Literal, ParamSpec, Self, TypeVar, Unpack, cast, overload
 from urllib.parse import quote
 
 import httpx
@@ -14,11 +15,14 @@ from reelrank_client.deadline import attempt, attempt_async
 from reelrank_client.errors import InvalidRequestError, ReelrankError
 from reelrank_client.exchanges import Call, Outcome, Plan, encode, exchange, in_parts
 from reelrank_client.processes import PerProcess
-from reelrank_client.replies import EventCounts, Item, Json, Prediction, Ranking, User
-from reelrank_client.requests import Event, Id, Instance, Patch, RankRequest, Scenario, Values
+from reelrank_client.replies import EventCounts, Item, Json, Page, Prediction, Ranking, Results, User
+from reelrank_client.requests import Event, Id, Instance, Patch, RankRequest, Scenario, Shelf, Values, Visit
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+# Proxies refuse a longer URL.
+_QUERY_CHARACTERS = 4000
 
 
 def identified(event: Event) -> Event:
@@ -70,12 +74,23 @@ class _Calls(Generic[Http]):
     _http_class: type[Http]
 
     def __init__(
-        self, url: str, key: str | None = None, *, timeout: float = 5, retries: int = 3, **options: Any
+        self,
+        url: str,
+        key: str | None = None,
+        *,
+        user_token: str | None = None,
+        timeout: float = 5,
+        retries: int = 3,
+        **options: Any,
     ) -> None:
         """`timeout` is in seconds, for each whole attempt. Other options, such as `verify`, go to httpx."""
         if httpx.URL(url).scheme not in ("http", "https"):
             raise ValueError("the URL must start with http:// or https://")
-        self._url, self._key, self._options = url, key, options
+        self._url, self._options, self._headers = url, options, {"Content-Type": "application/json"}
+        if key:
+            self._headers["Authorization"] = f"Bearer {key.strip()}"
+        if user_token:
+            self._headers["X-User-Token"] = user_token
         self._timeout, self._retries, self._used = timeout, retries, False
         self._pools: PerProcess[Http] = PerProcess(self._new_pool)
 
@@ -85,9 +100,7 @@ class _Calls(Generic[Http]):
                 "your transport's connections are the parent's. Make the client after the fork"
             )
         http = self._http_class(base_url=self._url, timeout=self._timeout, **self._options)
-        http.headers["Content-Type"] = "application/json"
-        if self._key:
-            http.headers["Authorization"] = f"Bearer {self._key.strip()}"
+        http.headers.update(self._headers)
         return http
 
     @property
@@ -109,6 +122,11 @@ class _Calls(Generic[Http]):
         return Ranking.of((yield from self._call("POST", "/rank", request)))
 
     @_Operation
+    def page(self, shelves: Iterable[Shelf], **visit: Unpack[Visit]) -> Plan[Page]:
+        """Several lists with no item twice."""
+        return Page.of((yield from self._call("POST", "/page", {**visit, "shelves": list(shelves)})))
+
+    @_Operation
     def predict(self, **instance: Unpack[Instance]) -> Plan[Prediction]:
         return Prediction.of((yield from self._call("POST", "/predict", instance)))
 
@@ -128,8 +146,23 @@ class _Calls(Generic[Http]):
         return Item.of((yield from self._call("GET", _path("items", item_id))))
 
     @_Operation
-    def search_items(self, query: str, k: int = 10) -> Plan[list[Item]]:
-        reply = yield from self._call("GET", _query("/items", query=query, k=k))
+    def items(self, ids: Iterable[Id]) -> Plan[list[Item]]:
+        """In this order, without those that are not on offer."""
+        wanted, queries = list(map(str, [ids] if isinstance(ids, str) else ids)), list[str]()
+        for parameter in (f"ids={_quoted(one)}" for one in wanted):
+            if queries and len(queries[-1]) + len(parameter) < _QUERY_CHARACTERS:
+                queries[-1] += f"&{parameter}"
+            else:
+                queries.append(parameter)
+        found: dict[str, Item] = {}
+        for query in queries:
+            reply = yield from self._call("GET", f"/items?{query}")
+            found |= {item.item_id: item for item in map(Item.of, reply["items"])}
+        return [found[one] for one in wanted if one in found]
+
+    @_Operation
+    def search_items(self, query: str = "", k: int = 10, *, withdrawn: bool = False) -> Plan[list[Item]]:
+        reply = yield from self._call("GET", _query("/items", query=query, k=k, withdrawn=withdrawn))
         return list(map(Item.of, reply["items"]))
 
     @_Operation
@@ -165,6 +198,11 @@ class _Calls(Generic[Http]):
         yield from in_parts("PATCH", "/users", "users", users, self._retries)
 
     @_Operation
+    def merge_user(self, user_id: Id, visitor_id: Id) -> Plan[None]:
+        """Give a visitor's history to the user, as at a log-in."""
+        yield from self._call("POST", f"{_path('users', user_id)}/merge", {"from": visitor_id})
+
+    @_Operation
     def erase_user(self, user_id: Id) -> Plan[None]:
         yield from self._call("DELETE", _path("users", user_id))
 
@@ -179,6 +217,19 @@ class _Calls(Generic[Http]):
     @_Operation
     def delete_scenario(self, name: str) -> Plan[None]:
         yield from self._call("DELETE", _path("scenarios", name))
+
+    @_Operation
+    def results(
+        self,
+        first: date | str | None = None,
+        last: date | str | None = None,
+        *,
+        by: Literal["day", "scenario"] = "day",
+        scenario: str | None = None,
+    ) -> Plan[Results]:
+        """Both days are included. Left out, they are the last 30."""
+        path = _query("/results", **{"from": first}, to=last, by=by, scenario=scenario)
+        return Results.of((yield from self._call("GET", path)))
 
 
 class Client(_Calls[httpx.Client]):

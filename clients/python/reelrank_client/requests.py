@@ -17,25 +17,32 @@ Filter = Mapping[str, Condition]
 Patch = Mapping[str, Value | Values]
 
 
-class Boost(TypedDict):
+# Outside these times a rule does nothing.
+_Timed = TypedDict("_Timed", {"from": Timestamp | date, "until": Timestamp | date}, total=False)
+
+
+class Boost(_Timed):
     filter: Filter
     by: float
 
 
-class Pin(TypedDict):
+class Pin(_Timed):
     item_id: Id
     position: int
 
 
-class Scenario(TypedDict, total=False):
+class _RankFields(TypedDict, total=False):
     k: int
     candidates: Sequence[Id]
     exclude: Sequence[Id]
-    exclude_seen: bool
-    only_seen: bool
+    exclude_seen: bool | Sequence[str]
+    only_seen: bool | Sequence[str]
+    query: str
     similar_to: Sequence[Id]
     goes_with: Sequence[Id]
     order_by: Literal["score", "probability", "trending"]
+    within: float
+    rotate: float
     filter: Filter
     boost: Sequence[Boost]
     pin: Sequence[Pin]
@@ -43,6 +50,20 @@ class Scenario(TypedDict, total=False):
     diversity: float
     explore: float
     explain: bool
+    fields: Sequence[str]
+
+
+class _ShelfFields(_RankFields, total=False):
+    for_each: str
+    count: int
+
+
+class Scenario(_ShelfFields, total=False):
+    public: bool
+
+
+class Shelf(_ShelfFields, total=False):
+    scenario: str
 
 
 class SessionEvent(TypedDict, total=False):
@@ -59,7 +80,7 @@ class Visit(TypedDict, total=False):
     history: Sequence[SessionEvent]
 
 
-class RankRequest(Visit, Scenario, total=False):
+class RankRequest(Visit, _RankFields, total=False):
     scenario: str
 
 
