@@ -1,6 +1,6 @@
 """How often an experiment's verdict is wrong, and how often it finds a real lift, on simulated traffic.
 
-python -m benchmarks.experiments [--runs 300] [--users 20000] [--looks 100]
+python -m benchmarks.experiments [--runs 200] [--users 20000] [--looks 50]
 """
 
 import argparse
@@ -54,11 +54,12 @@ def first_verdicts(case: Case, runs: int, users: int, count: int) -> list[str | 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    for flag, default in (("--runs", 300), ("--users", 20_000), ("--looks", 100)):
+    for flag, default in (("--runs", 200), ("--users", 20_000), ("--looks", 50)):
         parser.add_argument(flag, type=int, default=default)
     options = parser.parse_args()
     lifts = [Case(gain=0.05), Case(gain=0.1), Case(gain=0.2), Case(share=0.1, gain=-0.2)]
-    for case in [*EQUAL, *lifts, Case(share=0.1, flood=1e6), Case(share=0.1, gain=-0.2, flood=1e6)]:
+    holdout = Case(share=0.95, per_item=False, money=True)
+    for case in [*EQUAL, holdout, *lifts, Case(share=0.1, flood=1e6), Case(share=0.1, gain=-0.2, flood=1e6)]:
         found = first_verdicts(case, options.runs, options.users, options.looks)
         shares = (f"{verdict} {found.count(verdict) / len(found):.1%}" for verdict in ("better", "worse"))
         print(case, *shares, flush=True)

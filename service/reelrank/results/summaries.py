@@ -122,7 +122,7 @@ class Summaries:
             since = np.clip(happened, received - CREDIT_DAYS * DAY, received) - CREDIT_DAYS * DAY
             recent = [name for name in self._counted if number_of(name) > since * 1e9]
         # A deleted scenario keeps its name in the figures.
-        known = {*scenarios.parse(registry.read(scenarios.FILE))}
+        known = {*scenarios.parse(registry.read(scenarios.FILE)).scenarios}
         known.update(*(table["scenario"].unique().drop_null().to_pylist() for table in before))
         events, orders = credited(
             entries,
