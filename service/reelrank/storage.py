@@ -44,8 +44,8 @@ class Storage:
         except (ImportError, ValueError) as error:
             raise ConfigError(f"--models: {error}. For s3://, install the `s3` extra.") from None
         self._root: str = root.rstrip("/")
-        self._local = isinstance(self._fs, LocalFileSystem)
-        self._place = self._root if self._local else self._fs.unstrip_protocol(self._root)
+        self.is_local = isinstance(self._fs, LocalFileSystem)
+        self._place = self._root if self.is_local else self._fs.unstrip_protocol(self._root)
         self._s3 = "s3" in self._fs.protocol
         if self._s3:
             _limit_waiting(self._fs)
@@ -58,19 +58,21 @@ class Storage:
             raise
         # Each fsspec back end raises its own client's errors.
         except Exception as error:
-            refused = isinstance(error, PermissionError) and not self._local
+            refused = isinstance(error, PermissionError) and not self.is_local
             cause = f"{error}. Check the credentials and what they may do." if refused else error
             raise RegistryError(f"cannot {action} in the registry at {self._place}: {cause}") from error
 
     def read(self, name: str) -> bytes | None:
         with self._reaching(f"read {name}"), suppress(FileNotFoundError):
-            return bytes(self._fs.cat_file(f"{self._root}/{name}"))
+            # To read in parts, s3fs would first ask for the size, and list the folder if there is none.
+            whole = {"max_concurrency": 1} if self._s3 else {}
+            return bytes(self._fs.cat_file(f"{self._root}/{name}", **whole))
         return None
 
     def write(self, name: str, content: bytes) -> None:
         """All or nothing, and durable on return."""
         with self._reaching(f"write {name}"):
-            if not self._local:
+            if not self.is_local:
                 self._fs.pipe_file(f"{self._root}/{name}", content)
                 return
             target = Path(self._root, name)
@@ -104,7 +106,11 @@ class Storage:
     def _swap(self, name: str, tag: str | None, before: bytes | None, after: bytes) -> bool:
         with self._reaching(f"write {name}"):
             if self._s3:
-                return self._put_if(name, {"IfMatch": tag} if tag else {"IfNoneMatch": "*"}, after)
+                # Ceph takes a tag only without the quotes that the standard asks for.
+                conditions = (
+                    [{"IfMatch": tag}, {"IfMatch": tag.strip('"')}] if tag else [{"IfNoneMatch": "*"}]
+                )
+                return any(self._put_if(name, condition, after) for condition in conditions)
             with self._alone():
                 if (found := self.read(name)) == before:
                     self.write(name, after)
@@ -124,7 +130,7 @@ class Storage:
     @contextmanager
     def _alone(self) -> Iterator[None]:
         """Keep other processes out of a folder. The system frees the lock if this one dies."""
-        if not self._local:
+        if not self.is_local:
             yield
             return
         Path(self._root).mkdir(parents=True, exist_ok=True)
@@ -159,7 +165,7 @@ class Storage:
     def remove(self, name: str) -> None:
         with self._reaching(f"remove {name}"), suppress(FileNotFoundError):
             path = f"{self._root}/{name}".rstrip("/")
-            if self._local:
+            if self.is_local:
                 self._fs.rm(path, recursive=True)
                 return
             # One by one: S3 answers a bulk delete with a 200, even for the keys that it refused.
@@ -169,7 +175,7 @@ class Storage:
     @contextmanager
     def staging(self) -> Iterator[Path]:
         """An empty local folder, from which a local registry can rename. It is removed afterwards."""
-        parent = Path(self._root, "staging") if self._local else None
+        parent = Path(self._root, "staging") if self.is_local else None
         with self._reaching("make a staging folder"):
             if parent:
                 parent.mkdir(parents=True, exist_ok=True)
@@ -184,7 +190,7 @@ class Storage:
     def _move_in(self, directory: Path, target: str, last: str) -> None:
         """Where a folder cannot appear in one step, the file `last` does so after all others."""
         paths = sorted(directory.iterdir(), key=lambda path: path.name == last)
-        if self._local:
+        if self.is_local:
             for path in [*paths, directory]:
                 _sync(path)
             Path(target).parent.mkdir(exist_ok=True)
@@ -195,7 +201,7 @@ class Storage:
                 self._fs.put_file(str(path), f"{target}/{path.name}")
 
     def _sweep_staging(self) -> None:
-        for folder in Path(self._root, "staging").glob("*") if self._local else ():
+        for folder in Path(self._root, "staging").glob("*") if self.is_local else ():
             with suppress(FileNotFoundError):
                 if time.time() - folder.stat().st_mtime > _ABANDONED_SECONDS:
                     shutil.rmtree(folder)

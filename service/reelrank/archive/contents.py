@@ -19,7 +19,7 @@ _INDEX_FORMAT = 1
 # Files of format 1 have the number alone. No store was told of those.
 _SUFFIX = "-2.parquet"
 
-# Events that are history, and the latest state of each profile and item.
+# Events that are history, and the rest: merges, and the latest state of each profile and item.
 Series = Literal["events", "states"]
 
 

@@ -40,7 +40,7 @@ _LEASE_SECONDS, _POLL_SECONDS = 6, 0.1
 def archived_tables(registry: Registry) -> Iterator[pa.Table]:
     """Each file's COLUMNS, for bulk readers. Erased users' entries may still be among them."""
     contents = Contents.read(registry)
-    # Where the file that held a profile or an item change is gone, the snapshot still has it.
+    # Where the file that held a profile, a merge or an item change is gone, the snapshot still has it.
     states = [segment.name for segment in contents.index.segments if segment.series == "states"]
     for name in contents.files + (states if contents.index.pruned else []):
         yield read_table(registry, name, list(COLUMNS))
@@ -133,7 +133,8 @@ async def archive_log(store: Store, registry: Registry) -> int:
     """Archive at least all that was logged before the call. Return the number of entries moved."""
     await claim_store(store, registry)
     async with _turn(store) as lease:
-        moved = await _move(store, registry)
+        async with store.archiving():
+            moved = await _move(store, registry)
         if await asyncio.to_thread(_tend, registry, lease):
             await store.clear_journal()
     return moved

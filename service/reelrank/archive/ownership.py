@@ -100,7 +100,10 @@ async def claim_store(
     if identity is None:
         return None
     ours = Owner(identity.id, registry.place)
-    if not owner or owner.id != ours.id:
+    if owner and owner.id == ours.id and owner.format_version < STORE_FORMAT:
+        # From here on, an earlier release refuses the store.
+        await store.claim(ours, force=True)
+    elif not owner or owner.id != ours.id:
         # Another deployment may have claimed it a moment ago.
         await asyncio.to_thread(_check, store, registry, await store.claim(ours, take_over), (), True)
     return ours

@@ -38,11 +38,17 @@ COLUMNS = {
     "patch": "string",
     "attributes": "string",
     "patched": "string",
+    # Format 3 added these.
+    "public": "bool",
+    "into": "string",
+    "until": "float64",
+    "visitor": "string",
+    "history": "string",
 }
 SCHEMA = pa.schema(COLUMNS.items())
-_MARK, _FORMATS = b"reelrank.format", (b"1", b"2")
-# JSON text, since their keys depend on the model's schema.
-_NESTED = ("context", "features", "patch", "attributes")
+_MARK, _FORMATS = b"reelrank.format", (b"1", b"2", b"3")
+# JSON text, since their shapes vary.
+_NESTED = ("context", "features", "patch", "attributes", "history")
 # Columns with few distinct values. For the others, trying a dictionary costs more than it saves.
 _REPEATING = ["kind", "type", "item_id", "rating", "context", "position", "variant"]
 _BATCH_ENTRIES = 1000

@@ -15,8 +15,8 @@ from reelrank.store.records import Erasures, decode_live
 if TYPE_CHECKING:
     from reelrank.archive.snapshot import Part
 
-# Room is left in the feed for the events that have come since the store was emptied.
-_FEED_SHARE = 0.9
+# The parts of the feed that a refill fills. Room is left for events that have come since the loss.
+_EVENTS_SHARE, _IMPRESSIONS_SHARE = 0.85, 0.05
 
 
 def review(registry: Registry) -> tuple[int, str | None]:
@@ -47,9 +47,11 @@ def _parts(registry: Registry, erasures: Erasures) -> Iterator["Part"]:
     contents = Contents.read(registry)
     if contents.names:
         # Late, so that a worker with nothing to refill is spared pyarrow's memory.
+        from reelrank.archive.impressions import impressions
         from reelrank.archive.snapshot import live_state
 
-        yield from live_state(registry, contents, erasures, int(_FEED_SHARE * base.FEED_EVENTS))
+        yield from impressions(registry, contents, erasures, round(_IMPRESSIONS_SHARE * base.FEED_EVENTS))
+        yield from live_state(registry, contents, erasures, round(_EVENTS_SHARE * base.FEED_EVENTS))
 
 
 async def refill(store: Store, registry: Registry) -> None:
@@ -63,6 +65,7 @@ async def refill(store: Store, registry: Registry) -> None:
         await store.restore(part.frames)
         await store.put_items(part.items)
         await store.restore_feed(part.recent)
+        await store.restore_shown(part.shown)
     # Someone erased in the meantime may just have been restored.
     await store.erase_past(
         dict((await asyncio.to_thread(read_erasures, registry)).items() - erasures.items())

@@ -27,7 +27,7 @@ SEGMENT_ROWS = 1_000_000
 # More objects at once would make a worker's requests wait.
 _PART_ROWS = 25_000
 
-_EVENT_COLUMNS = ["user_id", "item_id", "type", "rating", "timestamp", "received_at"]
+EVENT_COLUMNS = ["user_id", "item_id", "type", "rating", "timestamp", "received_at"]
 _STATE_COLUMNS = [name for name in COLUMNS if name not in Event.__struct_fields__]
 _STATE_COLUMNS += ["user_id", "item_id", "received_at"]
 
@@ -38,13 +38,14 @@ class Part(Struct):
     frames: list[tuple[str, bytes]] = []
     items: list[ItemState] = []
     recent: list[RecentEvent] = []
+    shown: dict[str, bytes] = {}
 
 
 def _select(series: Series, table: pa.Table) -> pa.Table:
     if series == "events":
         types = pc.unique(table["type"]).drop_null()
         history = types.filter(np.array(list(map(enters_history, types.to_pylist())), bool))
-        return table.select(_EVENT_COLUMNS).filter(pc.is_in(table["type"], history))
+        return table.select(EVENT_COLUMNS).filter(pc.is_in(table["type"], history))
     return table.select(_STATE_COLUMNS).filter(pc.is_null(table["type"]))
 
 
@@ -52,16 +53,18 @@ def _joined(series: Series, tables: list[pa.Table]) -> pa.Table:
     table = pa.concat_tables(tables)
     if series == "events" or not len(table):
         return table
-    keys = np.array([coded(table[name])[0] for name in ("user_id", "item_id", "patched")])
+    # No merge replaces another.
+    merged_at = pc.if_else(pc.is_valid(table["until"]), table["received_at"], None)
+    keys = np.array(
+        [coded(one)[0] for one in (table["user_id"], table["item_id"], table["patched"], merged_at)]
+    )
     order = np.lexsort((-table["received_at"].to_numpy(), *keys))
     latest = np.diff(keys[:, order], prepend=-1).any(axis=0)
     return table.take(order[latest])
 
 
 def _read(registry: Registry, segment: Segment) -> pa.Table:
-    return read_table(
-        registry, segment.name, _EVENT_COLUMNS if segment.series == "events" else _STATE_COLUMNS
-    )
+    return read_table(registry, segment.name, EVENT_COLUMNS if segment.series == "events" else _STATE_COLUMNS)
 
 
 def _additions(registry: Registry, contents: Contents) -> Iterator[tuple[Series, pa.Table, list[str]]]:
@@ -70,7 +73,7 @@ def _additions(registry: Registry, contents: Contents) -> Iterator[tuple[Series,
     pending: dict[Series, dict[str, pa.Table]] = defaultdict(dict)
     for name in contents.files:
         if lacking := [series for series in get_args(Series) if (series, name) not in covered]:
-            table = read_table(registry, name, list(dict.fromkeys(_EVENT_COLUMNS + _STATE_COLUMNS)))
+            table = read_table(registry, name, list(dict.fromkeys(EVENT_COLUMNS + _STATE_COLUMNS)))
             for series in lacking:
                 pending[series][name] = _select(series, table)
         for series, tables in list(pending.items()):
@@ -132,19 +135,19 @@ def _user_frames(events: pa.Table) -> Iterator[Part]:
 
 def _states(table: pa.Table) -> Iterator[Part]:
     for entries in to_entries(table):
-        profiles = (entry for entry in entries if not isinstance(entry, ItemState))
-        frames = [(digest(one.user_id), change.frame()) for one in profiles if (change := LiveUser.of(one))]
+        of_users = (entry for entry in entries if not isinstance(entry, ItemState))
+        frames = [(digest(one.user_id), change.frame()) for one in of_users if (change := LiveUser.of(one))]
         yield Part(frames, [entry for entry in entries if isinstance(entry, ItemState)])
 
 
-def _newest(events: pa.Table, count: int) -> pa.Table:
+def newest(events: pa.Table, count: int) -> pa.Table:
     if len(events) <= count:
         return events
     received_at = events["received_at"].to_numpy()
     return events.filter(received_at >= np.partition(received_at, -count)[-count])
 
 
-def _feed(events: pa.Table) -> Iterator[Part]:
+def feed(events: pa.Table) -> Iterator[Part]:
     users, user_ids = coded(events["user_id"])
     columns = [(users, np.array([digest(user_id) for user_id in user_ids], object))]
     columns += [coded(events[name]) for name in ("item_id", "type", "rating")]
@@ -172,6 +175,6 @@ def live_state(registry: Registry, contents: Contents, erasures: Erasures, feed_
             yield from _states(table)
         elif len(table):
             yield from _user_frames(table)
-            recent = [_newest(pa.concat_tables([*recent, table]), feed_size)]
+            recent = [newest(pa.concat_tables([*recent, table]), feed_size)]
     for events in recent:
-        yield from _feed(events)
+        yield from feed(events)

@@ -121,9 +121,11 @@ class ItemWriter:
                     after = edit.of(after)
                 if after != before or not before.received_at:
                     # Later than the last change, even if that writer's clock ran ahead.
-                    states.append(replace(after, received_at=max(now, before.received_at + _TICK)))
-                    bases.append(before.received_at)
-            waiting = await self._store.put_items(states, bases) if states else []
+                    after = replace(after, received_at=max(now, before.received_at + _TICK))
+                # Even if nothing changes, since the store may have lost what this worker remembers.
+                states.append(after)
+                bases.append(before.received_at)
+            waiting = await self._store.put_items(states, bases)
             refused = set(waiting)
             await self._versions.apply([state for state in states if state.item_id not in refused])
             if not waiting:

@@ -2,9 +2,9 @@
 
 import asyncio
 import logging
+import math
 import time
 from contextlib import suppress
-from weakref import WeakKeyDictionary
 
 from reelrank.archive.erasures import read_erasures
 from reelrank.archive.refill import missed_erasures, refill, review
@@ -12,14 +12,19 @@ from reelrank.engine.engine import Engine
 from reelrank.errors import RegistryError, StoreError
 from reelrank.registry import Registry
 from reelrank.serving.deployment import Versions
-from reelrank.store.base import Cursor, Lease, Owner, Status, Store
+from reelrank.serving.feed import Feed
+from reelrank.store.base import Lease, Owner, Recovery, Status, Store
 from reelrank.store.records import Erasures
 
 log = logging.getLogger(__name__)
 
-_ITEM_PAGE, _EVENT_PAGE = 250, 1000
+_ITEM_PAGE = 250
 _LEASE_SECONDS = 4
-_REVIEW_SECONDS, _RETRY_SECONDS = 30, 1
+_RETRY_SECONDS = 1
+# Between two looks for damage in the archive, when nothing calls for one. S3 charges for each listing.
+_REVIEW_SECONDS, _REMOTE_REVIEW_SECONDS = 30, 3600
+# Erasures often come in bursts, and the ledger is read whole.
+_LEDGER_SECONDS = 1
 
 
 def _erased_since_fit(engine: Engine, erasures: Erasures) -> set[str]:
@@ -39,16 +44,22 @@ class StoreSync:
         self.archive_error: str | None = None
         self._outage: str | None = None
         self._revision = 0
-        self._cursors: WeakKeyDictionary[Engine, Cursor] = WeakKeyDictionary()
+        self._feed = Feed(store)
+        self.erasures = self._feed.erasures
+        # What the store showed when the ledger was last read, and when that was.
+        self._ledger_for: object = None
+        self._ledger_at = -math.inf
         versions.prepare = self._catch_up
         self._watching = asyncio.Lock()
         # The store may be an old copy of itself until each reason for doubt has been followed by a review.
         self._doubts, self._reviewed = 1, 0
-        self._review_at, self._erasures_due = 0.0, False
+        self._review_at, self._erasures_due, self._went_back = 0.0, False, False
 
     @property
     def error(self) -> str | None:
-        return self._outage or self.status.refusal or self.archive_error
+        lost = self.status.lost
+        loss = f"Redis lost {lost:,} acknowledged writes that no worker could send again" if lost else None
+        return self._outage or self.status.refusal or self.archive_error or loss
 
     @property
     def condition(self) -> str:
@@ -80,27 +91,35 @@ class StoreSync:
             self._outage = None
 
     async def _watch(self) -> None:
-        reviewed = self._reviewed
+        reviewed, before = self._reviewed, self.status
         status = await self._store.status(self._in_use())
-        self._doubts += status.progress < self.status.progress
-        sound = status.intact and reviewed == self._doubts
-        self.current &= sound
-        if status.refusal and not self.status.refusal:
+        self._doubts += status.progress < before.progress
+        self.current &= status.intact and reviewed == self._doubts
+        if status.refusal and not before.refusal:
             log.error("the store takes no writes: %s", status.refusal)
-        epoch, self.status = self.status.epoch, status._replace(epoch=self.status.epoch)
+        self.status = status._replace(epoch=before.epoch, lost=before.lost)
         self.check_owner()
         if self._owner and not status.owner:
             with suppress(StoreError):
                 await self._store.claim(self._owner)
-        if status.epoch != epoch:
-            # The store began anew, and this worker may remember changes that the archive lacks.
+        # A store that takes no writes may be a replica, which lags without having lost anything.
+        recovery = Recovery(lost=before.lost) if status.refusal else await self._store.recover(self._doubt)
+        if recovery.lost > before.lost:
+            log.error("Redis has lost %d acknowledged writes for good", recovery.lost - before.lost)
+        if self._went_back or status.epoch != before.epoch:
+            # This worker may remember item changes that the store and the archive lack, even another's.
             await self._store.put_items(list(self._versions.items.values()))
-            self._revision, self._review_at = 0, 0
+            self._revision, self._review_at, self._went_back = 0, 0, False
         await self.follow_items()
         for engine in self._versions.deployment.engines:
-            await self._follow_events(engine)
-        self.status, self.current = status, sound
-        self.knows_items |= sound
+            await self._follow(engine)
+        self.status = status._replace(lost=recovery.lost)
+        self.current = status.intact and reviewed == self._doubts and not recovery.waiting
+        self.knows_items |= self.current
+
+    def _doubt(self) -> None:
+        self._doubts += 1
+        self.current, self._went_back = False, True
 
     async def follow_items(self) -> None:
         while True:
@@ -114,29 +133,43 @@ class StoreSync:
                 return
             await asyncio.sleep(0)
 
-    async def _follow_events(self, engine: Engine) -> None:
-        """Each version reads the feed from its start, since it knows best which events it was fitted with."""
-        while True:
-            events, self._cursors[engine] = await self._store.recent_events(
-                self._cursors.get(engine), _EVENT_PAGE
-            )
-            engine.observe(events)
-            if len(events) < _EVENT_PAGE // 16:
-                return
-            await asyncio.sleep(0)
+    def _forget(self, engine: Engine) -> None:
+        self._feed.forget(engine, [])
+
+    async def _follow(self, engine: Engine) -> None:
+        self._forget(engine)
+        await self._feed.follow(engine)
 
     async def _catch_up(self, engine: Engine) -> None:
-        """Before a version serves. If the store is down, `watch` does it later."""
+        """Before a version serves. If the store is down, `watch` reads the feed later."""
         with suppress(StoreError):
-            await self._follow_events(engine)
+            await self._follow(engine)
+        self._forget(engine)
+
+    def note_erasures(self, erasures: Erasures) -> None:
+        self._feed.note_erasures(erasures)
+        for engine in self._versions.deployment.engines:
+            self._forget(engine)
+
+    async def follow_erasures(self) -> None:
+        """The store counts erasures, so the registry's ledger is read only when it may have changed."""
+        self.note_erasures({})
+        # An erasure may have come just before an outage.
+        signs = self.status.progress, self.status.epoch, bool(self._outage)
+        if signs != self._ledger_for and time.monotonic() > self._ledger_at + _LEDGER_SECONDS:
+            self._ledger_at = time.monotonic()
+            self.note_erasures(await asyncio.to_thread(read_erasures, self._registry))
+            self._ledger_for = signs
 
     async def _review(self) -> None:
         """Hold the store against the registry, which it is behind if it was started from an old copy."""
-        self._review_at = time.monotonic() + _REVIEW_SECONDS
         newest, damage = await asyncio.to_thread(review, self._registry)
+        pause = _REVIEW_SECONDS if damage or self._registry.is_local else _REMOTE_REVIEW_SECONDS
+        self._review_at = time.monotonic() + pause
         await self._store.note_archive(newest, newest)
         if self._erasures_due:
             erasures = await asyncio.to_thread(read_erasures, self._registry)
+            self.note_erasures(erasures)
             await self._store.erase_past(await missed_erasures(self._store, erasures))
             await self._drop_erased(erasures)
             self._erasures_due = False

@@ -1,8 +1,8 @@
 """Fetch users and vocabulary entries for a request."""
 
 import math
-from bisect import bisect_left
-from collections.abc import Collection, Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -15,13 +15,30 @@ from reelrank.engine.engine import Engine
 from reelrank.engine.query import Earlier
 from reelrank.errors import StoreError
 from reelrank.features.changes import patched
+from reelrank.store import shown
 from reelrank.store.base import Reading, Store
-from reelrank.store.records import RECENT_ENTRIES, LiveUser, cut, decode_live, digest
+from reelrank.store.records import RECENT_ENTRIES, Erasures, LiveUser, cut, decode_live, digest
 
 _CACHED_TOKENS = 100_000
 _CACHED_PAST_BYTES, _BYTES_PER_ID = 64 * 2**20, 100
 
 Rows = dict[str, int | None]
+
+
+class Shown(Mapping[str, tuple[list[str], list[float]]]):
+    """By user: the items that they were shown lately, newest first, and when. Decoded only when asked for."""
+
+    def __init__(self) -> None:
+        self.records: dict[str, bytes] = {}
+
+    def __getitem__(self, user_id: str) -> tuple[list[str], list[float]]:
+        return shown.decode(self.records[user_id])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.records)
+
+    def __len__(self) -> int:
+        return len(self.records)
 
 
 class Found(NamedTuple):
@@ -32,12 +49,13 @@ class Found(NamedTuple):
     degraded: bool
     # For the users whose record holds only the newest part of their history.
     earlier: dict[str, Earlier]
+    shown: Shown
 
 
 class _Past(NamedTuple):
     """What is older than a long history's newest entries. It stays the same while its stamp does."""
 
-    stamp: tuple[float, float, int]
+    stamp: object
     # The trained record, less that part.
     trained: bytes | None
     earlier: Earlier
@@ -59,9 +77,9 @@ class _Cache:
         self._past_bytes += len(past.trained or b"") + positions.nbytes + _BYTES_PER_ID * (len(unlisted) + 5)
 
 
-def _stamp(engine: Engine, changes: LiveUser | None) -> tuple[float, float, int]:
-    split_at, erased_at = (changes.split_at, changes.erased_at) if changes else (0, 0)
-    return split_at, erased_at, engine.catalogue.size
+def _stamp(engine: Engine, changes: LiveUser | None) -> object:
+    changes = changes or LiveUser()
+    return changes.split_at, changes.erased_at, changes.merged_into, engine.catalogue.size
 
 
 def _past(engine: Engine, trained: bytes | None, changes: LiveUser | None, whole: UserRecord) -> _Past:
@@ -92,12 +110,17 @@ def combine(engine: Engine, trained: bytes | None, changes: LiveUser | None) -> 
         patch = {name: value for name, (_, value) in changes.patches.items()}
         record.features = patched(engine.schema, "user", record.features, patch)
     record.history = record.history.merged(changes.history)
+    if changes.merged_into:
+        # What was given to another user is gone from this one, and so is the taste learned from it.
+        later = cut(record.history, bisect_right(record.history.times, changes.merged_into[-1][0]))[1]
+        return UserRecord(features=record.features, history=later) if later or record.features else None
     return record
 
 
 class UserLoader:
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, erasures: Erasures | None = None) -> None:
+        """`erasures` hold even while the store is down, or has lost them."""
+        self._store, self._erasures = store, {} if erasures is None else erasures
         self._caches: WeakKeyDictionary[Engine, _Cache] = WeakKeyDictionary()
 
     async def fetch(
@@ -111,13 +134,14 @@ class UserLoader:
         if cache is None or len(cache.rows) > _CACHED_TOKENS:
             cache = self._caches[engine] = _Cache()
         missing = [token for token in tokens if token not in cache.rows]
-        found = Found({}, cache.rows, False, {})
+        found = Found({}, cache.rows, False, {}, Shown())
         if not user_ids and not missing:
             return found
+        users = list(map(digest, user_ids))
         try:
-            reading = await self._store.read(engine.version, list(map(digest, user_ids)), missing)
+            reading = await self._store.read(engine.version, users, missing)
         except StoreError:
-            reading = Reading([None] * len(user_ids), intact=not user_ids)
+            reading = Reading([None] * len(users), [None] * len(users), intact=not user_ids)
         if missing:
             cache.rows.update(
                 engine.tables.rows(missing)
@@ -127,6 +151,10 @@ class UserLoader:
         intact = reading.intact
         for at, (user_id, live) in enumerate(zip(user_ids, reading.live, strict=True)):
             changes, past = decode_live(live) if live else None, cache.pasts.get(user_id)
+            if (erased_at := self._erasures.get(users[at], 0)) > (changes.erased_at if changes else 0):
+                changes = LiveUser(erased_at=erased_at)
+            elif lines := reading.shown[at]:
+                found.shown.records[user_id] = lines
             if past and past.stamp == _stamp(engine, changes):
                 trained, found.earlier[user_id] = past.trained, past.earlier
             else:

@@ -67,10 +67,12 @@ async def running(settings: Settings) -> AsyncIterator[Worker]:
         owner = await claim_store(store, registry, serving=True, take_over=settings.take_over)
         sync = StoreSync(store, registry, versions, owner)
         await sync.watch()
+        await sync.follow_erasures()
         scenarios = Scenarios(registry)
         experiments = Experiments(store, registry, versions, scenarios)
         duties = {
             sync.watch: 0.25,
+            sync.follow_erasures: 0.25,
             sync.mend: 0.1,
             sync.copy_versions: 0.1,
             sync.tidy: 1,
@@ -86,7 +88,9 @@ async def running(settings: Settings) -> AsyncIterator[Worker]:
                     break
                 await asyncio.sleep(0.05)
             versions.serves = True
-            with closing(Reader(versions, UserLoader(store), sync, settings.max_heavy)) as reader:
+            with closing(
+                Reader(versions, UserLoader(store, sync.erasures), sync, settings.max_heavy)
+            ) as reader:
                 writer = Writer(store, registry, versions, sync, experiments)
                 items = ItemWriter(store, versions, sync)
                 yield Worker(registry, store, versions, sync, reader, writer, items, scenarios, experiments)

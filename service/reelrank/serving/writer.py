@@ -12,6 +12,7 @@ from reelrank.errors import InputError
 from reelrank.events import check_event, enters_history, is_click
 from reelrank.features.schema import Schema, Side, Values
 from reelrank.registry import Registry
+from reelrank.serving import merges
 from reelrank.serving.deployment import Versions
 from reelrank.serving.experiments import Experiments
 from reelrank.serving.group_commit import GroupCommit
@@ -90,7 +91,7 @@ class Writer:
         self._last = first + (entries - 1) * _TICK
         return first
 
-    def _writes(self, reports: Sequence[ReportedEvent], offset: int) -> tuple[list[Write], int]:
+    def _writes(self, reports: Sequence[ReportedEvent], offset: int, public: bool) -> tuple[list[Write], int]:
         """With the number of events that were dated ahead."""
         state, engine = self._versions.state, self._versions.deployment.active
         schema, counted = engine.schema, {*state.serving, *state.previous, engine.version}
@@ -121,6 +122,7 @@ class Writer:
                 report.order_id,
                 report.position,
                 report.variant,
+                public,
             )
             version = request_id and request_id.rpartition(".")[0]
             about = (version, outcome) if version and version in counted else None
@@ -129,14 +131,14 @@ class Writer:
             writes.append(Write(event, report.event_id is not None, about, feeds))
         return writes, redated
 
-    async def record(self, reports: Sequence[ReportedEvent]) -> Recorded:
-        """Check every event before storing any."""
+    async def record(self, reports: Sequence[ReportedEvent], public: bool = False) -> Recorded:
+        """Check every event before storing any. `public` says that they came with an event key."""
         self._sync.check_owner()
         writes, redated = [], 0
         for offset in range(0, len(reports), _EVENT_PART):
             if offset:
                 await asyncio.sleep(0)
-            part, ahead = self._writes(reports[offset : offset + _EVENT_PART], offset)
+            part, ahead = self._writes(reports[offset : offset + _EVENT_PART], offset, public)
             writes += part
             redated += ahead
         return Recorded(await self._events.append(await self._experiments.tallied(writes)), redated)
@@ -182,11 +184,21 @@ class Writer:
         async for some in paced(writes, _PATCH_PART):
             await self._store.append(some)
 
+    async def merge(self, user_id: str, visitor_id: str) -> int:
+        """Move a visitor's history to a user. Return how many entries the user gains."""
+        self._sync.check_owner()
+        now, engine = self._now(), self._versions.deployment.active
+        return await merges.merge(self._store, engine, user_id, visitor_id, now, now + _AHEAD_SECONDS)
+
     async def erase_user(self, user_id: str) -> None:
+        """With the visitors whose histories they got: those ids are the same person's."""
         # With the store down, nothing is begun.
         await self._store.status([])
         self._sync.check_owner()
-        user, now = digest(user_id), self._now()
-        # The registry first: its record is what holds if the store is lost.
-        await asyncio.to_thread(record_erasure, self._registry, user, now)
-        await self._store.erase(user, now)
+        # The visitors first, since only the user's record names them.
+        for user in reversed(await merges.with_visitors(self._store, digest(user_id))):
+            now = self._now()
+            # The registry first: its record is what holds if the store is lost.
+            await asyncio.to_thread(record_erasure, self._registry, user, now)
+            await self._store.erase(user, now)
+            self._sync.note_erasures({user: now})

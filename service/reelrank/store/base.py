@@ -5,8 +5,8 @@ import math
 import secrets
 import time
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Collection, Iterator, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -15,7 +15,7 @@ from reelrank.bundle.tables import Tables
 from reelrank.errors import StoreError
 from reelrank.features.changes import ItemState, RecentEvent
 from reelrank.store.batches import Batch, Scrub, log_entries
-from reelrank.store.records import STORE_FORMAT, Erasures, Event, LogEntry, Profile
+from reelrank.store.records import STORE_FORMAT, Erasures, Event, LogEntry, UserEntry
 
 # Positions in the feed and in the log, which only the store that gave them can read.
 Cursor = tuple[int, ...]
@@ -29,8 +29,8 @@ MEMORY_SECONDS = 7 * 24 * 3600
 IMPRESSION, CLICK, OTHER = "impression", "click", "other"
 
 
-class Write(Struct, gc=False):
-    entry: Event | Profile
+class Write(Struct, array_like=True, gc=False):
+    entry: UserEntry
     # Whether the client chose the event's id, and so may send it again.
     repeatable: bool = False
     # The version whose reply the event is about, and IMPRESSION, CLICK or OTHER.
@@ -51,6 +51,7 @@ class Reading(NamedTuple):
     """Packed values, in the order asked. `trained` or `rows` is None where the store holds no copy."""
 
     live: Sequence[bytes | None]
+    shown: Sequence[bytes | None]
     # False from the moment that the store lost its contents until it has been refilled.
     intact: bool
     trained: Sequence[bytes | None] | None = None
@@ -79,6 +80,14 @@ class Status(NamedTuple):
     # Rises with archiving and erasures, so it falls only when the store goes back in time.
     progress: int = 0
     # Acknowledged writes that the store has lost, and that no worker could send again.
+    lost: int = 0
+
+
+class Recovery(NamedTuple):
+    """What a look for lost writes found."""
+
+    # Whether another worker may still send lost writes again.
+    waiting: bool = False
     lost: int = 0
 
 
@@ -151,9 +160,9 @@ class Store(ABC):
 
     @abstractmethod
     async def put_items(self, states: Sequence[ItemState], bases: Sequence[float] = ()) -> list[str]:
-        """Store and log each state that is newer than the stored one. Return the ids of the others.
+        """Store and log each state that is newer than the stored one. Return the ids of those refused.
 
-        `bases` are the times of the states that these were made from. An outdated one is a refusal too.
+        `bases` are the times of the states that these were made from. A later stored one is a refusal.
         """
 
     @abstractmethod
@@ -163,6 +172,17 @@ class Store(ABC):
     @abstractmethod
     async def oldest_logged(self, limit: int) -> Logged:
         """Up to about `limit` entries of the log."""
+
+    def archiving(self) -> AbstractAsyncContextManager[None]:
+        """Within this, the caller archives all that was logged before it."""
+        return nullcontext()
+
+    async def recover(self, on_loss: Callable[[], None]) -> Recovery:
+        """Write again what this process acknowledged, if the store has lost it. One call at a time.
+
+        `on_loss` is called first, also for the writes of another process.
+        """
+        return Recovery()
 
     @abstractmethod
     async def trim(self, places: Sequence[Place]) -> None:
@@ -193,11 +213,16 @@ class Store(ABC):
     async def status(self, versions: Sequence[str]) -> Status: ...
 
     @abstractmethod
-    async def begin_refill(self) -> None: ...
+    async def begin_refill(self) -> None:
+        """Start to watch for another loss, and bring back what the store's own log still has."""
 
     @abstractmethod
     async def restore(self, frames: Sequence[tuple[str, bytes]]) -> None:
         """Add frames to users, without logging them."""
+
+    @abstractmethod
+    async def restore_shown(self, records: Mapping[str, bytes]) -> None:
+        """Add to what users were shown, without logging it."""
 
     @abstractmethod
     async def restore_feed(self, events: Sequence[RecentEvent]) -> None: ...

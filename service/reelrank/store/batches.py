@@ -43,6 +43,17 @@ def log_entries(lines: bytes) -> list[LogEntry]:
         ]
 
 
+def changes_in(lines: bytes) -> tuple[list[tuple[str, bytes]], list[ItemState]]:
+    """The frames that some of the log adds to users, and its item changes."""
+    frames, states = [], []
+    for entry in log_entries(lines):
+        if isinstance(entry, ItemState):
+            states.append(entry)
+        elif change := LiveUser.of(entry):
+            frames.append((digest(entry.user_id), change.frame()))
+    return frames, states
+
+
 def chunks(things: Iterable[T], size: int = CHUNK) -> Iterator[list[T]]:
     source = iter(things)
     while chunk := list(islice(source, size)):

@@ -5,7 +5,7 @@ import secrets
 import sqlite3
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,7 +15,7 @@ from msgspec import msgpack
 from reelrank.bundle.tables import Tables
 from reelrank.errors import StoreError
 from reelrank.features.changes import ItemState, RecentEvent
-from reelrank.store import base
+from reelrank.store import base, shown
 from reelrank.store.base import OTHER, Cursor, Logged, Owner, Place, Reading, Status, Store, Write, with_bases
 from reelrank.store.batches import Batch, Scrub, batches, feed_batches, log_line, pack
 from reelrank.store.old_formats import entry_from_version1
@@ -28,6 +28,7 @@ _BATCHES = "place INTEGER PRIMARY KEY AUTOINCREMENT, shard TEXT, size INTEGER, e
 _TABLES = [
     "users (user TEXT PRIMARY KEY, frames BLOB NOT NULL)",
     "older (user TEXT PRIMARY KEY, frames BLOB NOT NULL)",
+    "shown (user TEXT PRIMARY KEY, lines BLOB NOT NULL, expires REAL)",
     "erased (user TEXT PRIMARY KEY, time REAL) WITHOUT ROWID",
     f"batches ({_BATCHES})",
     f"feed ({_BATCHES})",
@@ -87,6 +88,7 @@ class EmbeddedStore(Store):
             for statement in [
                 *(f"CREATE TABLE IF NOT EXISTS {table}" for table in _TABLES),
                 "CREATE INDEX IF NOT EXISTS remembered_by_age ON remembered (expires)",
+                "CREATE INDEX IF NOT EXISTS shown_by_age ON shown (expires)",
                 # Asked again, since another process may have been first.
                 *(_FROM_VERSION_1 if self._format() == 1 else ()),
                 f"PRAGMA user_version = {STORE_FORMAT}",
@@ -127,8 +129,9 @@ class EmbeddedStore(Store):
 
     async def read(self, version: str, users: Sequence[str], tokens: Sequence[str]) -> Reading:
         self._intact = self._intact or bool(self._select("SELECT 1 FROM refills"))
-        query = "SELECT (SELECT frames FROM users WHERE user = ?)"
-        return Reading([self._select(query, user)[0][0] for user in users], self._intact)
+        query = "SELECT (SELECT frames FROM users WHERE user = ?), (SELECT lines FROM shown WHERE user = ?)"
+        rows = [self._select(query, user, user)[0] for user in users]
+        return Reading([frames for frames, _ in rows], [lines for _, lines in rows], self._intact)
 
     async def read_whole(self, user: str) -> bytes:
         query = "SELECT frames FROM older WHERE user = ? UNION ALL SELECT frames FROM users WHERE user = ?"
@@ -149,6 +152,13 @@ class EmbeddedStore(Store):
             if older:
                 oldest = self._value("SELECT frames FROM older WHERE user = ?", user) or b""
                 self._writer.execute("REPLACE INTO older VALUES (?, ?)", (user, oldest + older))
+
+    def _add_shown(self, records: Mapping[str, bytes]) -> None:
+        for user, lines in records.items():
+            record = shown.added(self._value("SELECT lines FROM shown WHERE user = ?", user) or b"", lines)
+            self._writer.execute(
+                "REPLACE INTO shown VALUES (?, ?, ?)", (user, record, time.time() + shown.SECONDS)
+            )
 
     def _push(self, table: str, added: Iterable[tuple[str, Batch]]) -> None:
         place = self._value("SELECT seq FROM sqlite_sequence WHERE name = ?", table) or 0
@@ -196,6 +206,7 @@ class EmbeddedStore(Store):
             self._push("feed", feed_batches(filter(None, (write.recent(user) for user, write in rows))))
             changes = ((user, LiveUser.of(write.entry)) for user, write in rows)
             self._add_frames((user, change.frame()) for user, change in changes if change)
+            self._add_shown(shown.records((user, write.entry) for user, write in rows))
             return fresh
 
         return await self._transact(work)
@@ -231,7 +242,10 @@ class EmbeddedStore(Store):
                     "REPLACE INTO users VALUES (?, ?)", (user, LiveUser(erased_at=erased_at).frame())
                 )
                 self._writer.execute("REPLACE INTO erased VALUES (?, ?)", (user, erased_at))
-                self._writer.execute("DELETE FROM older WHERE user = ?", (user,))
+                for table in ("older", "shown"):
+                    self._writer.execute(f"DELETE FROM {table} WHERE user = ?", (user,))
+            count = self._value("SELECT value FROM facts WHERE name = 'erasures'") or 0
+            self._writer.execute("REPLACE INTO facts VALUES ('erasures', ?)", (count + 1,))
             for shard in scrub.shards:
                 self._scrub("batches", shard, scrub.log)
                 self._scrub("feed", shard, scrub.feed)
@@ -248,11 +262,11 @@ class EmbeddedStore(Store):
             for state, basis in with_bases(states, bases):
                 key, packed = (state.item_id, state.received_at), pack(state)
                 stored = self._value("SELECT received_at FROM items WHERE item_id = ?", state.item_id) or 0
-                if stored < state.received_at and stored <= basis:
+                if stored > basis:
+                    refused.append(state.item_id)
+                elif stored < state.received_at:
                     self._writer.execute("REPLACE INTO items VALUES (NULL, ?, ?, ?)", (*key, packed))
                     logged.append(("0", log_line(state)))
-                else:
-                    refused.append(state.item_id)
             self._push("batches", batches(logged))
             return refused
 
@@ -303,19 +317,24 @@ class EmbeddedStore(Store):
 
     async def status(self, versions: Sequence[str]) -> Status:
         # The span of places is the backlog but for erased entries, and needs no scan.
-        ((epoch, owner, backlog),) = self._select(
+        ((epoch, owner, progress, backlog),) = self._select(
             "SELECT (SELECT max(epoch) FROM refills), (SELECT value FROM facts WHERE name = 'owner'),"
+            " (SELECT sum(value) FROM facts WHERE name IN ('archive', 'erasures')),"
             " (SELECT max(place) FROM batches) - (SELECT place - size FROM batches ORDER BY place LIMIT 1)"
         )
         self._intact = epoch is not None
         owner = owner and msgpack.decode(owner, type=Owner)
-        return Status(self._intact, epoch, backlog or 0, (), self._refusal, owner)
+        return Status(self._intact, epoch, backlog or 0, (), self._refusal, owner, progress or 0)
 
     async def begin_refill(self) -> None:
         """An open file cannot lose its contents, so there is nothing to watch for."""
 
     async def restore(self, frames: Sequence[tuple[str, bytes]]) -> None:
         await self._transact(lambda: self._add_frames(frames))
+
+    async def restore_shown(self, records: Mapping[str, bytes]) -> None:
+        if records:
+            await self._transact(lambda: self._add_shown(records))
 
     async def restore_feed(self, events: Sequence[RecentEvent]) -> None:
         if events:
@@ -348,9 +367,10 @@ class EmbeddedStore(Store):
             await self._change("REPLACE INTO facts VALUES ('trial', randomblob(262144))")
             await self._change("DELETE FROM facts WHERE name = 'trial'")
             self._refusal = None
-        if self._select("SELECT 1 FROM remembered WHERE expires < ? LIMIT 1", time.time()):
-            expired = "SELECT key FROM remembered WHERE expires < ? LIMIT 20000"
-            await self._change(f"DELETE FROM remembered WHERE key IN ({expired})", time.time())
+        for table, key in [("remembered", "key"), ("shown", "user")]:
+            expired = f"SELECT {key} FROM {table} WHERE expires < ?"
+            if self._select(f"{expired} LIMIT 1", time.time()):
+                await self._change(f"DELETE FROM {table} WHERE {key} IN ({expired} LIMIT 20000)", time.time())
 
     async def close(self) -> None:
         self._thread.shutdown()

@@ -14,7 +14,7 @@ from reelrank.features.changes import ItemState
 from reelrank.features.history import History
 from reelrank.features.schema import Value, Values
 
-STORE_FORMAT = 2
+STORE_FORMAT = 3
 # A request reads at least this many of a user's newest entries. Older ones are set aside.
 RECENT_ENTRIES = 2000
 _SPARE_ENTRIES = 500
@@ -60,6 +60,8 @@ class Event(Struct, tag_field="kind", tag="event", omit_defaults=True, gc=False)
     order_id: str | None = None
     position: int | None = None
     variant: str | None = None
+    # Whether it came with an event key, which any visitor of a page can read.
+    public: bool = False
 
 
 class Profile(Struct, tag_field="kind", tag="profile", omit_defaults=True, gc=False):
@@ -70,7 +72,27 @@ class Profile(Struct, tag_field="kind", tag="profile", omit_defaults=True, gc=Fa
     patched: str | None = None
 
 
-LogEntry = Event | Profile | ItemState
+class MergedInto(Struct, tag_field="kind", tag="merged_into", gc=False):
+    """The visitor's half of a merge: what they did up to `until`, and had not yet given away, is `into`'s."""
+
+    received_at: float
+    user_id: str
+    into: str
+    until: float
+
+
+class MergedFrom(Struct, tag_field="kind", tag="merged_from", gc=False):
+    """The user's half. It has the entries, since some may come from a bundle. `visitor` is a digest."""
+
+    received_at: float
+    user_id: str
+    visitor: str
+    until: float
+    history: History
+
+
+UserEntry = Event | Profile | MergedInto | MergedFrom
+LogEntry = UserEntry | ItemState
 decode_item = msgpack.Decoder(ItemState).decode
 
 
@@ -85,17 +107,25 @@ class LiveUser(Struct, array_like=True, gc=False):
     split_at: float = 0
     # By feature, the time and the value of its latest patch since `features_at`.
     patches: dict[str, tuple[float, Value | None]] | None = None
+    # In order, the `until` of each merge that gave this history away, and the digest of who got it.
+    merged_into: list[tuple[float, str]] | None = None
+    # The digests of the visitors whose histories this user got.
+    visitors: list[str] | None = None
 
     @classmethod
-    def of(cls, entry: Event | Profile) -> "LiveUser | None":
+    def of(cls, entry: UserEntry) -> "LiveUser | None":
         """What an entry adds to its user. An impression adds nothing."""
-        if isinstance(entry, Profile) and entry.patched:
+        if isinstance(entry, Event):
+            if not enters_history(entry.type):
+                return None
+            return cls(History([entry.timestamp], [entry.item_id], [action_of(entry.type, entry.rating)]))
+        if isinstance(entry, MergedInto):
+            return cls(merged_into=[(entry.until, digest(entry.into))])
+        if isinstance(entry, MergedFrom):
+            return cls(entry.history, visitors=[entry.visitor])
+        if entry.patched:
             return cls(patches={entry.patched: (entry.received_at, entry.features.get(entry.patched))})
-        if isinstance(entry, Profile):
-            return cls(features=entry.features, features_at=entry.received_at)
-        if not enters_history(entry.type):
-            return None
-        return cls(History([entry.timestamp], [entry.item_id], [action_of(entry.type, entry.rating)]))
+        return cls(features=entry.features, features_at=entry.received_at)
 
     @classmethod
     def union(cls, parts: Iterable["LiveUser"]) -> "LiveUser":
@@ -114,6 +144,8 @@ class LiveUser(Struct, array_like=True, gc=False):
             max(part.erased_at for part in parts),
             max(part.split_at for part in parts),
             {name: patch for name, patch in patches if patch[0] > newest.features_at} or None,
+            sorted({merge for part in parts if part.merged_into for merge in part.merged_into}) or None,
+            sorted({visitor for part in parts if part.visitors for visitor in part.visitors}) or None,
         )
 
     def split(self) -> tuple[bytes, bytes]:

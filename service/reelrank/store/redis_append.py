@@ -8,13 +8,14 @@ from itertools import chain, groupby
 
 from msgspec import Struct
 
-from reelrank.store import base
+from reelrank.store import base, shown
 from reelrank.store import redis_memory as memory
 from reelrank.store import redis_scripts as scripts
 from reelrank.store.base import OTHER, Write
 from reelrank.store.batches import CHUNK, SHARDS, chunks, log_lines, pack
 from reelrank.store.records import Event, LiveUser, digest
 from reelrank.store.redis_link import Argument, Command, Link
+from reelrank.store.redis_receipts import Receipts
 from reelrank.store.redis_scripts import call
 
 # The keys that came with format 2 carry its number.
@@ -24,6 +25,10 @@ LOG, FEED, TALLIES = "log:2", "feed:2", "tallies:2"
 def new_tag() -> bytes:
     """Tells a batch from every other of its list."""
     return secrets.token_bytes(8)
+
+
+def shown_key(link: Link, user: str) -> str:
+    return link.key(f"shown:3:{user}", user[0])
 
 
 def joined_frames(frames: Iterable[tuple[str, bytes]]) -> Iterable[tuple[str, bytes]]:
@@ -78,17 +83,21 @@ def _share(rows: Iterable[_Row]) -> tuple[list[object], list[Argument]]:
     )
 
 
-def _call(link: Link, rows: Sequence[_Row]) -> Command:
+def _call(link: Link, receipts: Receipts, rows: Sequence[_Row]) -> Command:
     """Rows come shard by shard. Counters are summed over the shards, so any one can hold them."""
     first = rows[0].user[0]
     keys = [memory.key_of(link, first)]
-    keys += link.key("outcomes", first), link.key(TALLIES, first)
+    keys += link.key("outcomes", first), link.key(TALLIES, first), receipts.key(first)
     shares, contents = [], []
-    for shard, own in groupby([row for row in rows if not row.erased], lambda row: row.user[0]):
+    kept = [row for row in rows if not row.erased]
+    for shard, own in groupby(kept, lambda row: row.user[0]):
         keys += link.key("users", shard), link.key(LOG, shard), link.key(FEED, shard)
         share, content = _share(own)
         shares.append(share)
         contents += content
+    viewers = shown.records((row.user, row.write.entry) for row in kept)
+    keys += [shown_key(link, user) for user in viewers]
+    contents += viewers.values()
     sums: dict[str, float] = defaultdict(float)
     for tallies in [row.write.tallies for row in rows if row.write.tallies]:
         for name, amount in tallies.items():
@@ -96,8 +105,9 @@ def _call(link: Link, rows: Sequence[_Row]) -> Command:
     ids = [row.mark for row in rows if row.mark]
     outcomes, numbers, counters = _outcomes(rows)
     limits = memory.hours(), base.FEED_EVENTS // len(SHARDS)
-    header = pack([*limits, len(ids), counters, sums, shares])
-    return call(scripts.APPEND, keys, header, new_tag(), b"".join(ids + outcomes), numbers, *contents)
+    header = pack([*limits, len(rows), len(viewers), len(ids), counters, sums, shares])
+    marks = b"".join(ids + outcomes)
+    return call(scripts.APPEND, keys, header, new_tag(), marks, numbers, *receipts.latest(first), *contents)
 
 
 async def _rows(link: Link, writes: Sequence[Write]) -> list[_Row]:
@@ -128,7 +138,9 @@ def _corrected(rows: list[_Row], repeats: Collection[int], erasures: dict[bytes,
     return [row for at, row in enumerate(rows) if at not in dropped]
 
 
-async def append(link: Link, writes: Sequence[Write]) -> tuple[list[Write], list[tuple[bytes, bytes]]]:
+async def append(
+    link: Link, receipts: Receipts, writes: Sequence[Write]
+) -> tuple[list[Write], list[tuple[bytes, bytes]]]:
     """Return the new ones, and the users to compact."""
     shards, ids = defaultdict(list), set()
     for row in await _rows(link, writes):
@@ -142,12 +154,14 @@ async def append(link: Link, writes: Sequence[Write]) -> tuple[list[Write], list
     accepted: list[Write] = []
     grown = []
     while pending:
-        replies, again = await link.send([_call(link, rows) for rows in pending]), []
-        for rows, (repeats, erasures, users) in zip(pending, replies, strict=True):
+        replies, again = await link.send([_call(link, receipts, rows) for rows in pending]), []
+        for rows, (repeats, erasures, users, receipt) in zip(pending, replies, strict=True):
             if repeats or erasures:
                 again.append(_corrected(rows, repeats, dict(erasures)))
             else:
-                accepted += [row.write for row in rows]
+                written = [row.write for row in rows]
+                receipts.keep(rows[0].user[0], receipt, written, ())
+                accepted += written
                 grown += users
         pending = list(filter(None, again))
     return accepted, grown

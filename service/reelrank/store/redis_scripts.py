@@ -10,7 +10,7 @@ the shard's counters. A list holds batches: a count in 4 bytes, a tag in 8, and 
 
 from collections.abc import Sequence
 
-from reelrank.store import redis_memory
+from reelrank.store import redis_memory, shown
 from reelrank.store.redis_link import Argument, Command
 
 
@@ -18,12 +18,14 @@ def call(script: str, keys: Sequence[str], *arguments: Argument) -> Command:
     return ("EVAL", script, len(keys), *keys, *arguments)
 
 
-# For each user in ARGV[2..], the mark ARGV[1] and their field, from two hashes of KEYS. One command costs
-# the client far less than two per user. Only outside a Cluster may the keys lie in several slots.
+# For each user in ARGV[2..], three KEYS give the mark ARGV[1] and their field from two hashes, and what they
+# were shown. One command costs the client far less than three per user.
 READ_USERS = """
 local found = {}
-for i, key in ipairs(KEYS) do
-  found[2 * i - 1], found[2 * i] = unpack(redis.call('HMGET', key, ARGV[1], ARGV[1 + math.ceil(i / 2)]))
+for i = 1, #ARGV - 1 do
+  found[5 * i - 4], found[5 * i - 3] = unpack(redis.call('HMGET', KEYS[3 * i - 2], ARGV[1], ARGV[i + 1]))
+  found[5 * i - 2], found[5 * i - 1] = unpack(redis.call('HMGET', KEYS[3 * i - 1], ARGV[1], ARGV[i + 1]))
+  found[5 * i] = redis.call('GET', KEYS[3 * i])
 end
 return found
 """
@@ -57,7 +59,9 @@ end
 _BATCHES = """
 local function count_of(batch) return (struct.unpack('>I4', batch)) end
 local function push(list, users, counter, tag, count, entries)
-  redis.call('RPUSH', list, struct.pack('>I4', count) .. tag .. entries)
+  if redis.call('RPUSH', list, struct.pack('>I4', count) .. tag .. entries) == 1 then
+    redis.call('HDEL', users, counter)
+  end
   return redis.call('HINCRBY', users, counter, count)
 end
 local function push_feed(feed, users, room, tag, count, entries)
@@ -69,16 +73,61 @@ local function push_feed(feed, users, room, tag, count, entries)
 end
 """
 
+# `shown.added`, for the last `count` of KEYS and of ARGV.
+_ADD_SHOWN = f"""
+local function add_shown(count)
+  for back = 0, count - 1 do
+    local key = KEYS[#KEYS - back]
+    local record = redis.call('GET', key) or ''
+    local grown = record .. ARGV[#ARGV - back]
+    if math.floor(#grown / {shown.SPARE_BYTES}) > math.floor(#record / {shown.SPARE_BYTES}) then
+      local latest, lines = {{}}, {{}}
+      for line in grown:gmatch('[^\\n]+\\n') do
+        local item = line:sub(14)
+        if line > (latest[item] or '') then latest[item] = line end
+      end
+      for _, line in pairs(latest) do lines[#lines + 1] = line end
+      table.sort(lines)
+      grown = table.concat(lines, '', math.max(#lines - {shown.ITEMS} + 1, 1))
+    end
+    redis.call('SET', key, grown, 'EX', {shown.SECONDS})
+  end
+end
+"""
+
+# See `redis_receipts`. Returns the counter that was raised, and its value.
+_RECEIPT = """
+local function receipt(key, counter, expected, tag, entries)
+  local period, stored = unpack(redis.call('HMGET', key, 'period', counter))
+  period = period or '0'
+  if counter:match('^%d+') ~= period or tonumber(stored or 0) < tonumber(expected) then
+    counter = period .. ':' .. redis.sha1hex(tag):sub(1, 16)
+  end
+  return {counter, redis.call('HINCRBY', key, counter, entries)}
+end
+"""
+
+BEGIN_PERIOD = f"""{_EVEN_IF_FULL}
+local period = math.max(tonumber(ARGV[1]), (redis.call('HGET', KEYS[1], 'period') or 0) + 1)
+redis.call('HSET', KEYS[1], 'period', period)
+return period
+"""
+
+# Unless Redis has gone back in time meanwhile.
+END_PERIOD = f"""{_EVEN_IF_FULL}
+if redis.call('HGET', KEYS[1], 'period') == ARGV[1] then redis.call('HSET', KEYS[1], 'archived', ARGV[1]) end
+"""
+
 # All or nothing. It returns the places of repeated ids, the users who were erased after one of their entries
-# was received, and the users to compact. With any of the first two it writes nothing, so that it never has
-# to look inside a batch: the caller leaves those entries out and calls again. Each shard's share has
-# three keys, and in ARGV its log's batch, its feed's batch and its users' frames. On a Cluster there is one.
+# was received, the users to compact, and a receipt. With any of the first two it writes nothing, so that it
+# never has to look inside a batch: the caller leaves those entries out and calls again. Each shard's share
+# has three keys, and in ARGV its log's batch, its feed's batch and its users' frames.
 APPEND = (
-    f"#!lua{_ADD_FRAMES}{_BATCHES}{redis_memory.FUNCTIONS}"
+    f"#!lua{_ADD_FRAMES}{_ADD_SHOWN}{_BATCHES}{_RECEIPT}{redis_memory.FUNCTIONS}"
     + """
-local memory, outcomes, tallies = unpack(KEYS)
-local tag, packed_marks, numbers = unpack(ARGV, 2, 4)
-local hours, room, ids, counters, sums, shares = unpack((cmsgpack.unpack(ARGV[1])))
+local memory, outcomes, tallies, receipts = unpack(KEYS, 1, 4)
+local tag, packed_marks, numbers, counter, expected = unpack(ARGV, 2, 6)
+local hours, room, entries, viewers, ids, counters, sums, shares = unpack((cmsgpack.unpack(ARGV[1])))
 
 local marks, repeats, erased, grown = {}, {}, {}, {}
 for i = 1, #packed_marks / 9 do marks[i] = packed_marks:sub(9 * i - 8, 9 * i) end
@@ -88,32 +137,33 @@ for i = 1, ids do
 end
 for s, share in ipairs(shares) do
   local erasures, earliest = unpack(share)
-  for i, time in ipairs(redis.call('HMGET', KEYS[3 * s + 1], unpack(erasures))) do
+  for i, time in ipairs(redis.call('HMGET', KEYS[3 * s + 2], unpack(erasures))) do
     if time and earliest[i] <= tonumber(time) then erased[#erased + 1] = {erasures[i], time} end
   end
 end
-if #repeats + #erased > 0 then return {repeats, erased, grown} end
+if #repeats + #erased > 0 then return {repeats, erased, grown, {}} end
 
 local counts = {}
-local function count(counter) if counter then counts[counter] = (counts[counter] or 0) + 1 end end
+local function count(name) if name then counts[name] = (counts[name] or 0) + 1 end end
 for i = 1, #numbers do
   local mark, own = marks[ids + i], counters[numbers:byte(i) + 1]
   if not first_tag(mark) then count(own[1]) end
   if is_first(mark) then count(own[2]) end
 end
-local at = 5
+local at = 7
 for s, share in ipairs(shares) do
-  local users, log, feed = unpack(KEYS, 3 * s + 1, 3 * s + 3)
+  local users, log, feed = unpack(KEYS, 3 * s + 2, 3 * s + 4)
   local log_size, feed_size, framed = unpack(share, 3)
   push(log, users, 'log-size', tag, log_size, ARGV[at])
   if feed_size > 0 then push_feed(feed, users, room, tag, feed_size, ARGV[at + 1]) end
   add_frames(users, at + 2, at + 1 + 2 * framed, grown)
   at = at + 2 + 2 * framed
 end
-for counter, added in pairs(counts) do redis.call('HINCRBY', outcomes, counter, added) end
+add_shown(viewers)
+for name, added in pairs(counts) do redis.call('HINCRBY', outcomes, name, added) end
 for name, added in pairs(sums) do redis.call('HINCRBYFLOAT', tallies, name, added) end
 if #marks > 0 then remember(memory, hours) end
-return {repeats, erased, grown}
+return {repeats, erased, grown, receipt(receipts, counter, expected, tag, entries)}
 """
 )
 
@@ -124,6 +174,8 @@ if moved > 0 then push(KEYS[2], KEYS[1], 'log-size', ARGV[1], #ARGV - 2, ARGV[2]
 """
 
 RESTORE = f"#!lua{_ADD_FRAMES}return add_frames(KEYS[1], 1, #ARGV, {{}})"
+
+RESTORE_SHOWN = f"#!lua{_ADD_SHOWN}add_shown(#KEYS)"
 
 RESTORE_FEED = f"#!lua{_BATCHES}push_feed(KEYS[2], KEYS[1], unpack(ARGV))"
 
@@ -166,12 +218,14 @@ local left = math.max((redis.call('HGET', KEYS[1], 'log-size') or 0) - entries, 
 redis.call('HSET', KEYS[1], 'log-size', redis.call('EXISTS', KEYS[2]) * left)
 """
 
+# After the users' hash, KEYS has what each user was shown.
 ERASE = f"""{_EVEN_IF_FULL}
 for i = 1, #ARGV, 3 do
   local user, erased_at, tombstone = unpack(ARGV, i, i + 2)
   redis.call('HSET', KEYS[1], user, tombstone, 'erased:' .. user, erased_at)
   redis.call('HDEL', KEYS[1], 'older:' .. user)
 end
+redis.call('DEL', unpack(KEYS, 2))
 redis.call('HINCRBY', KEYS[1], 'erasures', 1)
 """
 
@@ -198,29 +252,45 @@ return redis.call('GET', KEYS[1])
 """
 
 # Revisions follow the clock, so they keep rising even after a flush.
+# Returns the refused items, the places of those that were stored, and their receipt.
 PUT_ITEMS = (
-    f"#!lua{_BATCHES}"
+    f"#!lua{_BATCHES}{_RECEIPT}"
     + """
-local users, log, states, times, revisions = unpack(KEYS)
-local now, logged, refused = redis.call('TIME'), {}, {}
+local users, states, times, revisions, log, receipts = unpack(KEYS)
+local tag, counter, expected = unpack(ARGV, 1, 3)
+local now, lines, places, refused = redis.call('TIME'), {}, {}, {}
 local latest = tonumber(redis.call('ZRANGE', revisions, -1, -1, 'WITHSCORES')[2] or 0)
 local revision = math.max(latest, now[1] * 1e6 + now[2])
-for i = 2, #ARGV, 5 do
+for i = 4, #ARGV, 5 do
   local item, time, basis, state, line = unpack(ARGV, i, i + 4)
   local stored = tonumber(redis.call('HGET', times, item) or 0)
-  if stored < tonumber(time) and stored <= tonumber(basis) then
-    revision, logged[#logged + 1] = revision + 1, line
-    redis.call('HSET', states, item, state)
-    redis.call('HSET', times, item, time)
-    redis.call('ZADD', revisions, string.format('%.0f', revision), item)
-  else
+  if stored > tonumber(basis) then
     refused[#refused + 1] = item
+  elseif stored < tonumber(time) then
+    revision, lines[#lines + 1], places[#places + 1] = revision + 1, line, (i - 4) / 5
+    redis.call('HSET', states, item, state)
+    redis.call('HINCRBY', users, 'item-count', redis.call('HSET', times, item, time))
+    redis.call('ZADD', revisions, string.format('%.0f', revision), item)
   end
 end
-if #logged > 0 then push(log, users, 'log-size', ARGV[1], #logged, table.concat(logged)) end
-return refused
+if #lines == 0 then return {refused, places, {}} end
+push(log, users, 'log-size', tag, #lines, table.concat(lines))
+return {refused, places, receipt(receipts, counter, expected, tag, #lines)}
 """
 )
+
+# If one of the three keys of item changes was deleted, or all were, drop the rest and the marks in ARGV, so
+# that a refill follows. It has no `#!lua`, since a replica or a full Redis must answer it.
+CHECK_ITEMS = """
+local users, states, times, revisions = unpack(KEYS)
+local count, noted = redis.call('HLEN', states), tonumber(redis.call('HGET', users, 'item-count') or 0)
+if count < noted or count ~= redis.call('HLEN', times) or count ~= redis.call('ZCARD', revisions) then
+  redis.call('UNLINK', states, times, revisions)
+  redis.call('HDEL', users, 'item-count', unpack(ARGV))
+elseif count > noted then
+  redis.pcall('HSET', users, 'item-count', count)
+end
+"""
 
 CHANGED_ITEMS = """
 local found = redis.call('ZRANGEBYSCORE', KEYS[2], '(' .. ARGV[1], '+inf', 'WITHSCORES', 'LIMIT', 0, ARGV[2])

@@ -8,18 +8,41 @@ import asyncio
 import hashlib
 import secrets
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from itertools import chain, islice
 
 from msgspec import msgpack
+from msgspec.structs import replace
 
 from reelrank.bundle.tables import Tables
 from reelrank.errors import ConfigError, StoreError
 from reelrank.features.changes import ItemState, RecentEvent
 from reelrank.store import base
 from reelrank.store import redis_scripts as scripts
-from reelrank.store.base import Cursor, Logged, Owner, Place, Reading, Status, Store, Write, with_bases
-from reelrank.store.batches import CHUNK, SHARDS, Batch, Scrub, chunks, feed_batches, log_line, pack
+from reelrank.store.base import (
+    Cursor,
+    Logged,
+    Owner,
+    Place,
+    Reading,
+    Recovery,
+    Status,
+    Store,
+    Write,
+    with_bases,
+)
+from reelrank.store.batches import (
+    CHUNK,
+    SHARDS,
+    Batch,
+    Scrub,
+    changes_in,
+    chunks,
+    feed_batches,
+    log_line,
+    pack,
+)
 from reelrank.store.records import (
     Erasures,
     LiveUser,
@@ -28,14 +51,17 @@ from reelrank.store.records import (
     digest,
     trimmed_user,
 )
-from reelrank.store.redis_append import FEED, LOG, TALLIES, append, joined_frames, new_tag
+from reelrank.store.redis_append import FEED, LOG, TALLIES, append, joined_frames, new_tag, shown_key
 from reelrank.store.redis_link import Argument, Command, Link
 from reelrank.store.redis_migration import migrate
+from reelrank.store.redis_receipts import Receipts
 from reelrank.store.redis_scripts import call
 
 # Fields that no digest or token can equal. Read along with the data, COMPLETE tells "absent" from "lost".
 COMPLETE, FILLING = "complete", "filling"
 _IDLE_SECONDS = 3
+# Batches of the log that are read at once.
+_PAGE = 200
 
 Row = tuple[str, *tuple[Argument, ...]]
 
@@ -57,6 +83,8 @@ class RedisStore(Store):
         self._link, self.address = link, link.address
         self._prepared, self._preparing = False, asyncio.Lock()
         self._users = [link.key("users", shard) for shard in SHARDS]
+        self._receipts = Receipts(link)
+        self._item_keys = self._keys("0", "users", "items", "item-times", "item-revisions")
         self._versions = link.key("versions")
 
     async def _prepare(self) -> None:
@@ -87,23 +115,23 @@ class RedisStore(Store):
 
     async def read(self, version: str, users: Sequence[str], tokens: Sequence[str]) -> Reading:
         await self._prepare()
-        key, hashes = self._link.key, ("users", f"trained:{version}")
-        commands = [
-            call(
-                scripts.READ_USERS, [key(name, user[0]) for user in part for name in hashes], COMPLETE, *part
-            )
-            for part in chunks(users, 1 if self._link.sharded else CHUNK)
-        ]
+        link, commands = self._link, []
+        for part in chunks(users, 1 if link.sharded else CHUNK):
+            keys: list[str] = []
+            for user in part:
+                keys += *self._keys(user[0], "users", f"trained:{version}"), shown_key(link, user)
+            commands.append(call(scripts.READ_USERS, keys, COMPLETE, *part))
         if tokens:
-            commands.append(("HMGET", key(f"vocabulary:{version}"), COMPLETE, *tokens))
+            commands.append(("HMGET", link.key(f"vocabulary:{version}"), COMPLETE, *tokens))
         # A large read may take longer than the deadline without anything being wrong.
         small = len(users) <= 64 and len(tokens) <= 1000
         replies = await (self._link.read(commands) if small else self._link.send(commands))
         complete, *rows = replies.pop() if tokens else [None]
         found = list(chain.from_iterable(replies))
-        live_marks, live, trained_marks, trained = (found[at::4] for at in range(4))
+        live_marks, live, trained_marks, trained, shown = (found[at::5] for at in range(5))
         return Reading(
             live,
+            shown,
             all(live_marks),
             trained if all(trained_marks) else None,
             [None if row is None else int(row) for row in rows] if complete else None,
@@ -118,10 +146,21 @@ class RedisStore(Store):
         accepted: list[Write] = []
         # In parts, so that a large batch lets other requests run in between.
         for part in chunks(writes, 4 * CHUNK):
-            fresh, grown = await append(self._link, part)
+            fresh, grown = await append(self._link, self._receipts, part)
             accepted += fresh
             await self._compact(grown)
         return accepted
+
+    async def _resend(self, writes: Sequence[Write], states: Sequence[ItemState]) -> None:
+        # With every id remembered, sending them again can itself be repeated.
+        await self.append_fresh([replace(write, repeatable=True) for write in writes])
+        await self.put_items(states)
+
+    async def recover(self, on_loss: Callable[[], None]) -> Recovery:
+        return await self._receipts.recover(on_loss, self._resend)
+
+    def archiving(self) -> AbstractAsyncContextManager[None]:
+        return self._receipts.archiving()
 
     async def _compact(self, grown: Iterable[tuple[bytes, bytes]]) -> None:
         def row(user: bytes, packed: bytes) -> Row:
@@ -156,9 +195,13 @@ class RedisStore(Store):
         return events, tuple(onward)
 
     async def _erase(self, erasures: Erasures, scrub: Scrub) -> None:
-        tombstones = ((user, time, LiveUser(erased_at=time).frame()) for user, time in erasures.items())
-        await self._on_users(scripts.ERASE, tombstones)
         for shard in scrub.shards:
+            for users in chunks(user for user in erasures if user[0] == shard):
+                keys = [self._link.key("users", shard), *(shown_key(self._link, user) for user in users)]
+                tombstones: list[Argument] = []
+                for user in users:
+                    tombstones += user, erasures[user], LiveUser(erased_at=erasures[user]).frame()
+                await self._link.send([call(scripts.ERASE, keys, *tombstones)])
             await self._scrub(self._keys(shard, "users", LOG), "log-size", scrub.log)
             await self._scrub(self._keys(shard, "users", FEED), "feed-size", scrub.feed)
 
@@ -178,20 +221,25 @@ class RedisStore(Store):
                 done, step = done + len(page), min(2000, 16 + 4000 * len(page) // entries)
 
     async def put_items(self, states: Sequence[ItemState], bases: Sequence[float] = ()) -> list[str]:
-        keys = self._keys("0", "users", LOG, "items", "item-times", "item-revisions")
+        await self._prepare()
+        keys = [*self._item_keys, self._link.key(LOG, "0"), self._receipts.key("0")]
         refused: list[str] = []
         for chunk in chunks(with_bases(states, bases)):
-            arguments: list[Argument] = []
+            arguments: list[Argument] = [new_tag(), *self._receipts.latest("0")]
             for state, basis in chunk:
                 arguments += state.item_id, state.received_at, basis, pack(state), log_line(state)
-            (item_ids,) = await self._link.send([call(scripts.PUT_ITEMS, keys, new_tag(), *arguments)])
+            ((item_ids, places, receipt),) = await self._link.send(
+                [call(scripts.PUT_ITEMS, keys, *arguments)]
+            )
+            if places:
+                self._receipts.keep("0", receipt, (), [chunk[at][0] for at in places])
             refused += map(bytes.decode, item_ids)
         return refused
 
     async def changed_items(self, after: int, limit: int) -> tuple[list[ItemState], int]:
         command = call(scripts.CHANGED_ITEMS, self._keys("0", "items", "item-revisions"), after, limit)
         ((states, revision),) = await self._link.send([command])
-        return list(map(decode_item, states)), int(float(revision))
+        return list(map(decode_item, filter(None, states))), int(float(revision))
 
     async def _oldest_batches(self, shard: str, wanted: int) -> Logged:
         """Without a script, which would spend longer on the bytes than all the rest of archiving."""
@@ -261,12 +309,12 @@ class RedisStore(Store):
     async def status(self, versions: Sequence[str]) -> Status:
         await self._prepare()
         groups: list[Sequence[Command]] = [
-            [("GET", self._link.key("owner"))],
+            [call(scripts.CHECK_ITEMS, self._item_keys, COMPLETE, FILLING), ("GET", self._link.key("owner"))],
             [("HMGET", key, COMPLETE, "log-size", "archive", "erasures") for key in self._users],
             *([("HGET", key, COMPLETE) for key in self._version_keys(version)] for version in versions),
         ]
         replies = iter(await self._link.probe(list(chain.from_iterable(groups))))
-        (owner,), shards, *copies = (list(islice(replies, len(group))) for group in groups)
+        (_, owner), shards, *copies = (list(islice(replies, len(group))) for group in groups)
         marks, *counters = zip(*shards, strict=True)
         logged, archive, erasures = (sum(int(value or 0) for value in counter) for counter in counters)
         return Status(
@@ -288,9 +336,30 @@ class RedisStore(Store):
 
     async def begin_refill(self) -> None:
         await self._mark_filling(self._users)
+        # If single keys were lost, and not all, the log has changes that neither they nor the archive have.
+        for shard in SHARDS:
+            async for lines in self._log_backwards(shard):
+                frames, states = await asyncio.to_thread(changes_in, lines)
+                await self.restore(frames)
+                await self.put_items(states)
+
+    async def _log_backwards(self, shard: str) -> AsyncIterator[bytes]:
+        """What archiving trims from the start meanwhile is in the archive."""
+        done = 0
+        while page := (
+            await self._link.send([("LRANGE", self._link.key(LOG, shard), -done - _PAGE, -done - 1)])
+        )[0]:
+            yield b"".join(batch[12:] for batch in page)
+            done += len(page)
 
     async def restore(self, frames: Sequence[tuple[str, bytes]]) -> None:
         await self._compact(chain.from_iterable(await self._on_users(scripts.RESTORE, joined_frames(frames))))
+
+    async def restore_shown(self, records: Mapping[str, bytes]) -> None:
+        for shard in SHARDS:
+            for users in chunks(user for user in records if user[0] == shard):
+                keys = [shown_key(self._link, user) for user in users]
+                await self._link.send([call(scripts.RESTORE_SHOWN, keys, *(records[user] for user in users))])
 
     async def restore_feed(self, events: Sequence[RecentEvent]) -> None:
         room = base.FEED_EVENTS // len(SHARDS)

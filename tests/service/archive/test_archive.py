@@ -15,7 +15,7 @@ from reelrank.archive.log import archive_log, archived_tables, delete_old, set_a
 from reelrank.archive.parquet import read_table, to_entries, to_table
 from reelrank.archive.refill import refill, review
 from reelrank.features.changes import ItemState
-from reelrank.store import base
+from reelrank.store import base, shown
 from reelrank.store.base import Write
 from reelrank.store.batches import log_entries, log_lines
 from reelrank.store.opening import open_store
@@ -41,7 +41,8 @@ def refilled(tmp_path_factory, registry):
 async def state(store):
     users = {user: decode_live(packed) for user in USERS if (packed := await store.read_whole(digest(user)))}
     items = sorted((await store.changed_items(0, 1000))[0], key=lambda item: item.item_id)
-    return users, items, {repr(event) for event in (await store.recent_events(None, 10**6))[0]}
+    fed = (await store.recent_events(None, 10**6))[0]
+    return users, items, {repr(event) for event in fed if event.type != "impression"}
 
 
 async def traffic(store, seed, count=200):
@@ -64,7 +65,9 @@ async def traffic(store, seed, count=200):
 
 
 async def test_every_field_of_every_entry_is_archived(store, registry):
-    full = Event("e", 2, "u", "a", "purchase", 1, None, {"device": "tv"}, "r", 59.9, "o-7", 3, "old-system")
+    full = Event(
+        "e", 2, "u", "a", "purchase", 1, None, {"device": "tv"}, "r", 59.9, "o-7", 3, "old-system", True
+    )
     logged = [
         full,
         Event("f", 3, "u", "a", "rating", 1, 0.0),
@@ -110,8 +113,22 @@ async def test_a_refill_feeds_the_newest_events(store, registry, refilled, monke
     await archive_log(store, registry)
     monkeypatch.setattr(base, "FEED_EVENTS", 100)
     fed = (await refilled())[2]
-    assert len(fed) == 90
-    assert all(f"'item{n}'" in str(fed) for n in range(210, 300))
+    assert len(fed) == 85
+    assert all(f"'item{n}'" in str(fed) for n in range(215, 300))
+
+
+async def test_a_refill_brings_back_the_newest_impressions(store, registry, tmp_path):
+    events = [
+        Event(str(n), n + 1, USERS[n % 2], "new" if n < 5 else "old", "impression", n) for n in range(100)
+    ]
+    await store.append([*map(Write, events), Write(Event("z", 1, "z", "new", "impression", 1))])
+    await archive_log(store, registry)
+    record_erasure(registry, digest("z"), 2)
+    async with open_store(tmp_path / "fresh", None) as fresh:
+        await refill(fresh, registry)
+        record, erased = (await fresh.read("v", [digest("007"), digest("z")], [])).shown
+        assert (shown.decode(record), erased) == ((["old", "new"], [99, 3]), None)
+        assert sorted(one.timestamp for one in (await fresh.recent_events(None, 1000))[0]) == list(range(35))
 
 
 async def test_runs_at_once_archive_each_entry_once(store, registry):

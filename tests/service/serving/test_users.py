@@ -7,15 +7,14 @@ from contextlib import closing
 import pytest
 from msgspec import msgpack
 
-from reelrank.api.requests import EventReport, ItemBody, RankRequest
+from reelrank.api.requests import ItemBody, RankRequest
 from reelrank.bundle import checksums
 from reelrank.bundle.tables import TABLES, UserRecord
 from reelrank.features.history import History
 from reelrank.registry import Registry
 from reelrank.serving.users import UserLoader
-from reelrank.serving.worker import running
-from reelrank.settings import Settings
 from tests.harness import event
+from tests.workers import send, serving
 
 pytestmark = pytest.mark.anyio
 EVENTS = 12_000
@@ -24,14 +23,6 @@ EVENTS = 12_000
 @pytest.fixture
 def anyio_backend():
     return "asyncio"
-
-
-def serving(home, redis_url):
-    return running(Settings(home=home, redis_url=redis_url, store_timeout=10))
-
-
-async def send(worker, events):
-    return await worker.writer.record([EventReport(**one) for one in events])
 
 
 async def top(worker, **fields):

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from reelrank.features.changes import ItemState, RecentEvent
-from reelrank.store import base
+from reelrank.store import base, shown
 from reelrank.store.base import CLICK, IMPRESSION, OTHER, Lease, Owner, Write
 from reelrank.store.opening import open_store
 from reelrank.store.records import Event, LiveUser, Profile, decode_live, digest
@@ -95,6 +95,24 @@ async def test_an_impression_is_logged_but_is_not_history(store):
 async def test_any_text_is_an_id(store, user):
     assert await store.append([write(user, user, event_id=user)]) == 1
     assert (await live(store, user)).history.items == [user]
+
+
+async def test_the_newest_impressions_are_kept_in_bounded_room(store):
+    async def record(user):
+        return (await store.read("v", [digest(user)], [])).shown[0]
+
+    odd = 'é "\n,'
+    await store.append([write("u", "a", 2.5, kind="impression"), write("u", odd, 3, kind="impression")])
+    await store.append([write("u", "a", 1, kind="impression"), write("u", "clicked", 4), write("other", "b")])
+    assert (shown.decode(await record("u")), await record("other")) == (([odd, "a"], [3, 2.5]), None)
+    for start in range(10, 2010, 100):
+        times = range(start, start + 100)
+        await store.append([write("u", item, n, kind="impression") for n in times for item in (str(n), "a")])
+        assert len(await record("u")) < 21 * shown.ITEMS + shown.SPARE_BYTES
+    assert shown.decode(await record("u"))[0] == ["a", *map(str, range(2009, 2010 - shown.ITEMS, -1))]
+    await store.erase(digest("u"), 5000)
+    await store.append([write("u", "on its way", 4000, kind="impression")])
+    assert await record("u") is None
 
 
 async def test_a_full_batch_for_one_user(store):
