@@ -36,6 +36,7 @@ def archive(
     from reelrank.archive import log
     from reelrank.archive.ownership import claim_store
     from reelrank.registry import Registry
+    from reelrank.results.summaries import summarise
     from reelrank.store.opening import open_store
 
     if keep_days is not None and not math.isfinite(keep_days):
@@ -50,6 +51,8 @@ def archive(
             for name in await log.set_aside_damaged(store, registry) if skip_damaged else ():
                 typer.echo(f"Went on without {name}. What is left of it is in damaged/.")
             typer.echo(f"Archived {await log.archive_log(store, registry):,} entries.")
+            # Before any are deleted, or those would never be counted.
+            await asyncio.to_thread(summarise, registry)
             if keep_days is not None:
                 deleted = await log.delete_old(store, registry, keep_days)
                 typer.echo(

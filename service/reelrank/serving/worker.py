@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager, closing, suppress
 from typing import NamedTuple
 
 from reelrank.archive.ownership import claim_store
@@ -13,6 +13,7 @@ from reelrank.serving.deployment import Versions
 from reelrank.serving.experiments import Experiments
 from reelrank.serving.item_writer import ItemWriter
 from reelrank.serving.reader import Reader
+from reelrank.serving.results import Results
 from reelrank.serving.scenarios import Scenarios
 from reelrank.serving.sync import StoreSync
 from reelrank.serving.users import UserLoader
@@ -37,6 +38,7 @@ class Worker(NamedTuple):
     items: ItemWriter
     scenarios: Scenarios
     experiments: Experiments
+    results: Results
 
 
 async def _repeat(duty: Callable[[], Awaitable[None]], seconds: float) -> None:
@@ -70,6 +72,7 @@ async def running(settings: Settings) -> AsyncIterator[Worker]:
         await sync.follow_erasures()
         scenarios = Scenarios(registry)
         experiments = Experiments(store, registry, versions, scenarios)
+        results = Results(store, registry, versions)
         duties = {
             sync.watch: 0.25,
             sync.follow_erasures: 0.25,
@@ -79,7 +82,8 @@ async def running(settings: Settings) -> AsyncIterator[Worker]:
             versions.follow: 0.5,
             versions.reindex: 2,
             scenarios.follow_scenarios: 1,
-            experiments.look: 60,
+            experiments.look: 0.25,
+            results.save_searches: 5,
         }
         tasks = [asyncio.create_task(_repeat(duty, seconds)) for duty, seconds in duties.items()]
         try:
@@ -93,8 +97,12 @@ async def running(settings: Settings) -> AsyncIterator[Worker]:
             ) as reader:
                 writer = Writer(store, registry, versions, sync, experiments)
                 items = ItemWriter(store, versions, sync)
-                yield Worker(registry, store, versions, sync, reader, writer, items, scenarios, experiments)
+                yield Worker(
+                    registry, store, versions, sync, reader, writer, items, scenarios, experiments, results
+                )
         finally:
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
+            with suppress(ReelrankError):
+                await results.save_searches()
