@@ -18,7 +18,7 @@ _ROLLBACK_DEPTH, _KEPT_CHANGES, _KEPT_EXPERIMENTS = 20, 100, 20
 
 
 class Experiment(Struct, frozen=True):
-    kind: Literal["canary", "variant"]
+    kind: Literal["canary", "variant", "holdout"]
     # The canary and the active version, or OURS and another system's label.
     treatment: str
     control: str

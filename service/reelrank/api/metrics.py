@@ -22,7 +22,7 @@ T = TypeVar("T")
 MULTIPROCESS_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
 _SECONDS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5)
 # Probes, pages and the console's own polling would pass for traffic.
-_TRAFFIC = ("/rank", "/predict", "/explain", "/events", "/items", "/users")
+_TRAFFIC = ("/rank", "/page", "/predict", "/explain", "/events", "/items", "/users")
 
 _own = CollectorRegistry()
 _requests = Counter("reelrank_requests", "Requests.", ["route", "status"], registry=_own)
@@ -107,6 +107,10 @@ def count_events(accepted: int, duplicates: int, redated: int) -> None:
     _redated.inc(redated)
     _counter(_events, "accepted").inc(accepted)
     _counter(_events, "duplicate").inc(duplicates)
+
+
+def count_ignored_calls(count: int) -> None:
+    _counter(_events, "ignored").inc(count)
 
 
 def count_dropped_lines(count: int) -> None:
