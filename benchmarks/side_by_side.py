@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from tests.released.installation import Installation
-from tests.released.release import RELEASE, as_released, unpack_release
+from tests.released.release import FIRST, as_released, unpack_release
 
 Figures = dict[str, float]
 
@@ -27,7 +27,7 @@ def compare(measure: Callable[[Path], Figures], today_only: bool = False) -> Non
     """Print a table. `measure` gets the home."""
     today = _measured(measure, released=False)
     then = dict.fromkeys(today, float("nan")) if today_only else _measured(measure, released=True)
-    print(f"| Measure | {RELEASE} | Today | Ratio |\n| --- | --- | --- | --- |")
+    print(f"| Measure | {FIRST} | Today | Ratio |\n| --- | --- | --- | --- |")
     for name, now in today.items():
         ratio = f"{then[name] / now:.1f}" if now else ""
         print(f"| {name} | {then[name]:,.1f} | {now:,.1f} | {ratio} |")

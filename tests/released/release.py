@@ -1,4 +1,4 @@
-"""The first release's own code, taken from git, for running beside today's."""
+"""The releases, and their own code, taken from git. Only making fixtures and benchmarks need that code."""
 
 import os
 import subprocess
@@ -6,16 +6,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from unittest import mock
 
-RELEASE = "daea3a5"
+# The bundle, the archive and both stores have format 1 in the first, and format 2 in the second.
+RELEASES = FIRST, SECOND = "daea3a5", "4fefdf1"
 
 
-def unpack_release(folder):
-    """Return the PYTHONPATH under which both commands are the release's."""
-    command = ["git", "-C", Path(__file__).parents[2], "archive", RELEASE, "service", "training"]
-    code = subprocess.run(command, capture_output=True)
-    assert code.returncode == 0, f"this needs commit {RELEASE}: use a git clone with its history"
+def unpack_release(folder, release=FIRST):
+    """Return the PYTHONPATH under which both commands and the client are the release's."""
+    code = subprocess.run(["git", "-C", Path(__file__).parents[2], "archive", release], capture_output=True)
+    assert code.returncode == 0, f"this needs commit {release}: use a git clone with its history"
     subprocess.run(["tar", "-x", "-C", folder], input=code.stdout, check=True)
-    return os.pathsep.join(str(folder / part) for part in ("service", "training"))
+    return os.pathsep.join(str(folder / part) for part in ("service", "training", "clients/python"))
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Everything that a user can name, a line each. A later release may add lines, and must keep these."""
 
+import inspect
 import json
 import sys
 from typing import get_args
@@ -9,6 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from typer.main import get_command
 
 import reelrank.cli
+import reelrank_client
 import reelrank_training.cli
 from reelrank.settings import Settings
 
@@ -29,7 +31,7 @@ def _fields(shape, shapes, path):
 def _input(name, shape, required):
     yield name
     if not required:
-        yield f"{name} defaults to {json.dumps(shape.get('default'))}"
+        yield f"{name} defaults to {json.dumps(shape.get('default', shape.get('x-default')))}"
 
 
 def _json_shape(message):
@@ -74,6 +76,19 @@ def variables():
         yield f"variable REELRANK_{name.upper()} defaults to {field.default}"
 
 
+def client():
+    for name in reelrank_client.__all__:
+        yield (line := f"client {name}")
+        owner = getattr(reelrank_client, name)
+        if not inspect.isclass(owner):
+            continue
+        for base in owner.__mro__:
+            yield from (f"{line}.{one}" for one in inspect.get_annotations(base) if one[0] != "_")
+        for method, function in inspect.getmembers(owner, inspect.isfunction):
+            if method == "__init__" or method[0] != "_":
+                yield from (f"{line}.{method} takes {one}" for one in inspect.signature(function).parameters)
+
+
 def metrics(exposition):
     for family in text_string_to_metric_families(exposition):
         for sample in family.samples:
@@ -87,6 +102,7 @@ def surface(url):
         # A metric with labels appears once it has counted something.
         http.post("/predict", json={"user_id": "nobody", "item_id": "1"}).raise_for_status()
         http.post("/events", json={"events": []}).raise_for_status()
+        http.post("/rank", json={"scenario": "home"}).raise_for_status()
         pages = [path for path in ("/", "/docs", "/favicon.ico") if http.get(path).is_success]
         return {
             *(f"route GET {path}" for path in pages),
@@ -94,6 +110,7 @@ def surface(url):
             *commands(get_command(reelrank.cli.app), "reelrank"),
             *commands(get_command(reelrank_training.cli.app), "reelrank-train"),
             *variables(),
+            *client(),
             *metrics(http.get("/metrics").text),
         }
 

@@ -1,4 +1,4 @@
-"""What the first release stored opens today, and gives the replies that it gave then."""
+"""What a release stored opens today. Rankings may change their scores and order, but not get worse."""
 
 import json
 import math
@@ -6,12 +6,12 @@ import math
 import pytest
 
 from tests.harness import wait_until
-from tests.released.installation import REPLIES, Installation, ask
+from tests.released.installation import Installation, ask, ndcg, recorded
+from tests.released.release import FIRST, RELEASES
+from tests.released.rules import ROUNDING, assert_obeys, assert_obeys_every_rule
 
-RECORDED = json.loads(REPLIES.read_text(encoding="utf-8"))
-# Float32 sums differ this much between processors.
-ROUNDING = 2e-4
-SIMILARITY_DRIFT = 0.02
+RECORDED = {release: json.loads(recorded(release).read_text(encoding="utf-8")) for release in RELEASES}
+KEPT_NDCG = 0.95
 
 
 def differences(then, now, where="reply"):
@@ -29,64 +29,83 @@ def differences(then, now, where="reply"):
         yield f"{where} was {then!r}, and is {now!r}"
 
 
-def similarity_differences(then, now):
-    """Scores may drift a little, which can swap neighbours and change the last ones."""
+def list_differences(body, then, now):
+    """As many items, and of those in both lists the same titles and probabilities."""
     found = {item["item_id"]: item for item in now["items"]}
-    yield from differences({**then, "items": len(then["items"])}, {**now, "items": len(found)})
+    # `unknown` depends on which items are listed.
+    yield from differences(
+        then | {"items": len(then["items"]), "unknown": 0}, now | {"items": len(found), "unknown": 0}
+    )
     for item in then["items"]:
-        if today := found.get(item["item_id"]):
-            yield from differences({**item, "score": today["score"]}, today, item["item_id"])
-            if abs(item["score"] - today["score"]) > SIMILARITY_DRIFT:
-                yield f"{item} now scores {today['score']}"
-        elif item["score"] - then["items"][-1]["score"] > 2 * SIMILARITY_DRIFT:
-            yield f"{item} is gone"
+        kept = {name: item[name] for name in ("title", "probability") if name in item}
+        if item["item_id"] in found or "candidates" in body:
+            yield from differences(kept, found.get(item["item_id"]), item["item_id"])
+    if body.get("order_by") == "probability":
+        yield from differences(*([item["probability"] for item in one["items"]] for one in (then, now)))
 
 
 def assert_same_replies(server, exchanges):
     problems = []
     for then in exchanges:
+        _, path, body = then["request"]
         now = ask(server, *then["request"])
-        if "/similar" in then["request"][1] and then["status"] == now["status"] == 200:
-            found = similarity_differences(then["reply"], now["reply"])
+        if (path == "/rank" or "/similar" in path) and then["status"] == now["status"] == 200:
+            found = list_differences(body or {}, then["reply"], now["reply"])
+            if body:
+                assert_obeys(server, body, now["reply"]["items"])
         else:
             found = differences(then, now, "")
         problems += [f"{then['request']}: {problem}" for problem in found]
     assert not problems, "\n".join(problems)
 
 
-@pytest.mark.parametrize("name", RECORDED)
-def test_it_answers_as_it_did(name, tmp_path):
-    with Installation.unpacked(name, tmp_path) as installation, installation.serve() as server:
+def assert_ranks_for_every_purpose(server, visit, release):
+    """A bundle of format 1 has no counts and no baskets, so it may ask for a retrain instead."""
+    for field, value in {"order_by": "trending", "goes_with": ["21"], "explore": 0.3}.items():
+        request = visit | {field: value, "filter": {"price": {"min": 30}}}
+        reply = server.http.post("/rank", json=request)
+        if release == FIRST and reply.status_code == 422:
+            assert reply.json()["field"] == field and "retrain" in reply.json()["detail"]
+        else:
+            assert len(reply.json()["items"]) == 10
+            assert_obeys(server, request, reply.json()["items"])
+
+
+@pytest.mark.parametrize(("release", "name"), [(one, name) for one in RELEASES for name in RECORDED[one]])
+def test_it_answers_as_it_did(release, name, tmp_path):
+    then = RECORDED[release][name]
+    with Installation.unpacked(name, tmp_path, release) as installation, installation.serve() as server:
         wait_until(lambda: not server.get("/readyz")["degraded"])
-        assert_same_replies(server, RECORDED[name]["reads"] + RECORDED[name].get("repeats", []))
-
-
-def test_what_its_bundle_cannot_do_says_to_retrain(tmp_path):
-    with Installation.unpacked("embedded", tmp_path) as installation, installation.serve() as server:
-        for field, value in {"order_by": "trending", "goes_with": ["1"], "explore": 0.1}.items():
-            reply = server.http.post("/rank", json={field: value})
-            assert (reply.status_code, reply.json()["field"]) == (422, field)
-            assert "retrain" in reply.json()["detail"]
+        assert_same_replies(server, then["reads"])
+        if "held_out" in then:
+            assert ndcg(server, then["held_out"]) >= KEPT_NDCG * then["ndcg@10"]
+        assert_same_replies(server, then.get("repeats", []))
+        visit = {field: then["reads"][0]["request"][2][field] for field in ("user_id", "timestamp")}
+        assert_obeys_every_rule(server, visit)
+        assert_ranks_for_every_purpose(server, visit, release)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["embedded", "redis"])
-def test_it_can_be_retrained_from_and_rolled_back_to(name, tmp_path):
-    with Installation.unpacked(name, tmp_path) as installation:
+@pytest.mark.parametrize("release", RELEASES)
+def test_it_can_be_retrained_from_and_rolled_back_to(release, name, tmp_path):
+    then = RECORDED[release][name]
+    with Installation.unpacked(name, tmp_path, release) as installation:
         state = json.loads((installation.home / "models" / "state.json").read_text())
         installation.run("reelrank-train", "retrain", "--impression-wait", 0)
         with installation.serve() as server:
             model = server.get("/model")
             assert model["model_version"] != state["active"]
-            assert not list(differences(RECORDED[name]["retrained_counts"], model["counts"]))
+            assert not list(differences(then["retrained_counts"], model["counts"]))
             offered = server.top(user_id="nobody", k=1000)
             assert "new/é 1" in offered and not {"10", "11"} & set(offered)
-            users = [one for one in RECORDED[name]["reads"] if one["request"][1].startswith("/users/")]
-            assert_same_replies(server, users)
+            assert_same_replies(
+                server, [one for one in then["reads"] if one["request"][1].startswith("/users/")]
+            )
 
             installation.run("reelrank", "models", "rollback")
             server.wait_for_version(state["active"])
-            assert_same_replies(server, RECORDED[name]["reads"] + RECORDED[name]["repeats"][:2])
+            assert_same_replies(server, then["reads"] + then["repeats"][:2])
 
             installation.run("reelrank", "models", "rollback")
             server.wait_for_version(state["previous"][-1])

@@ -1,4 +1,4 @@
-"""Whatever a user of the first release could name is still there."""
+"""Whatever a user of a release could name is still there."""
 
 import subprocess
 import sys
@@ -8,13 +8,14 @@ import pytest
 from reelrank_training.config import Config
 from reelrank_training.retrain.settings import Ending
 from tests.harness import Server, environment, run
-from tests.released.installation import CONFIG, SURFACE, Installation
+from tests.released.installation import CONFIG, SHOP_CONFIG, SURFACE, Installation
+from tests.released.release import SECOND
 from tests.released.surface import surface
 from tests.synthetic import write_movies
 
 
-def test_no_route_field_default_flag_variable_or_metric_is_gone(tmp_path):
-    with Installation.unpacked("untimed", tmp_path) as installation, installation.serve() as server:
+def test_no_route_field_default_flag_variable_metric_or_client_method_is_gone(tmp_path):
+    with Installation.unpacked("embedded", tmp_path, SECOND) as shop, shop.serve() as server:
         today = surface(server.url)
     gone = [line for line in SURFACE.read_text().splitlines() if line not in today]
     assert not gone, "\n".join(gone)
@@ -37,6 +38,7 @@ def test_a_config_with_every_key_fits_through_the_module(tmp_path):
         *(f'[data]\ntimestamp_unit = "{unit}"' for unit in ("ms", "us", "ns", "spreadsheet")),
         '[model]\nkind = "fm"\noptimizer = "sgd"\ndevice = "auto"',
         '[model]\nkind = "svd"\ndevice = "cuda"',
+        pytest.param(SHOP_CONFIG.read_text(), id="shop"),
     ],
 )
 def test_the_other_config_choices_are_read(text, tmp_path):
