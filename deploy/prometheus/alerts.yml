@@ -57,6 +57,13 @@ groups:
         annotations:
           summary: The active version's data is over a week old.
 
+      - alert: ReelrankRetrainingStuck
+        expr: max(reelrank_retrain_needs_attention) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The last retraining run failed, was rejected or is held. `reelrank models history` says why.
+
       - alert: ReelrankEventBacklog
         expr: max(reelrank_event_backlog) > 1e6
         for: 15m

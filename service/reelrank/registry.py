@@ -1,7 +1,7 @@
 """Where versions are kept, and which of them serve.
 
 versions/<version>/   bundles; one counts once its checksum file is there
-state.json            the active version, the canary, the way back, the experiments and the history
+state.json            the active version, the canary, the way back, the experiments, the history, and retraining's runs
 experiments/          the results of each
 archive/              logged events, as Parquet
 erased/               one small file per erased user
@@ -20,7 +20,7 @@ from reelrank.bundle.manifest import Manifest
 from reelrank.bundle.verdict import Verdict
 from reelrank.errors import ConfigError, ConflictError, NotFoundError, RegistryError
 from reelrank.scenarios import unservable
-from reelrank.state import POSITIVE, STATE_FORMAT, Experiment, State
+from reelrank.state import POSITIVE, STATE_FORMAT, Experiment, Run, State
 from reelrank.storage import Storage
 
 _VERSION = re.compile(r"\w[\w.-]*", re.ASCII)
@@ -135,6 +135,9 @@ class Registry(Storage):
 
         return self._parsed(self.update(_STATE, changed))
 
+    def record_run(self, run: Run) -> None:
+        self.change(lambda state: state.with_run(run))
+
     def promote(
         self,
         version: str,
@@ -170,20 +173,20 @@ class Registry(Storage):
                 with_canary if share < 100 else lambda state: state.promoted(version, reason), seen
             )
 
-    def rollback(self, reason: str = "", seen: State | None = None) -> State:
+    def rollback(self, reason: str = "", seen: State | None = None, *, automatic: bool = False) -> State:
         """End the canary if there is one; otherwise return to the version that was active before.
 
         Of two rollbacks at once one fails, since together they would go back further than either meant.
         """
         seen = seen or self.state()
         if seen.canary and (active := seen.active):
-            return self.change(lambda state: state.rolled_back(active, reason), seen)
+            return self.change(lambda state: state.rolled_back(active, reason, automatic), seen)
         kept = set(self.versions())
         previous = [name for name in seen.previous if name in kept]
         if not previous:
             raise NotFoundError("no earlier version to roll back to")
         with self.fetched(previous[-1]):
-            return self.change(lambda state: state.rolled_back(previous[-1], reason), seen)
+            return self.change(lambda state: state.rolled_back(previous[-1], reason, automatic), seen)
 
     def prune(self, keep: int) -> list[str]:
         """Remove all but the newest `keep` versions, those serving, and the one a rollback would use."""

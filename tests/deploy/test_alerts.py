@@ -18,6 +18,7 @@ GAUGES = {
     "reelrank_store_up": 1,
     "reelrank_model_error": 0,
     "reelrank_model_age_seconds": 86400,
+    "reelrank_retrain_needs_attention": 0,
     "reelrank_event_backlog": 50_000,
 }
 COUNTERS = {
@@ -42,6 +43,7 @@ FAULTS = {
     "ReelrankSlowReplies": {'reelrank_request_seconds_bucket{route="/rank",le="0.05"}': 900},
     "ReelrankModelError": {"reelrank_model_error": 1},
     "ReelrankModelStale": {"reelrank_model_age_seconds": 8 * 86400},
+    "ReelrankRetrainingStuck": {"reelrank_retrain_needs_attention": 1},
     "ReelrankEventBacklog": {"reelrank_event_backlog": 2_000_000},
     "ReelrankUnknownValues": {'reelrank_unknown_total{feature="user_id"}': 600},
     "ReelrankScoreShift": {'reelrank_probability_sum{route="/rank"}': 400},

@@ -16,6 +16,7 @@ from prometheus_client.registry import Collector
 from reelrank.engine.ranking import Ranking
 from reelrank.serving.reader import Answer
 from reelrank.serving.worker import Worker
+from reelrank.state import State
 
 T = TypeVar("T")
 
@@ -117,6 +118,18 @@ def count_dropped_lines(count: int) -> None:
     _dropped.inc(count)
 
 
+def _retraining(state: State) -> Iterator[Metric]:
+    yield GaugeMetricFamily(
+        "reelrank_retrain_needs_attention", "1 if retraining is stuck.", state.needs_attention
+    )
+    last = GaugeMetricFamily(
+        "reelrank_retrain_last_run_timestamp_seconds", "When the last run began.", labels=["outcome"]
+    )
+    for run in state.runs[-1:]:
+        last.add_metric([run.outcome], run.started)
+    yield last
+
+
 class _State(Collector):
     """Read at the scrape from the worker that answers it, so a dead worker leaves no stale gauge."""
 
@@ -135,6 +148,7 @@ class _State(Collector):
         yield GaugeMetricFamily(
             "reelrank_model_error", "1 if the registry cannot be followed.", bool(versions.error)
         )
+        yield from _retraining(versions.state)
         yield GaugeMetricFamily(
             "reelrank_store_up", "1 if the store is intact and takes writes.", sync.condition == "ok"
         )

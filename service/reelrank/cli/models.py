@@ -12,7 +12,7 @@ from rich.table import Column, Table
 
 from reelrank.errors import NotFoundError, StoreError
 from reelrank.options import DEFAULT_HOME, Goal, Home, Models, RedisUrl
-from reelrank.state import POSITIVE, Change, State
+from reelrank.state import POSITIVE, Change, Run, State
 
 if TYPE_CHECKING:
     from reelrank.experiments.results import Side
@@ -23,6 +23,10 @@ app = typer.Typer(help="Manage versions and experiments.", no_args_is_help=True)
 AsJson = Annotated[bool, typer.Option("--json", envvar="REELRANK_JSON", help="Print JSON.")]
 _FIGURES = ("auc", "ndcg@10")
 _RECENT_CHANGES = 5
+_HELD = (
+    "Retraining goes on, but promotes nothing until you promote a newer version. "
+    "If bad events were the cause, leave them out: reelrank-train retrain --ignore FROM/TO"
+)
 
 
 def _registry(home: Home, models: Models) -> "Registry":
@@ -58,6 +62,8 @@ def _overview(home: Home, models: Models, redis_url: RedisUrl) -> "Overview":
 def _announce(state: State) -> None:
     canary = f" Canary: {state.canary}, for {state.share:g}% of users." if state.canary else ""
     typer.echo(f"Active: {state.active}.{canary}")
+    if state.held:
+        typer.echo(_HELD)
 
 
 def _print_table(headings: list[Column | str], rows: list[list[str]]) -> None:
@@ -121,6 +127,11 @@ def _print_history(changes: list[Change]) -> None:
         )
 
 
+def _print_runs(runs: list[Run]) -> None:
+    if rows := [[_utc(one.started), one.outcome, one.version or "", one.reason] for one in runs]:
+        _print_table(["retraining run", "outcome", Column("version", min_width=20), "reason"], rows)
+
+
 @app.command("list")
 def list_versions(
     home: Home = DEFAULT_HOME, models: Models = None, redis_url: RedisUrl = None, as_json: AsJson = False
@@ -141,18 +152,26 @@ def list_versions(
             if not experiment.ended:
                 _print_experiment(experiment)
         _print_history(found.history[-_RECENT_CHANGES:])
+        _print_runs(found.runs[-1:])
+        if found.held:
+            typer.echo(_HELD)
 
 
 @app.command()
 def history(
     home: Home = DEFAULT_HOME, models: Models = None, redis_url: RedisUrl = None, as_json: AsJson = False
 ) -> None:
-    """Show the promotions, the rollbacks, and the experiments with their verdicts."""
+    """Show the promotions, the rollbacks, the retraining runs, and the experiments with their verdicts."""
     found = _overview(home, models, redis_url)
     if as_json:
-        typer.echo(msgspec.json.encode({"history": found.history, "experiments": found.experiments}))
+        typer.echo(
+            msgspec.json.encode(
+                {"history": found.history, "experiments": found.experiments, "runs": found.runs}
+            )
+        )
         return
     _print_history(found.history)
+    _print_runs(found.runs)
     for experiment in found.experiments:
         _print_experiment(experiment)
 

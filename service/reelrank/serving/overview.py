@@ -1,4 +1,4 @@
-"""The registry's versions with their figures and verdicts, its experiments, and its history."""
+"""The registry's versions with their figures and verdicts, its experiments, history and retraining runs."""
 
 import asyncio
 import math
@@ -12,7 +12,7 @@ from reelrank.bundle.verdict import Verdict
 from reelrank.errors import ReelrankError, StoreError
 from reelrank.experiments.results import Results, results
 from reelrank.registry import Registry
-from reelrank.state import Change, Experiment, State
+from reelrank.state import Change, Experiment, Run, State
 from reelrank.store.base import CLICK, IMPRESSION, Store
 
 _Z = 1.96
@@ -60,6 +60,11 @@ class Overview(Struct):
     history: list[Change]
     # If set, there are no click rates, and results are those of the last look.
     store_error: str | None = None
+    runs: list[Run] = []
+    # After a person's rollback, retraining promotes nothing until a person promotes a newer version.
+    held: bool = False
+    # Retraining is stuck, and `runs` says why.
+    needs_attention: bool = False
 
 
 def click_rate(counts: Mapping[str, int]) -> ClickRate | None:
@@ -103,7 +108,8 @@ def _overview(
         ExperimentSummary(**asdict(one), results=results(registry, one, counters))
         for one in state.experiments
     ]
-    return Overview(_versions(registry, state, outcomes), experiments, list(state.history), error)
+    versions, history, runs = _versions(registry, state, outcomes), list(state.history), list(state.runs)
+    return Overview(versions, experiments, history, error, runs, state.held, state.needs_attention)
 
 
 def without_store(registry: Registry, error: StoreError) -> Overview:

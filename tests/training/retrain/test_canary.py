@@ -62,6 +62,7 @@ def test_what_becomes_of_a_canary(site, automatic, clicks, days, outcome):
         outcome,
         canary if outcome == "promoted" else first,
     )
+    assert not state.held
 
 
 def test_a_goal_that_nothing_could_count_towards_is_refused(site):

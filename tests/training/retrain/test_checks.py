@@ -9,10 +9,11 @@ from reelrank.errors import ConfigError
 from reelrank.features.changes import ItemState
 from reelrank.store.records import Profile
 from reelrank_training.retrain.checks import SourceProfile, source_anomalies
+from reelrank_training.retrain.fingerprint import DataFingerprint
 from reelrank_training.retrain.settings import Ending
 from reelrank_training.retrain.training_data import read_sources
 from tests.harness import Server
-from tests.synthetic import write_csv
+from tests.synthetic import DAY, START, write_csv
 from tests.training.retrain.installation import logged, read_rows
 
 
@@ -38,6 +39,14 @@ BREAKAGES = {
     "other ids": ("items", lambda _, row: row | {"item_id": f"m{row['item_id']}"}, "item.year"),
     "context renamed": ("ratings", renamed("device", "screen"), "context.device"),
     "cut short": ("ratings", lambda at, row: at < 1500 and row, "rows"),
+    "swapped ids": (
+        "ratings",
+        lambda _, row: row | {"user_id": row["item_id"], "item_id": row["user_id"]},
+        "rows",
+    ),
+    "prefixed users": ("ratings", lambda at, row: row | {"user_id": "u" * (at % 2) + row["user_id"]}, "rows"),
+    "zeroed times": ("ratings", lambda _, row: row | {"timestamp": 0}, "rows"),
+    "times of the export": ("ratings", lambda _, row: row | {"timestamp": START + 400 * DAY}, "rows"),
     "another scale": ("ratings", lambda _, row: row | {"rating": max(int(row["rating"]) - 1, 1)}, "label"),
 }
 
@@ -49,6 +58,27 @@ def test_a_broken_export_stops_the_run_by_name(site, file, change, name):
     assert site.retrain() == Ending.REJECTED
     assert f"--accept {name}" in site.output
     assert site.registry.versions() == before
+    state = site.registry.state()
+    assert (state.runs[-1].outcome, state.needs_attention) == ("bad data", True)
+    assert f"--accept {name}" in state.runs[-1].reason
+
+
+def test_an_export_of_the_last_days_may_drop_its_oldest_rows(site):
+    def moved_on(_, row):
+        return row | {
+            "timestamp": int(row["timestamp"]) + 300 * DAY * (int(row["timestamp"]) < START + 150 * DAY)
+        }
+
+    def fingerprint():
+        data = site.training_data()
+        return data.dataset, DataFingerprint.of(data.dataset, None)
+
+    _, earlier = fingerprint()
+    edit(site.files.ratings, moved_on)
+    sources, current = fingerprint()
+    still_there = earlier.share_of_sources_in(current)
+    assert still_there < 0.5
+    assert not source_anomalies(sources, current.sources, earlier.sources, still_there)
 
 
 def test_a_change_can_be_accepted_and_then_stands(site):
@@ -64,7 +94,7 @@ def test_a_change_can_be_accepted_and_then_stands(site):
 def test_a_version_of_the_first_release_still_notices_a_lost_column(site):
     edit(site.files.items, renamed("genres", "kinds"))
     sources = read_sources(site.registry, site.registry.manifest(site.registry.active()))
-    found = source_anomalies(sources, SourceProfile.of(sources), SourceProfile({"rows": 3000}))
+    found = source_anomalies(sources, SourceProfile.of(sources), SourceProfile({"rows": 3000}), 1)
     assert [one.name for one in found] == ["item.genres"]
 
 

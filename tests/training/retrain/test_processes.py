@@ -34,6 +34,7 @@ def test_kill_9_at_each_stage_loses_nothing_and_leaves_the_active_version(site_o
         assert site.engine().manifest.counts["rows"] in (3000, 3600)
 
     assert site.retrain() == Ending.DONE, site.output
+    assert [run.outcome for run in site.registry.state().runs[: len(stages)]] == ["killed"] * len(stages)
     engine = site.engine()
     assert engine.manifest.counts["rows"] == 3000 + len(waiting)
     assert not site.with_store(lambda store: store.oldest_logged(1)).entries
@@ -54,6 +55,7 @@ def test_the_lock_keeps_a_second_run_out_and_sigterm_frees_it(site_on_each_store
         job.signal(signal.SIGCONT)
         assert job.wait() == 128 + signal.SIGTERM
     assert len(site.registry.versions()) == 1
+    assert [run.outcome for run in site.registry.state().runs] == ["killed", "gave way"]
     assert site.with_store(lambda store: store.acquire("retrain", "next", 1))
 
 
@@ -80,6 +82,8 @@ def test_the_schedule_outlives_a_failed_run_and_ends_on_sigterm(site):
         assert job.wait() == 0
         # The pipe ends only once no child holds it.
         assert "Traceback" not in job.output.read()
+    failed = site.registry.state().runs[0]
+    assert failed.outcome == "failed" and "1.parquet is corrupt" in failed.reason
 
 
 @pytest.mark.parametrize(

@@ -21,10 +21,11 @@ from tests.training.retrain.installation import Site, Watched, as_events, logged
 
 
 def assert_nothing_new(site):
-    before = site.registry.versions(), site.registry.state()
+    before = site.registry.versions(), site.registry.state().history
     assert site.retrain() == Ending.DONE
     assert "Nothing new" in site.output
-    assert (site.registry.versions(), site.registry.state()) == before
+    assert (site.registry.versions(), site.registry.state().history) == before
+    assert site.registry.state().runs[-1].outcome == "nothing new"
 
 
 def test_a_flood_is_rejected_and_the_verdict_says_how_to_get_past_it(site):
@@ -36,6 +37,7 @@ def test_a_flood_is_rejected_and_the_verdict_says_how_to_get_past_it(site):
     assert verdict.figures["candidate"]["log_loss"] < verdict.figures["active"]["log_loss"]
     assert ">rejected<" in site.newest_report()
     assert_nothing_new(site)
+    assert site.registry.state().needs_attention
 
     site.log(*as_events(site.later_rows))
     assert site.retrain() == Ending.REJECTED
@@ -44,6 +46,9 @@ def test_a_flood_is_rejected_and_the_verdict_says_how_to_get_past_it(site):
     assert site.newest_verdict().rows > 0
     assert ">passed<" in site.newest_report()
     assert site.engine().manifest.counts["rows"] == pytest.approx(3600, abs=100)
+    state = site.registry.state()
+    assert [run.outcome for run in state.runs] == ["rejected", "nothing new", "rejected", "promoted"]
+    assert not state.needs_attention
 
 
 def test_real_drift_is_promoted(site):
@@ -93,6 +98,14 @@ def test_a_handful_of_events_is_promoted_and_a_rollback_stands(site):
     assert_nothing_new(site)
     assert site.registry.rollback().active == first
     assert_nothing_new(site)
+
+    site.log(logged("newcomer", 2))
+    assert site.retrain() == Ending.GAVE_WAY
+    state, version = site.registry.state(), site.newest_version()
+    assert (state.active, state.runs[-1].outcome, state.needs_attention) == (first, "held", True)
+    assert state.runs[-1].reason.endswith(f"reelrank models promote {version}")
+    state = site.registry.promote(version)
+    assert not (state.held or state.needs_attention)
 
 
 def test_changes_without_events_are_new(site):

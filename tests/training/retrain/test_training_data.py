@@ -8,8 +8,9 @@ from msgspec.structs import replace
 from reelrank.archive.erasures import record_erasure
 from reelrank.errors import ConfigError, RegistryError
 from reelrank.features.changes import ItemState
+from reelrank.state import Period
 from reelrank.store.records import Profile, digest
-from reelrank_training.retrain.ignored import Period, ignore, read_ignored
+from reelrank_training.retrain.ignored import ignore, parse_period, read_ignored
 from tests.synthetic import DAY
 from tests.training.retrain.installation import logged
 
@@ -190,12 +191,20 @@ def test_ignored_periods_add_up_until_they_are_forgotten(site):
 def test_a_bad_period_is_refused_and_changes_nothing(site, text):
     with pytest.raises(ConfigError, match="--ignore"):
         ignore(site.registry, ["2026-01-01/2026-01-02", text])
-    assert read_ignored(site.registry) == []
+    assert not read_ignored(site.registry)
+
+
+def test_periods_that_an_earlier_release_stored_still_hold(site):
+    site.registry.write("retraining/ignored.json", b'[{"start":1.0,"end":2.0}]')
+    ignore(site.registry, ["1970-01-01T00:01/1970-01-01T00:02"])
+    assert read_ignored(site.registry) == site.registry.state().ignored == (Period(1, 2), Period(60, 120))
+    ignore(site.registry, ["none"])
+    assert not read_ignored(site.registry)
 
 
 def test_a_printed_period_reads_back():
     period = Period(1_800_000_000.25, 1_800_000_060)
-    assert Period.parse(str(period)) == period
+    assert parse_period(str(period)) == period
 
 
 def test_a_window_leaves_out_old_events_and_keeps_old_profiles(site):

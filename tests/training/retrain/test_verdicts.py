@@ -18,7 +18,7 @@ from reelrank_training.retrain.gate.comparison import (
 )
 from reelrank_training.retrain.gate.estimates import Estimate
 from reelrank_training.retrain.gate.verdicts import judge, judge_older
-from reelrank_training.retrain.ignored import Period
+from reelrank_training.retrain.ignored import parse_period
 
 ROWS, USERS = 3000, 200
 
@@ -93,7 +93,7 @@ def test_inverted_labels_are_rejected_although_the_candidate_beats_the_active_ve
 
 
 def test_a_burst_among_real_rows_is_found_and_dated():
-    period = Period.parse(World().flood(slice(1000, 1400)).verdict().reason.split("--ignore ")[1])
+    period = parse_period(World().flood(slice(1000, 1400)).verdict().reason.split("--ignore ")[1])
     assert (period.start, period.end) == pytest.approx((1000, 1400), abs=60)
 
 

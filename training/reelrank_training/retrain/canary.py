@@ -26,7 +26,7 @@ def decide(registry: Registry, settings: Settings, console: Console) -> str | No
     found = results(registry, experiment, asyncio.run(_counters(settings)))
     reason = f"By {experiment.goal}: {found.lift}. {found.note or ''}".rstrip()
     if found.lift.verdict == "worse":
-        registry.rollback(reason, seen=state)
+        registry.rollback(reason, seen=state, automatic=True)
         console.print(f"The canary {state.canary} is rolled back. {reason}")
         return None
     if found.lift.verdict == "too early":

@@ -69,7 +69,7 @@ class Candidate:
             self._fit(self.data, self.current, directory)
             if (older := older_sample(self.data, new)).any():
                 verdict = self._on_older_rows(verdict, new, older, directory)
-        self.console.print(_checks_table(verdict), verdict.reason, sep="\n")
+        self.console.print(_checks_table(verdict))
         with files.writing(directory):
             (directory / files.VERDICT).write_bytes(msgspec.json.encode(verdict))
             write_report(directory)

@@ -41,14 +41,20 @@ class SourceProfile(Struct, frozen=True):
     counts: dict[str, int]
     label_rate: float | None = None
     columns: dict[str, ColumnProfile] = {}
+    # The rows' times at each percentile, from the earliest to the latest.
+    times: tuple[float, ...] = ()
 
     @classmethod
     def of(cls, sources: Dataset) -> "SourceProfile":
         counts = map(len, (sources.interactions, sources.users, sources.items))
+        rows, times = sources.interactions, []
+        if "timestamp" in rows.column_names:
+            times = pc.quantile(rows["timestamp"], np.linspace(0, 1, 101)).drop_null().to_pylist()
         return cls(
             dict(zip(_COUNTS, counts, strict=True)),
             pc.mean(sources.interactions["clicked"]).as_py(),
             {feature.key: _profile(_cells(sources, feature)) for feature in _columns(sources.schema)},
+            tuple(times),
         )
 
 
@@ -126,7 +132,25 @@ def _label_moved(rate: float, before: float, rows: int) -> bool:
     return rows * before >= _MIN_CLICKS and _differ(rate, before, LABEL_FACTOR)
 
 
-def source_anomalies(sources: Dataset, now: SourceProfile, before: SourceProfile) -> Iterator[Anomaly]:
+def _share_still_due(now: SourceProfile, before: SourceProfile) -> float:
+    """An export of the last so many days drops its oldest rows. One that drops them all is no such export."""
+    return (float(np.mean(np.array(before.times) >= now.times[0])) if now.times and before.times else 0) or 1
+
+
+def source_anomalies(
+    sources: Dataset, now: SourceProfile, before: SourceProfile, still_there: float
+) -> list[Anomaly]:
+    """`still_there` is the share of the earlier rows that the sources still hold, unchanged."""
+    found = list(_changed_profile(sources, now, before))
+    # These change rows too, and say better how.
+    is_explained = any(name in ("rows", LABEL) or name.startswith("context.") for name, _ in found)
+    if still_there < LEAST_KEPT * _share_still_due(now, before) and not is_explained:
+        problem = f"Only {still_there:.0%} of the rows that the active version saw are still in the sources"
+        found.append(Anomaly("rows", f"{problem}: have their ids or times changed?"))
+    return found
+
+
+def _changed_profile(sources: Dataset, now: SourceProfile, before: SourceProfile) -> Iterator[Anomaly]:
     for name, count in before.counts.items():
         if now.counts[name] < LEAST_KEPT * count:
             yield Anomaly(name, f"The sources shrank from {count:,} {name} to {now.counts[name]:,}.")

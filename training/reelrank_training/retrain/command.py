@@ -104,7 +104,7 @@ def retrain(
 ) -> None:
     """Refit on the sources and the logged events, and promote the result if it passes the gate.
 
-    Exit codes: 0 promoted or nothing new, 1 error, 3 rejected, 4 gave way to another run or an operator.
+    Exit codes: 0 promoted or nothing new, 1 error, 3 rejected, 4 gave way to another run or a person.
     """
     from reelrank_training.retrain.job import run_once
 

@@ -14,11 +14,11 @@ import pyarrow.compute as pc
 from reelrank.errors import InputError
 from reelrank.events import IMPRESSION, is_click, type_names
 from reelrank.features.schema import Schema
+from reelrank.state import Period
 from reelrank_training.arrays import Flags, Floats
 from reelrank_training.data.sql import BATCH_ROWS, connect
 from reelrank_training.data.table import counted
 from reelrank_training.retrain.entries import stored_features
-from reelrank_training.retrain.ignored import Period
 from reelrank_training.retrain.settings import Settings
 
 # Windows, not a join, which would be quadratic where one user sees one item very often.

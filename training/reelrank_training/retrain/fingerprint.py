@@ -84,5 +84,10 @@ class DataFingerprint:
         by_chance = len(interactions) * len(self.keys) / 2**32
         return round(count - by_chance) if count > by_chance + 4 * by_chance**0.5 else 0
 
+    def share_of_sources_in(self, later: "DataFingerprint") -> float:
+        """Of the rows that came from the source files, which are the first, the share that is still there."""
+        own = self.keys[: self.sources.counts["rows"]]
+        return float(np.isin(own, later.keys).mean()) if len(own) else 1.0
+
     def absent_from(self, earlier: "DataFingerprint") -> Flags:
         return ~np.isin(self.keys, earlier.keys)

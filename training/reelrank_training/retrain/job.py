@@ -3,8 +3,9 @@
 import shlex
 import time
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -15,11 +16,11 @@ from rich.console import Console
 from reelrank.archive.erasures import read_erasures
 from reelrank.archive.log import archive_log
 from reelrank.bundle.manifest import Manifest
-from reelrank.errors import ConfigError, ConflictError, UnavailableError
+from reelrank.errors import ConfigError, ConflictError, ReelrankError, UnavailableError
 from reelrank.experiments.counters import checked_goal
 from reelrank.features.changes import ItemState
 from reelrank.registry import Registry
-from reelrank.state import State
+from reelrank.state import Outcome, Run, State
 from reelrank.store.base import Lease, Store, Write
 from reelrank.store.opening import open_store
 from reelrank.store.records import Profile, digest
@@ -37,6 +38,14 @@ LEASE = "retrain"
 LEAST_FIRST_LIKES = 200
 _POLL_SECONDS = 0.25
 _LAST_ATTEMPT = "retraining/last.json"
+# Every worker reads the runs' records twice a second.
+_REASON_LENGTH = 2000
+_ENDINGS: dict[Outcome, Ending] = {
+    "rejected": Ending.REJECTED,
+    "bad data": Ending.REJECTED,
+    "gave way": Ending.GAVE_WAY,
+    "held": Ending.GAVE_WAY,
+}
 
 
 @dataclass(frozen=True)
@@ -104,23 +113,56 @@ def last_attempt(registry: Registry) -> Attempt | None:
         return None
 
 
+class Result(NamedTuple):
+    outcome: Outcome
+    reason: str
+    version: str | None = None
+
+
 def run_once(settings: Settings, console: Console, accept: Collection[str] = ()) -> Ending:
-    registry = Registry.at(settings.home, settings.models)
+    """However the run ends, it leaves a record in the registry."""
+    registry, run = Registry.at(settings.home, settings.models), Run("running")
     # Before the store is opened: a mistyped --home would move the log to where no server looks.
-    schema = registry.manifest(registry.active()).schema
-    settings = replace(settings, goal=checked_goal(schema, settings.goal))
-    with locked(settings) as lock:
-        if lock is None:
-            console.print("Another retraining run holds the lock, so this one does nothing.")
-            return Ending.GAVE_WAY
-        return _Run(settings, registry, lock, console).run(accept)
+    active = registry.active()
+
+    def record(result: Result) -> None:
+        reason = result.reason[:_REASON_LENGTH]
+        registry.record_run(Run(result.outcome, result.version, reason, run.started, time.time(), run.id))
+
+    try:
+        settings = replace(settings, goal=checked_goal(registry.manifest(active).schema, settings.goal))
+        with locked(settings) as lock:
+            if lock is None:
+                result = Result(
+                    "gave way", "Another retraining run holds the lock, so this one does nothing."
+                )
+            else:
+                registry.change(lambda state: state.with_dead_runs_ended().with_run(run))
+                result = _Run(settings, registry, lock, console).run(accept)
+            record(result)
+    except BaseException as error:
+        # If the registry is what failed, that error is the one to report.
+        with suppress(ReelrankError):
+            record(_failure(error))
+        raise
+    console.print(result.reason)
+    return _ENDINGS.get(result.outcome, Ending.DONE)
+
+
+def _failure(error: BaseException) -> Result:
+    """Only our own messages are sure to hold no password, and the record is open to every read key."""
+    if isinstance(error, ReelrankError):
+        return Result("failed", str(error))
+    if isinstance(error, Exception):
+        return Result("failed", f"{type(error).__name__}; the run's log has the traceback.")
+    return Result("killed", "The run was stopped by a signal.")
 
 
 class _Run:
     def __init__(self, settings: Settings, registry: Registry, lock: Lock, console: Console) -> None:
         self._settings, self._registry, self._lock, self._console = settings, registry, lock, console
 
-    def run(self, accept: Collection[str]) -> Ending:
+    def run(self, accept: Collection[str]) -> Result:
         registry, say = self._registry, self._console.print
         waiting = decide(registry, self._settings, self._console) if self._settings.auto else None
         as_of, state = time.time(), registry.state()
@@ -129,8 +171,7 @@ class _Run:
         say(f"Archiving the log of the {self._lock.store.name} store.")
         say(f"Archived {self._lock.archive(registry):,} entries. Joining the archive with the sources.")
         if waiting:
-            say(waiting)
-            return Ending.DONE
+            return Result("waiting", waiting, state.canary)
         sources, recipe = read_sources(registry, active), Recipe.of(active)
         data = gather(registry, active, sources, self._settings, as_of)
         say(*data.dataset.notes, sep="\n")
@@ -139,16 +180,14 @@ class _Run:
         if version := self._already_fitted(active, earlier, current):
             if version == active.version:
                 self._lock.send(registry, data.newer_in_files)
-            say(f"Nothing new since version {version}.")
-            return Ending.DONE
+            role = "" if version == active.version else ", which is not the active one"
+            return Result("nothing new", f"Nothing new since version {version}{role}.", version)
         likes = int(np.count_nonzero(data.dataset.interactions["clicked"]))
         if not active.counts["rows"] and likes < LEAST_FIRST_LIKES:
-            say(
-                f"Nothing was fitted: the first models need {LEAST_FIRST_LIKES} likes, and there are {likes}."
-            )
-            return Ending.DONE
-        if not self._data_is_sound(sources, data, earlier, current, accepted):
-            return Ending.REJECTED
+            needed = f"the first models need {LEAST_FIRST_LIKES} likes, and there are {likes}"
+            return Result("waiting", f"Nothing was fitted: {needed}.")
+        if problems := self._data_problems(sources, data, earlier, current, accepted):
+            return Result("bad data", problems)
 
         # PyTorch takes seconds to import, which a run with nothing to do is spared.
         from reelrank_training.retrain.candidate import Candidate
@@ -160,41 +199,42 @@ class _Run:
             self._lock.check()
             version = registry.publish(directory)
         if verdict.passed:
-            ending = self._promote(version, state, verdict.reason)
+            result = self._promote(version, state, verdict.reason)
         else:
-            say(f"Version {version} was rejected; {active.version} stays active.")
-            ending = Ending.REJECTED
-        if ending == Ending.DONE:
+            rejected = f"Version {version} was rejected; {active.version} stays active."
+            result = Result("rejected", f"{rejected} {verdict.reason}", version)
+        if result.outcome in ("promoted", "canary", "held"):
             self._lock.send(registry, data.newer_in_files)
         registry.write(_LAST_ATTEMPT, msgspec.json.encode(Attempt(version, as_of, current.digest)))
         if removed := registry.prune(self._settings.keep):
             say(f"Removed old versions: {', '.join(removed)}.")
-        return ending
+        return result
 
-    def _data_is_sound(
+    def _data_problems(
         self,
         sources: Dataset,
         data: TrainingData,
         earlier: DataFingerprint,
         current: DataFingerprint,
         accepted: set[str],
-    ) -> bool:
+    ) -> str | None:
         rows, new = data.dataset.interactions, current.absent_from(earlier)
         shown = flags(rows, "shown", False) & ~np.isnan(data.received_at)
         anomalies = [
-            *source_anomalies(sources, data.sources, earlier.sources),
+            *source_anomalies(sources, data.sources, earlier.sources, earlier.share_of_sources_in(current)),
             *event_anomalies(np.asarray(rows["clicked"])[shown], new[shown]),
         ]
         for name, problem in anomalies:
-            self._console.print(f"{'Accepted' if name in accepted else 'Data check failed'}: {problem}")
-        if remedy := " ".join(
-            f"--accept {shlex.quote(name)}" for name, _ in anomalies if name not in accepted
-        ):
-            self._console.print(
-                f"Nothing was fitted. Mend the data or, if this is meant, run once with {remedy}. "
-                "To take in a new or renamed column, run `reelrank-train fit`."
-            )
-        return not remedy
+            if name in accepted:
+                self._console.print(f"Accepted: {problem}")
+        if not (failed := [one for one in anomalies if one.name not in accepted]):
+            return None
+        remedy = " ".join(f"--accept {shlex.quote(one.name)}" for one in failed)
+        return (
+            f"Data check failed: {' '.join(one.problem for one in failed)} "
+            f"Nothing was fitted. Mend the data or, if this is meant, run once with {remedy}. "
+            "To take in a new or renamed column, run `reelrank-train fit`."
+        )
 
     def _already_fitted(
         self, active: Manifest, earlier: DataFingerprint, current: DataFingerprint
@@ -203,26 +243,27 @@ class _Run:
             return active.version
         last = last_attempt(self._registry)
         if last and last.fingerprint == current.digest and last.as_of > active.as_of:
-            return f"{last.version}, which is not the active one"
+            return last.version
         return None
 
-    def _promote(self, version: str, began_with: State, reason: str) -> Ending:
-        say, settings, share = self._console.print, self._settings, self._settings.share
+    def _promote(self, version: str, began_with: State, reason: str) -> Result:
+        settings, share = self._settings, self._settings.share
+        not_promoted = f"Version {version} passed, but is not promoted"
+        by_hand = f"To serve it: reelrank models promote {version}"
+        if began_with.held:
+            cause = "someone has rolled back, and it may have learned the same again"
+            return Result("held", f"{not_promoted}: {cause}. {by_hand}", version)
         self._lock.check()
         try:
             self._registry.promote(
                 version, share, goal=settings.goal, automatic=settings.auto, reason=reason, seen=began_with
             )
         except ConfigError as error:
-            say(f"Version {version} passed, but was rejected: {error}")
-            return Ending.REJECTED
+            return Result("rejected", f"Version {version} passed, but was rejected: {error}", version)
         except ConflictError:
-            say(
-                f"Version {version} passed, but is not promoted: someone changed what serves meanwhile. "
-                f"To serve it: reelrank models promote {version}"
-            )
-            return Ending.GAVE_WAY
+            cause = "someone changed what serves meanwhile"
+            return Result("gave way", f"{not_promoted}: {cause}. {by_hand}", version)
         role = "active" if share == 100 else f"the canary, for {share:g}% of users"
         ended = f" That ends the canary {began_with.canary}." if began_with.canary else ""
-        say(f"Version {version} is {role}.{ended}")
-        return Ending.DONE
+        outcome: Outcome = "promoted" if share == 100 else "canary"
+        return Result(outcome, f"Version {version} is {role}.{ended} {reason}", version)

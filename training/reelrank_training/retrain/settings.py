@@ -34,5 +34,5 @@ class Ending(IntEnum):
     DONE = 0
     # By the data checks or by the gate.
     REJECTED = 3
-    # Another run holds the lock, or someone changed what serves.
+    # Another run holds the lock, or someone changed what serves: during the run, or by a rollback before it.
     GAVE_WAY = 4

@@ -14,11 +14,11 @@ from scipy.optimize import brentq
 from scipy.special import expit, logit
 from sklearn.metrics import roc_auc_score
 
+from reelrank.state import Period
 from reelrank_training.arrays import Floats, Ints
 from reelrank_training.evaluate.metrics import RowOutcomes
 from reelrank_training.retrain.gate.comparison import Comparison
 from reelrank_training.retrain.gate.estimates import BEYOND_NOISE, Estimate
-from reelrank_training.retrain.ignored import Period
 
 # The share of the promised AUC above one half that real labels keep. A model of ratings is only
 # loosely right about clicks, so it promises less there.
