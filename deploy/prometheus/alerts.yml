@@ -16,6 +16,12 @@ groups:
         annotations:
           summary: The store is down, read-only or refilling, so writes fail or replies are degraded.
 
+      - alert: ReelrankLostWrites
+        expr: max(reelrank_lost_writes) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Redis lost acknowledged writes that no worker could send again.
+
       - alert: ReelrankServerErrors
         expr: >-
           sum(rate(reelrank_requests_total{status=~"5.."}[5m]))

@@ -1,7 +1,7 @@
 """Where versions are kept, and which of them serve.
 
 versions/<version>/   bundles; one counts once its checksum file is there
-state.json            the active version, the canary, the way back, the experiments, the history, and retraining's runs
+state.json            what serves, the way back, the experiments, the history, and retraining's runs
 experiments/          the results of each
 archive/              logged events, as Parquet
 erased/               one small file per erased user

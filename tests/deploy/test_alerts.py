@@ -16,6 +16,7 @@ CALM_MINUTES, FAULTY_MINUTES = 25 * 60, 120
 GAUGES = {
     'up{job="reelrank"}': 1,
     "reelrank_store_up": 1,
+    "reelrank_lost_writes": 0,
     "reelrank_model_error": 0,
     "reelrank_model_age_seconds": 86400,
     "reelrank_retrain_needs_attention": 0,
@@ -38,6 +39,7 @@ FAULTS = {
     None: {},
     "ReelrankDown": {'up{job="reelrank"}': 0},
     "ReelrankStoreDown": {"reelrank_store_up": 0},
+    "ReelrankLostWrites": {"reelrank_lost_writes": 3},
     "ReelrankServerErrors": {'reelrank_requests_total{route="/rank",status="503"}': 30},
     "ReelrankDegradedReplies": {'reelrank_degraded_total{route="/rank"}': 50},
     "ReelrankSlowReplies": {'reelrank_request_seconds_bucket{route="/rank",le="0.05"}': 900},

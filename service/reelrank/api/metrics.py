@@ -155,6 +155,11 @@ class _State(Collector):
         yield GaugeMetricFamily(
             "reelrank_event_backlog", "Log entries not yet archived.", sync.status.backlog
         )
+        yield GaugeMetricFamily(
+            "reelrank_lost_writes",
+            "Acknowledged writes that Redis lost and no worker could send again.",
+            sync.status.lost,
+        )
 
 
 def _registry(worker: Worker) -> CollectorRegistry:

@@ -60,7 +60,13 @@ async def model(request: Request) -> Response:
             full_of_repeats=is_full_of_repeats(manifest),
             canary=deployment.canary.version if deployment.canary else None,
             canary_share=deployment.share,
-            store=StoreSummary(worker.store.name, sync.condition, sync.status.backlog, sync.error),
+            store=StoreSummary(
+                worker.store.name,
+                sync.condition,
+                sync.status.backlog,
+                sync.error,
+                lost_writes=sync.status.lost,
+            ),
             error=worker.versions.error or sync.archive_error,
         )
     )
@@ -93,9 +99,8 @@ async def health() -> Response:
 async def ready(request: Request) -> Response:
     """A model is warm. This stays 200 without the store, since degraded replies beat none."""
     worker = worker_of(request)
-    return json_reply(
-        ReadyReply("ready", worker.versions.deployment.active.version, worker.sync.condition != "ok")
-    )
+    version, sync = worker.versions.deployment.active.version, worker.sync
+    return json_reply(ReadyReply("ready", version, sync.condition != "ok", lost_writes=sync.status.lost))
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
