@@ -4,6 +4,8 @@ set -eu
 cd "$(dirname "$0")/.."
 tools="$PWD/.tools"
 PATH="$PATH:$tools/bin:$tools/debian"
+# Debian keeps PostgreSQL's programs off the PATH.
+for folder in /usr/lib/postgresql/*/bin; do PATH="$PATH:$folder"; done
 
 have() { command -v "$1" >/dev/null 2>&1; }
 
@@ -13,8 +15,8 @@ missing() {
         have "${pair%%:*}" || printf '%s ' "${pair##*:}"
     done
 }
-missing_from_system() { missing redis-server chromium openssl git curl; }
-missing_from_conda() { missing docker-compose kustomize minio:minio-server; }
+missing_from_system() { missing redis-server chromium openssl git curl node:nodejs npm; }
+missing_from_conda() { missing docker-compose kustomize minio:minio-server initdb:postgresql; }
 
 # Never asks for a password.
 as_root() { if [ "$(id -u)" = 0 ]; then "$@"; else sudo -n "$@"; fi; }
@@ -61,7 +63,7 @@ if [ -n "$system" ]; then
     echo "  Elsewhere, use your package manager. Redis must be 7 or later." >&2
 fi
 if [ -n "$conda" ]; then
-    echo "The deployment tests need: $conda" >&2
+    echo "The deployment and database tests need: $conda" >&2
     echo "  Put them on PATH, or install micromamba (https://mamba.readthedocs.io) and run this again." >&2
 fi
 if [ -n "$prometheus" ]; then

@@ -38,6 +38,10 @@ app.command()(download)
 app.command()(demo_data)
 app.command()(retrain)
 
+TEXT_MODEL_HINT = (
+    "Search and similar items can also go by what descriptions mean: pip install 'reelrank[text]', "
+    "and add --text-model Xenova/all-MiniLM-L6-v2"
+)
 
 # An argument of its own, because a list would split its variable at every space.
 More = Annotated[list[str] | None, typer.Argument(help="Further parts of the same log.", show_default=False)]
@@ -53,7 +57,8 @@ def fit(
         str | None,
         typer.Argument(
             envvar="REELRANK_DATA",
-            help="The log: a file, folder, zip, glob or s3:// URL. Without one, --items is enough to start.",
+            help="The log: a file, folder, zip, glob, s3:// URL or postgresql://user@host/db#table. "
+            "Without one, --items is enough to start.",
             show_default=False,
         ),
     ] = None,
@@ -72,6 +77,14 @@ def fit(
         float | None,
         typer.Option(
             envvar="REELRANK_CLICK_THRESHOLD", help="The lowest rating that is a click.", show_default="4"
+        ),
+    ] = None,
+    text_model: Annotated[
+        str | None,
+        typer.Option(
+            envvar="REELRANK_TEXT_MODEL",
+            help="A sentence encoder in ONNX form, for search and similar items: a name on the Hugging Face "
+            "hub, or a folder.",
         ),
     ] = None,
     config: Annotated[
@@ -114,7 +127,12 @@ def fit(
     if dry_run:
         show_dry_run(sources)
         return
-    recipe = Recipe(sources, asdict(settings.model) | {"kind": model or settings.model.kind}, seed)
+    options = asdict(settings.model) | {"kind": model or settings.model.kind}
+    if name := text_model or settings.model.text_model:
+        # A retrain may start in another folder. The config's paths start from its own.
+        folder = (config.parent if config and not text_model else Path()) / Path(name).expanduser()
+        options["text_model"] = str(folder.absolute()) if folder.is_dir() else name
+    recipe = Recipe(sources, options, seed)
     console, registry = Console(markup=False, highlight=False), Registry.at(home, models)
     with join_process_group(settings.model.device) as group:
         as_of = time.time()
@@ -122,7 +140,8 @@ def fit(
         if not group.leads:
             assist(dataset, recipe, group)
             return
-        console.print(schema_table(dataset), *remarks(dataset), sep="\n")
+        console.print(schema_table(dataset))
+        console.print(*remarks(dataset), sep="\n", soft_wrap=True)
         with registry.staging() as directory:
             with progress_bars(console) as on_round:
                 manifest = build_bundle(dataset, recipe, directory, as_of, on_round, group)
@@ -131,6 +150,8 @@ def fit(
     change_times(registry, dataset, sources)
     registry.promote(manifest.version, reason="A new fit.")
     print_validation(console, manifest)
+    if not name and any(feature.kind == "text" for feature in dataset.schema.on("item")):
+        console.print(TEXT_MODEL_HINT, soft_wrap=True)
     console.print(f"Version {manifest.version} is active.")
 
 

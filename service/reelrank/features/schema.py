@@ -1,7 +1,7 @@
 """Which features exist, and what a valid value of each looks like."""
 
 from collections.abc import Iterator, Mapping
-from functools import cache
+from functools import cache, lru_cache
 from typing import Literal
 
 from msgspec import Struct, field
@@ -22,6 +22,11 @@ def _longest_id() -> int:
     return read(Limits).max_id_length
 
 
+@lru_cache(256)
+def _by_lower_case(labels: tuple[str, ...]) -> dict[str, str]:
+    return {label.lower(): label for label in labels}
+
+
 class Feature(Struct, frozen=True, omit_defaults=True):
     name: str
     side: Side
@@ -30,6 +35,8 @@ class Feature(Struct, frozen=True, omit_defaults=True):
     length: int = 0
     # What separates a list's values in a text, besides `|`. With one, a list may also be in brackets.
     separator: str = ""
+    # Labels that the data had in several letter cases, such as `Norway` and `NORWAY`. Each stands for all.
+    spellings: tuple[str, ...] = ()
 
     @property
     def key(self) -> str:
@@ -57,7 +64,15 @@ class Feature(Struct, frozen=True, omit_defaults=True):
             raise InputError(self.key, str(error)) from None
         if self.length and isinstance(value, list) and len(value) != self.length:
             raise InputError(self.key, f"must have {self.length} numbers, not {len(value)}")
+        if self.spellings and value:
+            return self._respelt(value)
         return value
+
+    def _respelt(self, value: Value) -> Value:
+        usual = _by_lower_case(self.spellings)
+        if isinstance(value, list):
+            return [*sorted({usual.get(str(label).lower(), str(label)) for label in value})]
+        return usual.get(str(value).lower(), value)
 
 
 class Schema(Struct, frozen=True):

@@ -31,10 +31,12 @@ def read(write):
 
 @pytest.fixture
 def read_column(read):
-    """Load a log of positives that has one more column."""
+    """Load a log that has one more column. With `clicks`, its rows take turns as click and non-click."""
 
-    def read_column(name, values, separator=";", **options):
+    def read_column(name, values, separator=";", clicks=False, **options):
         rows = [("user_id", "item_id", name), *(("u", "i", str(value)) for value in values)]
+        if clicks:
+            rows = [(*row, str(at % 2) if at else "clicked") for at, row in enumerate(rows)]
         return read("".join(separator.join(row) + "\n" for row in rows), **options)
 
     return read_column

@@ -38,3 +38,33 @@ def test_a_variants_product_is_the_attribute_group_id(read, name, columns):
 def test_a_few_large_groups_are_categories(read):
     dataset = read(log(), items=table(item_id=range(100), group_id=["toys", "food"] * 50))
     assert ([feature.name for feature in dataset.schema.features], attributes(dataset)) == (["group_id"], {})
+
+
+def test_variants_inherit_what_only_the_products_first_row_says(read):
+    rows = (f"p{n // 2},{f'T{n},Acme' if n % 2 == 0 else ','},{n},{'SM'[n % 2]}\n" for n in IDS)
+    dataset = read(log(), items="Handle,Title,Vendor,Variant SKU,Size\n" + "".join(rows) + "p5,,,,\n")
+    assert list(dataset.items.to_pylist()[1].values()) == ["11", "T10", "Acme", "M", "p5"]
+
+
+@pytest.mark.parametrize("names", ["property,value", "meta_key,meta_value", "attribute,content"])
+def test_a_row_for_each_property_is_pivoted(read, names):
+    rows = (f"9,{n},price,{n}.5\n5,{n},price,0.5\n5,{n},colour,c{n % 2}\n5,{n},name,T{n}\n" for n in IDS)
+    items = f"timestamp,item_id,{names}\n" + "".join(f"160000000{row}\n" for row in "".join(rows).split())
+    dataset = read(log(), items=items)
+    first = {"item_id": "10", "title": "T10", "item.colour": "c0", "item.price": 10.5}
+    assert dataset.items.to_pylist()[0] == first
+    assert read(log(), items=items, schema=dataset.schema).items == dataset.items
+
+
+def test_one_option_for_each_variant_is_not_pivoted(read):
+    items = table(item_id=[*IDS, *IDS], option_name=["Size"] * 40, option_value=["S"] * 20 + ["M"] * 20)
+    assert len(read(log(), items=items).schema.features) == 2
+
+
+def test_labels_that_differ_in_case_are_one(read):
+    columns = {"country": ["Norway", "NORWAY", "Norway", "Peru"], "tags": ["a|A", "A", "A|b", "b"]}
+    dataset = read(log(), items=table(item_id=range(10, 14), shop_id=["aB", "Ab"] * 2, **columns))
+    assert dataset.items["item.country"].to_pylist()[:4] == ["Norway"] * 3 + ["Peru"]
+    assert dataset.items["item.tags"].to_pylist()[:2] == [["A"], ["A"]]
+    assert dataset.items["item.shop_id"].to_pylist()[:2] == ["aB", "Ab"]
+    assert dataset.schema.parse("item", {"country": "norway"}) == {"country": "Norway"}

@@ -38,7 +38,7 @@ LOG = "user_id,item_id,rating,country\n1,b,5,NO\n2,a,1,SE\n"
         ("x", [0.5, 2], "numeric"),
         ("I3", RNG.lognormal(2, 1.5, ROWS).astype(int), "numeric"),
         ("moods", ["a|b", "c"], "list"),
-        ("genres", ["Drama"], "list"),
+        ("genres", ["Drama", "Drama"], "list"),
         ("row", range(100), None),
         ("request_id", [1, 1, 2, 2], None),
         ("link", [f"https://shop.example/{n}" for n in range(100)], None),
@@ -47,7 +47,7 @@ LOG = "user_id,item_id,rating,country\n1,b,5,NO\n2,a,1,SE\n"
     ],
 )
 def test_inference(read_column, name, values, kind):
-    dataset = read_column(name, values)
+    dataset = read_column(name, values, clicks=True)
     assert dataset.schema.features == ((Feature(name, "context", kind),) if kind else ())
     assert any("left out" in note for note in dataset.notes) == (kind is None)
 
@@ -82,7 +82,7 @@ def test_values_are_those_that_the_service_parses(read, form, kind, values):
 
 
 def test_a_stray_word_among_numbers_is_counted(read_column):
-    dataset = read_column("price", [*range(9), "ask"])
+    dataset = read_column("price", [*range(9), "ask"], clicks=True)
     assert dataset.interactions["context.price"].to_pylist() == [*range(9), None]
     assert "no number in 1 cell, read as missing (first: row 11: 'ask')" in "".join(dataset.notes)
     with pytest.raises(DataError, match="column 'x', row 2: 'a' is not a number"):
@@ -139,7 +139,8 @@ def test_sources_round_trip():
 
 def test_a_given_schema_decides_everything(read):
     log = "user_id,item_id,rating,x,y\n1,a,9,p,1\n2,a,1,q,2\n"
-    schema = read(log, items="item_id,genres\na,Drama\n", threshold=8).schema
+    kinds = dict.fromkeys("xy", "categorical")
+    schema = read(log, items="item_id,genres\na,Drama\n", threshold=8, context=kinds).schema
     dataset = read("user_id,item_id,timestamp,rating,X,new\n3,b,5,7,0.5,z\n", schema=schema)
     assert dataset.schema == schema
     assert dataset.interactions.to_pylist() == [

@@ -61,7 +61,7 @@ def test_a_threshold_without_ratings(read_column):
         read_column("clicked", [0, 1], threshold=4)
 
 
-def test_only_columns_that_give_the_label_away_draw_a_warning(read):
+def test_only_columns_that_give_the_label_away_are_left_out(read):
     rng = random.Random(0)
     lines = ["user_id,item_id,clicked,stay_seconds,paid_price,page,hint,rare"]
     for _ in range(2000):
@@ -69,5 +69,6 @@ def test_only_columns_that_give_the_label_away_draw_a_warning(read):
         dwell, paid = (rng.uniform(1, 99), rng.random()) if click else (0, "")
         page, hint = "thanks" if click else "list", rng.random() + click / 2
         lines.append(f"1,1,{click},{dwell},{paid},{page},{hint},r{rng.randrange(2000)}")
-    warned = [note.split("'")[1] for note in read("\n".join(lines)).notes if "label away" in note]
-    assert warned == ["stay_seconds", "paid_price", "page"]
+    dataset = read("\n".join(lines))
+    assert [feature.name for feature in dataset.schema.features] == ["hint", "rare"]
+    assert "left out 'stay_seconds', 'paid_price', 'page', as such a value is known only" in dataset.notes[0]

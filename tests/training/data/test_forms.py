@@ -29,6 +29,7 @@ COLUMNS = {
     "context.place": ["Café", "NA", "Café"],
     "context.price": [1250.5, 3.0, None],
 }
+KINDS = {"place": "categorical", "price": "numeric"}
 SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
 FORMS = {
     "clean": CLEAN,
@@ -49,9 +50,22 @@ FORMS = {
     "spaces": CLEAN.replace(",", ", "),
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "quotes": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines()),
+    "padded quotes": "".join('"' + line.replace(",", '" ,  "') + '" \n' for line in CLEAN.splitlines()),
     "totals": CLEAN + "Total,,10,,,\n",
     "index column": "".join(f"{n or ''},{line}\n" for n, line in enumerate(CLEAN.splitlines())),
 }
+
+
+@pytest.fixture
+def read(read):
+    """Also takes in the columns `place` and `price`, where the log has them."""
+
+    def with_context(log, name="log.csv", **options):
+        uses = read(log, name, **options).uses
+        context = {use.name: KINDS[use.name] for use in uses if use.name in KINDS}
+        return read(log, name, **{"context": context} | options)
+
+    return with_context
 
 
 def parquet(columns):
@@ -168,12 +182,12 @@ def test_every_skipped_row_is_counted(read):
         ("log.csv", f"user_id,item_id\n1,{'x' * 257}\n", "column 'item_id', row 2: .* 256 characters"),
         ("log.csv", 'user_id,item_id,price\n1,2,"1,250"\n', "column 'price', row 2: .*set decimal"),
         ("log.jsonl", '{"user_id": 1, "item_id": 2}\n{"user_id": \n', "log.jsonl, record 2: is not valid"),
-        ("log.jsonl", '{"user_id": 1, "item_id": [2, 3]}', "column 'item_id', record 1: .*is a list"),
+        ("log.jsonl", '{"user_id": [2, 3], "item_id": 1}', "column 'user_id', record 1: .*is a list"),
         ("log.parquet", "text", "log.parquet: is not a readable Parquet"),
         ("log.csv.gz", gzip.compress(CLEAN.encode())[:-9], "log.csv.gz: cannot be read"),
         ("ratings.dat", "1,2,5,900000000\n", "row 1: no row has the separator '::'"),
         ("log.zip", "text", "log.zip: cannot be opened"),
-        ("log.xlsx", "PK", "save it as CSV"),
+        ("log.xlsx", "PK", "log.xlsx: cannot be read as a workbook"),
     ],
 )
 def test_unusable_files(read, name, content, message):
@@ -201,3 +215,13 @@ def test_a_cell_that_spells_a_column_name_is_no_header(read):
         ",user_id,item_id,kind\n0,u,a,video\n1,u,b,book\n", items=",item_id,type\n0,a,movie\n1,b,book\n"
     )
     assert dataset.interactions["item_id"].to_pylist() == dataset.items["item_id"].to_pylist() == ["a", "b"]
+
+
+@pytest.mark.parametrize(("keys", "filled"), [(28, 1), (251, 251)])
+def test_json_lines_with_sparse_or_many_keys(read, keys, filled):
+    records = (
+        {"user_id": row, "item_id": 1} | {f"k{(row + key) % keys}": 1 for key in range(filled)}
+        for row in range(56)
+    )
+    dataset = read("\n".join(map(json.dumps, records)), "log.jsonl")
+    assert (len(dataset.interactions), len(dataset.uses)) == (56, keys + 2)

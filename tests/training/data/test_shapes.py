@@ -80,11 +80,11 @@ def test_a_column_that_may_be_the_outcome_asks(read, name, values, feedback):
     assert [feature.name for feature in read(log(**{name: values}), **as_feature).schema.features] == [name]
 
 
-def test_a_further_outcome_is_left_out_and_an_items_average_is_none(read):
-    dataset = read(log(play_count=any_of(1, 9, 40), movie_rating=[item / 10 for item in ITEMS]))
-    assert dataset.schema.feedback == "positive"
-    assert [feature.name for feature in dataset.schema.features] == ["movie_rating"]
-    assert any(note.startswith("warning") and "'play_count': left out" in note for note in dataset.notes)
+def test_plays_are_an_amount_and_an_items_average_is_no_rating(read):
+    plays = any_of(1, 9, 40)
+    dataset = read(log(play_count=plays, movie_rating=[item / 10 for item in ITEMS]))
+    assert (dataset.schema.feedback, dataset.schema.features) == ("positive", ())
+    assert dataset.interactions["value"].to_pylist() == plays
 
 
 @pytest.mark.parametrize("name", ["EVENT_TYPE", "event", "type", "what"])
@@ -120,7 +120,7 @@ def test_the_roles_of_an_event_by_name_or_by_config(read):
 
 def test_such_names_with_other_values_are_features(read):
     kinds = ["book" if item % 2 else "film" for item in ITEMS]
-    dataset = read(log(type=kinds, position=any_of("top", "side")))
+    dataset = read(log(clicked=[0, 1] * 100, type=kinds, position=any_of("top", "side")))
     assert [feature.name for feature in dataset.schema.features] == ["type", "position"]
 
 
@@ -323,7 +323,8 @@ def test_the_printed_config_gives_the_same(read):
     items = "id,name,tags,link\n" + "".join(f'{n},N{n},"a,b",http://{n}\n' for n in range(10, 30))
     dataset = read(content, items=items, decimal=".")
     config = msgspec.convert(
-        tomllib.loads(equal_config(dataset, DataConfig(decimal=".")))["data"], DataConfig
+        tomllib.loads(equal_config(dataset, Sources("", overrides=DataConfig(decimal="."))))["data"],
+        DataConfig,
     )
     assert config.item == {"tags": "list", "link": "attribute"}
     again = read(content, items=items, **msgspec.structs.asdict(config))
@@ -400,7 +401,7 @@ def test_a_shops_orders_name_their_products(read):
     dataset = read(table(**columns, brand=[f"b{item % 3}" for item in ITEMS], country=any_of("NO", "SE")))
     assert dataset.items.to_pylist()[0] == {"item_id": "10", "title": "T10"}
     assert dataset.interactions["user_id"].to_pylist() == list(map(str, USERS))
-    assert any(note.startswith("warning") and "one value of 'brand'. " in note for note in dataset.notes)
+    assert any("'brand', as each item has one value" in note for note in dataset.notes)
 
 
 @pytest.mark.parametrize("form", ["{} stars", "{}/5", "{}.0 out of 5 stars"])
@@ -420,9 +421,11 @@ def test_the_value_of_a_rating_event_is_the_rating(read):
 
 @pytest.mark.parametrize("name", ["ms_played", "watch_ratio", "skipped", "product_qty"])
 def test_what_came_of_a_row_is_no_feature(read, name):
-    dataset = read(log(**{name: any_of(0, 1) if name == "skipped" else any_of(7, 80, 900)}))
+    dataset = read(
+        log(clicked=[0, 1] * 100, **{name: any_of(0, 1) if name == "skipped" else any_of(7, 80, 900)})
+    )
     assert dataset.schema.features == ()
-    assert any(note.startswith("warning") and f"'{name}': left out" in note for note in dataset.notes)
+    assert any(note.startswith("warning") and f"left out '{name}'" in note for note in dataset.notes)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,8 @@ import pyarrow as pa
 
 from reelrank.errors import DataError
 from reelrank.features.schema import Schema, Side
-from reelrank_training.data.sources import DataConfig
+from reelrank_training.data.postgresql import Snapshots
+from reelrank_training.data.sources import IGNORE, DataConfig
 from reelrank_training.data.table import WARNED_SHARE, Column, as_text
 
 
@@ -48,10 +49,15 @@ class Reading:
     schema: Schema | None
     notes: list[str] = field(default_factory=list)
     uses: list[ColumnUse] = field(default_factory=list)
+    snapshots: Snapshots = field(default_factory=Snapshots)
 
     def record(self, side: Side, column: Column, use: str, reason: str) -> None:
         first = as_text(column.values[:1000].drop_null()[:50]).unique().drop_null()
-        self.uses.append(ColumnUse(side, column.name, use, reason, first[:3].to_pylist()))
+        # These may be people's names or addresses.
+        is_private = use in ("user_id", "visitor_id") or (use == IGNORE and side != "item")
+        self.uses.append(
+            ColumnUse(side, column.name, use, reason, [] if is_private else first[:3].to_pylist())
+        )
 
     def doubt(self, problem: str, share: float = 1) -> None:
         """It stops a first fit, unless it is about a tiny `share` of the rows.

@@ -1,6 +1,7 @@
 """Choose a table's features: by the schema if there is one, else by the config, else by inference."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -8,11 +9,12 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec import structs
 
 from reelrank.errors import DataError, InputError
 from reelrank.features.kinds import KINDS
 from reelrank.features.kinds.base import Numbers
-from reelrank.features.kinds.categorical import NEAR_UNIQUE
+from reelrank.features.kinds.categorical import LEAST_ROWS_TO_JUDGE, NEAR_UNIQUE, POSTAL_WORDS
 from reelrank.features.kinds.list import ELEMENT_MARK
 from reelrank.features.kinds.numeric import QUANTITY_WORDS
 from reelrank.features.schema import Feature, Schema, Side
@@ -27,13 +29,8 @@ from reelrank_training.data.table import (
     sample,
     says_missing,
 )
-from reelrank_training.data.values import (
-    ARROW_TYPES,
-    date_seconds,
-    numbers,
-    read_numbers,
-    without_unit,
-)
+from reelrank_training.data.times import date_seconds
+from reelrank_training.data.values import ARROW_TYPES, numbers, read_numbers, without_unit
 
 FeatureColumns = dict[Feature, pa.ChunkedArray]
 ATTRIBUTE_KINDS = ("date", "list", "numeric", "categorical")
@@ -41,7 +38,17 @@ SAMPLE_BYTES = 8_000_000
 # As MySQL, PostgreSQL and IMDb's files write it.
 SQL_NULL = "\\N"
 LINK = r"(?i)^\x02?((https?:)?//|www\.|/\S+$|\S+\.(jpe?g|png|gif|webp|avif|svg)\b)"
-OCCASION_ID = r"(request|session|event|impression|transaction|order|review|row|trace)_?(id|uuid)"
+PERSONAL = "such a value identifies a person"
+PERSONAL_NAME = re.compile(
+    r"(^|_)(e?mail|(tele|cell)?phone|tel|mobile_(number|no)|street|addr(ess)?|surname)(_(number|no|line|name))?$"
+    r"|^name$|(first|last|full|given|family|middle|nick|vor|nach|user|customer|buyer|billing|shipping|contact"
+    r"|recipient|reviewer|profile|display|member|client)_?name$"
+)
+# An email address, a phone number, an IP address or a street.
+PERSONAL_VALUE = (
+    r"(?i)[^\s/]@[\w-]+\.\pL|^'?\+\d[\d ().-]{7,}$|^\(?\d{3}\)?[ .-]\d{3}[ .-]\d{4}$|^(\d{1,3}\.){3}[1-9]\d*$"
+    r"|^\d+\w? .*\b(street|st|road|rd|avenue|ave|lane|drive)\b"
+)
 
 
 class FileCells:
@@ -73,6 +80,13 @@ class FileCells:
     def are(self, pattern: str) -> bool:
         """Whether most of the filled cells match."""
         return (pc.mean(pc.match_substring_regex(self._sample[:2000], pattern)).as_py() or 0) > 0.5
+
+    def is_personal(self) -> bool:
+        # `has_email` is not.
+        is_named = PERSONAL_NAME.search("_".join(self.words)) and not self.are(
+            "(?i)^(0|1|true|false|yes|no)$"
+        )
+        return bool(is_named) or self.are(PERSONAL_VALUE)
 
     def distinct_share(self) -> float:
         return float(len(self._distinct) / pc.count(self.values).as_py())
@@ -139,7 +153,7 @@ def _canonical(cells: FileCells, feature: Feature) -> pa.ChunkedArray:
     )
 
 
-def _inferred(cells: FileCells, choices: Sequence[str] = tuple(KINDS)) -> tuple[str, str]:
+def inferred(cells: FileCells, choices: Sequence[str] = tuple(KINDS)) -> tuple[str, str]:
     """A kind, and the reason for it."""
     return next((name, reason) for name in choices if (reason := KINDS[name].recognise(cells)))
 
@@ -148,19 +162,27 @@ def _attribute_kind(cells: FileCells) -> str:
     # A link may hold commas and bars, and is returned as it stands.
     if cells.are(LINK) and not cells.holds(ELEMENT_MARK):
         return "categorical"
-    return _inferred(cells, ATTRIBUTE_KINDS)[0]
+    return inferred(cells, ATTRIBUTE_KINDS)[0]
+
+
+def _is_each_users_own(cells: FileCells) -> bool:
+    """Names and streets are, in any language."""
+    alone = sum(count == 1 for count in Counter(cells.texts).values())
+    return 2 * alone > max(len(cells.texts), LEAST_ROWS_TO_JUDGE) and POSTAL_WORDS.isdisjoint(cells.words)
 
 
 def _learnable(cells: FileCells) -> tuple[str, str]:
     column, side = cells.column, cells.side
     if side == "item" and cells.are(LINK):
         return ATTRIBUTE, "its values are links"
-    kind, reason = _inferred(cells)
+    kind, reason = inferred(cells)
     objection = KINDS[kind].objection(cells) if cells.texts else "it has no values"
     if side == "item" and objection == NEAR_UNIQUE:
         return ATTRIBUTE, objection
-    if side == "context" and re.fullmatch(OCCASION_ID, "_".join(cells.words)):
-        objection = "its values will not recur in later requests"
+    if side == "user" and (
+        cells.is_personal() or (kind in ("categorical", "text") and _is_each_users_own(cells))
+    ):
+        objection = PERSONAL
     if objection:
         cells.notes.append(f"{column}: left out, as {objection}; to keep it, set its kind in [data.{side}]")
         return IGNORE, objection
@@ -199,6 +221,17 @@ def _chosen(table: TextTable, names: Sequence[str], side: Side, reading: Reading
             yield Feature(name, side, kind, KINDS[kind].length(cells), separator)
 
 
+def _spellings(values: pa.ChunkedArray) -> tuple[str, ...]:
+    """Of labels that differ only in letter case, the commonest."""
+    counts = pc.value_counts(
+        (pc.list_flatten(values) if pa.types.is_list(values.type) else values).drop_null()
+    )
+    labels = counts.sort("descending", by="counts").field("values")
+    folded = pc.value_counts(pc.utf8_lower(labels))
+    repeated = folded.field("values").filter(pc.greater(folded.field("counts"), 1))
+    return tuple(labels.take(pc.index_in(repeated, pc.utf8_lower(labels))).to_pylist())
+
+
 def missing_features(features: Sequence[Feature], rows: int) -> FeatureColumns:
     return {feature: pa.chunked_array([pa.nulls(rows, ARROW_TYPES[feature.kind])]) for feature in features}
 
@@ -213,7 +246,17 @@ def feature_columns(table: TextTable, names: Sequence[str], side: Side, reading:
     notes = reading.notes
     for feature in expected(reading.schema, side) if reading.schema else _chosen(table, names, side, reading):
         if name := find_name([feature.name], names):
-            columns[feature] = _canonical(FileCells(table.column(name), side, notes), feature)
+            cells = FileCells(table.column(name), side, notes)
+            values = _canonical(cells, feature)
+            # In ids and links, letter case counts.
+            are_words = feature.kind in ("categorical", "list") and cells.words[-1] not in (
+                "id",
+                "hash",
+                "key",
+            )
+            if not reading.schema and are_words and not cells.are(LINK) and (spellings := _spellings(values)):
+                values = _canonical(cells, feature := structs.replace(feature, spellings=spellings))
+            columns[feature] = values
         else:
             notes.append(f"warning: {table.file} has no column {feature.name!r}; it is missing in every row")
             columns |= missing_features([feature], len(table.cells))

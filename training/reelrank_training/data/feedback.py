@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from reelrank.errors import DataError
-from reelrank.events import BUILT_IN, CLICK, IMPRESSION, RATING, liking
+from reelrank.events import BUILT_IN, CLICK, IMPRESSION, RATING, SHOP_TYPES, event_weights, liking
 from reelrank.features.schema import Schema
 from reelrank_training.arrays import Flags, Floats, Ints
 
@@ -48,7 +48,7 @@ class Types(NamedTuple):
         clicked = pc.or_(rows["clicked"], schema.target is not None)
         named = rows["type"].fill_null(CLICK) if "type" in rows.column_names else CLICK
         if schema.target is None:
-            disliked = [name for name, weight in schema.event_weights.items() if weight <= 0]
+            disliked = [name for name, weight in event_weights(schema).items() if weight <= 0]
             clicked = pc.or_(clicked, pc.is_in(named, pa.array(disliked, pa.string())))
         types = pc.if_else(pc.is_valid(rows["rating"]), RATING, pc.if_else(clicked, named, IMPRESSION))
         names = pc.unique(types).sort()
@@ -187,7 +187,7 @@ def with_event_types(
     if is_new and schema.feedback == "positive":
         target = _choose_target(types, given)
     if target is None:
-        named = [name for name in types.names if name not in BUILT_IN]
+        named = [name for name in types.names if name not in BUILT_IN and name.casefold() not in SHOP_TYPES]
         guessed = {name: -0.5 if _is_called(name, DISLIKE_WORDS) else 1.0 for name in named}
         return rows, replace(schema, event_weights=guessed | given)
 

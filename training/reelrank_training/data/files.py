@@ -8,10 +8,8 @@ import lzma
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePath
-from tempfile import TemporaryDirectory
-from typing import TextIO
 
 import charset_normalizer
 import fsspec
@@ -19,6 +17,7 @@ from fsspec.implementations.local import LocalFileSystem
 from fsspec.implementations.zip import ZipFileSystem
 
 from reelrank.errors import DataError
+from reelrank_training.data.postgresql import URL, without_password
 
 DECOMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
     ".gz": gzip.decompress,
@@ -26,11 +25,12 @@ DECOMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
     ".xz": lzma.decompress,
 }
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 BLOCK_LENGTH = 1 << 22
 
 
 @contextmanager
-def _reading(place: object, action: str = "read") -> Iterator[None]:
+def as_data_error(place: object, action: str = "read") -> Iterator[None]:
     try:
         yield
     except DataError:
@@ -38,19 +38,19 @@ def _reading(place: object, action: str = "read") -> Iterator[None]:
     # Each file system and each compression raises its own errors.
     except Exception as error:
         remedy = ". For s3://, install the `s3` extra" if isinstance(error, ImportError) else ""
-        raise DataError(
-            f"{place}: cannot be {action}: {getattr(error, 'strerror', None) or error}{remedy}"
-        ) from None
+        problem = str(getattr(error, "strerror", None) or error).partition("\n")[0]
+        raise DataError(f"{place}: cannot be {action}: {problem}{remedy}") from None
 
 
 @dataclass(frozen=True)
 class File:
-    """`relative` is its path below the folder or the glob that it was found by."""
+    """`relative` is its path below the folder or glob that it was found by. A database has no `system`."""
 
     system: fsspec.AbstractFileSystem = field(compare=False)
     path: str
     shown: str
     relative: PurePath = field(compare=False)
+    sheet: str = ""
 
     def __str__(self) -> str:
         return self.shown
@@ -62,39 +62,29 @@ class File:
         return name.with_suffix("") if name.suffix in DECOMPRESSORS else name
 
     def content(self) -> bytes:
-        with _reading(self):
+        with as_data_error(self):
             return DECOMPRESSORS.get(self.relative.suffix.lower(), bytes)(self.system.cat_file(self.path))
 
 
 def absolute(location: str) -> str:
-    return location if "://" in location else str(Path(location).expanduser().absolute())
+    """As it is stored, to be read again from another folder."""
+    return without_password(location) if "://" in location else str(Path(location).expanduser().absolute())
 
 
-def _open_text(file: File, content: io.BytesIO) -> TextIO:
+def text_blocks(file: File, content: bytes) -> list[str]:
+    """The text, in blocks of whole lines."""
     # Ids and codes look like noise, so no text is too messy to accept.
-    match = charset_normalizer.from_bytes(content.getvalue(), cp_isolation=ENCODINGS, threshold=10).best()
+    match = charset_normalizer.from_bytes(content, cp_isolation=ENCODINGS, threshold=10).best()
     if match is None:
         raise DataError(f"{file}: is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8")
-    return io.TextIOWrapper(content, match.encoding)
-
-
-@contextmanager
-def utf8_copy(file: File, content: io.BytesIO, rewrite: Callable[[str], str] = str) -> Iterator[Path]:
-    """A scratch copy for DuckDB. It closes `content` to free it. `rewrite` gets blocks of whole lines."""
-    with TemporaryDirectory(prefix="reelrank-") as folder:
-        path = Path(folder, "table")
-        try:
-            with _open_text(file, content) as text, path.open("w", encoding="utf-8", newline="") as copy:
-                while block := text.read(BLOCK_LENGTH) + text.readline():
-                    copy.write(rewrite(block.replace("\ufeff", "")))
-        except (OSError, UnicodeError) as error:
-            raise DataError(f"{file}: cannot be copied to {folder} as UTF-8: {error}") from None
-        yield path
+    with as_data_error(file), io.TextIOWrapper(io.BytesIO(content), match.encoding) as text:
+        blocks = iter(lambda: text.read(BLOCK_LENGTH) + text.readline(), "")
+        return [block.replace("\ufeff", "") for block in blocks]
 
 
 def _is_hidden(relative: PurePath) -> bool:
-    """Archivers add such files, and Spark and warehouses their markers."""
-    return any(part.startswith((".", "_")) and "=" not in part for part in relative.parts)
+    """Archivers add such files, Excel its locks, and Spark and warehouses their markers."""
+    return any(part.startswith((".", "_", "~$")) and "=" not in part for part in relative.parts)
 
 
 def _walk(system: fsspec.AbstractFileSystem, folder: str, depth: int = 8) -> Iterator[str]:
@@ -115,14 +105,18 @@ def _walk(system: fsspec.AbstractFileSystem, folder: str, depth: int = 8) -> Ite
 def _unzipped(file: File) -> list[File]:
     if file.relative.suffix.lower() != ".zip":
         return [file]
-    with _reading(file, "opened as a zip"):
+    with as_data_error(file, "opened as a zip"):
         system = ZipFileSystem(io.BytesIO(file.content()), skip_instance_cache=True)
         return [File(system, path, f"{file}/{path}", PurePath(path)) for path in sorted(_walk(system, ""))]
 
 
 def files_at(location: str) -> list[File]:
     """The file itself, or those of a folder, a zip or a glob, in order of name."""
-    with _reading(location):
+    if URL.match(location):
+        return [File(None, without_password(location), without_password(location), PurePath("table"))]
+    if named := re.fullmatch(rf"(?i)(.*({'|'.join(WORKBOOK_SUFFIXES)}))#(.+)", location):
+        return [replace(file, sheet=named[3], shown=f"{file}#{named[3]}") for file in files_at(named[1])]
+    with as_data_error(location):
         system, root = (
             fsspec.url_to_fs(location, use_listings_cache=False)
             if "://" in location

@@ -9,14 +9,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reelrank.errors import DataError
+from reelrank.events import IMPRESSION
 from reelrank.features.schema import Feedback, Schema
+from reelrank_training.data.context import context_names
 from reelrank_training.data.dataset import Reading
 from reelrank_training.data.features import FileCells, feature_columns
-from reelrank_training.data.outcomes import NO, YES
-from reelrank_training.data.roles import EVENT_ROLES, LogRoles, missing_column, with_text_ids
+from reelrank_training.data.identity import with_real_ids
+from reelrank_training.data.orders import one_item_a_row, without_undone
+from reelrank_training.data.outcomes import NO, YES, are_counts
+from reelrank_training.data.roles import EVENT_ROLES, LogRoles, missing_column
 from reelrank_training.data.sources import ID_ROLES, IGNORE, Role, setting
-from reelrank_training.data.table import Column, TextTable, sample
-from reelrank_training.data.values import numbers, unix_seconds
+from reelrank_training.data.table import Column, TextTable, plain_ids, sample
+from reelrank_training.data.times import unix_seconds, without_late_times
+from reelrank_training.data.values import numbers
 
 DEFAULT_THRESHOLD = 4.0
 DEFAULT_SCALE_TOP = 5.0
@@ -51,6 +56,11 @@ def from_ratings(column: Column, threshold: float | None) -> Labels:
         ratings = numbers(_without_scale(column))
     column.refuse(column.unread(ratings), "is not a number")
     span = pc.min_max(ratings).as_py()
+    if threshold is None and are_counts(np.asarray(sample(ratings).drop_null()), "rating"):
+        remedy = setting("data.columns", "value", column.name)
+        raise DataError(
+            f"{column} holds counts. Name it as an amount in the config, not as a rating:{remedy}"
+        )
     if threshold is None:
         column.refuse(
             pc.greater(ratings, DEFAULT_SCALE_TOP),
@@ -136,13 +146,6 @@ def _label_role(roles: dict[Role, str], threshold: float | None, reading: Readin
     return "clicked" if "clicked" in roles else None
 
 
-def _labels(table: TextTable, name: str | None, role: Role | None, threshold: float | None) -> Labels:
-    if name is None:
-        return all_positive(len(table.cells))
-    column = table.column(name)
-    return from_ratings(column, threshold) if role == "rating" else from_clicks(column)
-
-
 def _label_notes(file: str, roles: dict[Role, str], label: Role | None) -> list[str]:
     if label is None and "type" not in roles:
         return [
@@ -182,7 +185,7 @@ def _unrated(table: TextTable, roles: dict[Role, str]) -> pa.ChunkedArray:
 
 def _event_column(column: Column, role: Role, notes: list[str]) -> pa.ChunkedArray:
     if role in ("type", "order_id"):
-        return pc.replace_substring_regex(column.cells, r"^(\d+)\.0$", r"\1")
+        return plain_ids(column.cells)
     values = FileCells(column, "context", notes).numbers()
     if role == "value":
         return values
@@ -195,9 +198,34 @@ def _event_column(column: Column, role: Role, notes: list[str]) -> pa.ChunkedArr
     return pc.add(values.cast(pa.int64()), int(from_zero))
 
 
+def _usable_rows(roles: LogRoles, label: Role | None, needed: list[Role]) -> TextTable:
+    table, reading = one_item_a_row(roles.table, roles), roles.reading
+    names = roles.names
+    if "order_id" in names:
+        shared = [names[role] for role in ("user_id", "timestamp", "time_of_day", "type") if role in names]
+        table = table.spread(names["order_id"], [*shared, *roles.others], always=shared[:2])
+    for role in ID_ROLES:
+        table = with_real_ids(table, roles, role, has_clicks=label == "clicked")
+    table = without_undone(table, roles, is_labelled=bool(label))
+    if not len(table.cells):
+        raise DataError(f"{table.file}: no row is left. {reading.notes[-1]}")
+    # Among several types of event, only some have a rating.
+    if label == "rating" and "type" in names:
+        table = table.skip(_unrated(table, names), f"with no {names['rating']!r}", reading.notes)
+        needed = [role for role in needed if role != "rating"]
+    return _complete_rows(table, {role: names[role] for role in needed}, reading)
+
+
+def _chosen_rows(columns: dict[str, pa.ChunkedArray], label: Role | None) -> pa.ChunkedArray | None:
+    """Whether each row is a click, in a log that also holds what was shown and not chosen."""
+    if label is None and "type" in columns:
+        chosen = pc.not_equal(pc.utf8_lower(columns["type"]), IMPRESSION)
+        return None if pc.all(chosen).as_py() else chosen
+    return columns["clicked"] if label == "clicked" else None
+
+
 def read_log(found: LogRoles, threshold: float | None, reading: Reading) -> Log:
-    table, schema, notes = found.table, reading.schema, reading.notes
-    roles = {role: name for role, (name, _) in found.found.items()}
+    schema, notes, roles = reading.schema, reading.notes, found.names
     label = _label_role(roles, threshold, reading)
     timed = schema.timed if schema else "timestamp" in roles
     needed: list[Role] = [*ID_ROLES]
@@ -206,57 +234,44 @@ def read_log(found: LogRoles, threshold: float | None, reading: Reading) -> Log:
         needed.append("type")
     for role in (role for role in needed if role not in roles):
         reason = ", which the model was fitted with" if schema else ", which --click-threshold applies to"
-        raise missing_column(table, role, reason=reason)
-    for role in ID_ROLES:
-        table = with_text_ids(table, roles[role], reading)
-    # Among several types of event, only some have a rating.
-    filled = {role: roles[role] for role in needed if not (role == "rating" and "type" in roles)}
-    if label == "rating" and "type" in roles:
-        table = table.skip(_unrated(table, roles), f"with no {roles['rating']!r}", notes)
-    table = _complete_rows(table, filled, reading)
+        raise missing_column(found.table, role, reason=reason)
+    table = _usable_rows(found, label, needed)
+    roles = found.names
+    of = {role: table.column(name) for role, name in roles.items()}
 
-    columns: dict[str, pa.ChunkedArray] = {role: table.cells[roles[role]] for role in ID_ROLES}
+    columns: dict[str, pa.ChunkedArray] = {role: of[role].values for role in ID_ROLES}
     if timed:
-        columns["timestamp"] = unix_seconds(table.column(roles["timestamp"]), reading)
-    if label and not schema and table.cells[roles[label]].null_count == len(table.cells):
-        remedy = setting("data.columns", label, "")
-        raise DataError(f"{table.column(roles[label])}: no row has a value; add to the config:{remedy}")
-    labels = _labels(
-        table, roles[label] if label else None, label, schema.click_threshold if schema else threshold
-    )
+        seconds = unix_seconds(of["timestamp"], of.get("time_of_day"), reading)
+        columns["timestamp"] = without_late_times(of["timestamp"], seconds, notes)
+    if label and not schema and of[label].values.null_count == len(table.cells):
+        raise DataError(
+            f"{of[label]}: no row has a value; add to the config:{setting('data.columns', label, '')}"
+        )
+    if label == "rating":
+        labels = from_ratings(of[label], schema.click_threshold if schema else threshold)
+    else:
+        labels = from_clicks(of[label]) if label else all_positive(len(table.cells))
     if schema is None:
         notes += _label_notes(table.file, roles, label)
         if label:
-            require_both_classes(table.column(roles[label]), labels)
-            notes += _unrated_notes(table.column(roles[label]), labels, reading)
+            require_both_classes(of[label], labels)
+            notes += _unrated_notes(of[label], labels, reading)
     columns |= {"rating": labels.rating, "clicked": labels.clicked}
-    columns |= {
-        role: _event_column(table.column(roles[role]), role, notes) for role in EVENT_ROLES if role in roles
-    }
-    for role, (name, reason) in found.found.items():
+    columns |= {role: _event_column(of[role], role, notes) for role in EVENT_ROLES if role in of}
+    for role, (_, reason) in found.found.items():
         is_unused = role in ("rating", "clicked") and role != label
         reading.record(
-            "context",
-            table.column(name),
-            *((IGNORE, "it would give the label away") if is_unused else (role, reason)),
+            "context", of[role], *((IGNORE, "it would give the label away") if is_unused else (role, reason))
         )
 
-    others = [name for name in table.names if name not in roles.values() and name not in found.suspects]
-    features = feature_columns(table, others, "context", reading)
-    if schema is None and (own := [repr(one.name) for one in features if found.describes_item(one.name)]):
-        notes.append(
-            f"warning: {table.file}: each item has one value of {', '.join(own)}. In the log that is the "
-            'context, which is the same for all items of a ranking; put it in --items, or set it to "ignore"'
-        )
+    features = feature_columns(
+        table, context_names(table, found, _chosen_rows(columns, label)), "context", reading
+    )
+    decided = {str(role): name for role, name in roles.items()} | found.decided
     return Log(
         Schema(
-            tuple(features),
-            labels.feedback,
-            timed,
-            labels.threshold,
-            labels.rating_range,
-            columns={str(role): name for role, name in roles.items()},
+            tuple(features), labels.feedback, timed, labels.threshold, labels.rating_range, columns=decided
         ),
         pa.table({**columns, **{feature.key: values for feature, values in features.items()}}),
-        table.column(roles["title"]).cells if "title" in roles else None,
+        of["title"].cells if "title" in of else None,
     )

@@ -3,31 +3,25 @@
 import re
 from collections.abc import Sequence
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from msgspec.structs import replace
-from numpy.typing import NDArray
 
 from reelrank.errors import DataError
-from reelrank.features.kinds.list import LIST_SEPARATOR
 from reelrank.features.schema import Schema
 from reelrank_training.data.dataset import Dataset, Reading
 from reelrank_training.data.feedback import feedback_notes, with_event_types
 from reelrank_training.data.files import File, files_at
 from reelrank_training.data.interactions import Log, read_log
 from reelrank_training.data.movielens import find_layout
+from reelrank_training.data.postgresql import without_password
 from reelrank_training.data.profiles import read_profiles, with_titles
 from reelrank_training.data.reader import read_table
 from reelrank_training.data.roles import LogRoles
 from reelrank_training.data.sources import DataConfig, Role, Sources, find_name, name_words
-from reelrank_training.data.table import TextTable, sample
+from reelrank_training.data.table import TextTable, printable
 
 # What lies beside the tables of an export.
 NO_TABLE = r"(readme|licen).*|.*manifest(\.json)?|.*\.(crc|md|toml|ya?ml|sql|py|ipynb|pdf|metadata)"
-LEAK_AUC = 0.98
-LEAST_PER_CLASS = 8
-MOST_BINS = 100
 _NO_LOG = Log(
     Schema((), "positive", timed=True, columns={"user_id": "user_id", "item_id": "item_id"}),
     pa.schema(
@@ -41,42 +35,6 @@ _NO_LOG = Log(
     ).empty_table(),
     titles=None,
 )
-
-
-def _groups(values: pa.ChunkedArray) -> NDArray[np.intp]:
-    """A group per category or range of numbers. Being missing is one too, and often the leak."""
-    if pa.types.is_floating(values.type):
-        bins = min(MOST_BINS, int(len(values) ** 0.5))
-        edges = pc.quantile(values, np.linspace(0, 1, bins), interpolation="lower").drop_null().to_numpy()
-        numbers = values.to_numpy()
-        return np.where(np.isnan(numbers), len(edges) + 1, np.searchsorted(edges, numbers))
-    if pa.types.is_list(values.type):
-        values = pc.binary_join(values, LIST_SEPARATOR)
-    return np.asarray(pc.index_in(values, pc.unique(values)), np.intp)
-
-
-def leak_warnings(file: str, interactions: pa.Table, schema: Schema) -> list[str]:
-    """Click rates come from half of the rows and are judged on the rest, so rare values prove nothing."""
-    rows = sample(interactions)
-    clicked = rows["clicked"].to_numpy()
-    judged = np.random.default_rng(1).random(len(rows)) < 0.5
-    if min(clicked[judged].sum(), (~clicked[judged]).sum()) < LEAST_PER_CLASS:
-        return []
-    warnings = []
-    for feature in (feature for feature in schema.on("context") if not feature.length):
-        # It takes a second to import, and many logs have no context.
-        from sklearn.metrics import roc_auc_score
-
-        groups = _groups(rows[feature.key])
-        clicks = np.bincount(groups, clicked & ~judged)
-        rates = (clicks + clicked.mean()) / (np.bincount(groups, ~judged) + 1)
-        auc = roc_auc_score(clicked[judged], rates[groups[judged]])
-        if auc >= LEAK_AUC:
-            warnings.append(
-                f"warning: {file}, column {feature.name!r} alone gives the label away (AUC {auc:.3f}); "
-                f'if it is known only after the click, set it to "ignore" under [data.context]'
-            )
-    return warnings
 
 
 def _tables(location: str, files: Sequence[File]) -> list[File]:
@@ -112,25 +70,36 @@ def _locate(sources: Sources, notes: list[str]) -> tuple[list[File], list[File],
 
 def _check_named(config: DataConfig, tables: Sequence[TextTable | None]) -> None:
     names = [name for table in tables if table for name in table.names]
-    for wanted in config.missing or ():
-        if not find_name([wanted], names):
-            raise DataError(f"[data.missing] names {wanted!r}, and the columns are: {', '.join(names)}")
+    for key, given in (("missing", config.missing), ("skip", config.skip)):
+        for wanted in (wanted for wanted in given or () if not find_name([wanted], names)):
+            raise DataError(f"[data.{key}] names {wanted!r}, and the columns are: {', '.join(names)}")
 
 
 def load(sources: Sources, schema: Schema | None = None) -> Dataset:
     """Infer the schema, or read the files by the one given. Raises DataError."""
-    reading, location = Reading(sources.overrides, schema), ", ".join(sources.logs[:3])
+    try:
+        return _load(sources, schema)
+    except DataError as error:
+        raise DataError(printable(str(error))) from None
+
+
+def _load(sources: Sources, schema: Schema | None) -> Dataset:
+    reading, location = Reading(sources.overrides, schema), ", ".join(map(without_password, sources.logs[:3]))
     log_files, item_files, user_files = _locate(sources, reading.notes)
-    table = read_table(location, log_files, "log", reading) if sources.logs else None
     sides: dict[Role, TextTable] = {}
-    if user_files:
-        sides["user_id"] = read_table(sources.users or location, user_files, "users", reading)
-    if item_files:
-        sides["item_id"] = read_table(sources.items or location, item_files, "items", reading)
+    with reading.snapshots:
+        table = read_table(location, log_files, "log", reading) if sources.logs else None
+        if user_files:
+            sides["user_id"] = read_table(sources.users or location, user_files, "users", reading)
+        if item_files:
+            sides["item_id"] = read_table(sources.items or location, item_files, "items", reading)
     if schema is None:
         _check_named(sources.overrides, [table, *sides.values()])
-    log = read_log(LogRoles(table, sides, reading), sources.click_threshold, reading) if table else _NO_LOG
-    name = table.file if table else location
+    log = (
+        read_log(LogRoles(table, sides, reading, sources.click_threshold), sources.click_threshold, reading)
+        if table
+        else _NO_LOG
+    )
     rows, roles = log.interactions, log.schema.columns
     del table
     users = read_profiles(sides.pop("user_id", None), "user", rows["user_id"], roles, reading)
@@ -146,8 +115,10 @@ def load(sources: Sources, schema: Schema | None = None) -> Dataset:
         )
     rows, schema = with_event_types(rows, schema, sources.events if is_new else None)
     if is_new:
-        reading.notes.extend(feedback_notes(schema, sources.events) + leak_warnings(name, rows, schema))
+        reading.notes.extend(feedback_notes(schema, sources.events))
     titled = with_titles(items.table, rows["item_id"], log.titles)
     # Arrow's allocator would otherwise hold on to the text of the cells while the model trains.
     pa.default_memory_pool().release_unused()
-    return Dataset(schema, rows, titled, users.table, tuple(reading.notes), tuple(reading.uses))
+    return Dataset(
+        schema, rows, titled, users.table, tuple(map(printable, reading.notes)), tuple(reading.uses)
+    )

@@ -4,15 +4,15 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from io import BytesIO
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from reelrank.errors import DataError
 from reelrank.features.kinds.list import LIST_SEPARATOR
-from reelrank_training.data.delimited import Header, read_delimited
+from reelrank_training.data.delimited import read_delimited
 from reelrank_training.data.files import File
+from reelrank_training.data.grid import Header
 from reelrank_training.data.sources import find_name, setting
 from reelrank_training.data.table import TextTable, trimmed
 
@@ -84,7 +84,7 @@ def _join_genre_flags(table: TextTable) -> TextTable:
     return replace(table, cells=table.cells.select(["item_id", "title"])).with_column("genres", genres)
 
 
-def read_native(file: File, content: BytesIO, trusted: bool, notes: list[str]) -> TextTable | None:
+def read_native(file: File, content: bytes, trusted: bool, notes: list[str]) -> TextTable | None:
     """Read one of MovieLens's headerless files; None if the name is not one of theirs.
 
     Others borrow these names for other columns. Unless `trusted`, another width leaves only the id.
@@ -95,7 +95,7 @@ def read_native(file: File, content: BytesIO, trusted: bool, notes: list[str]) -
     if layout is None:
         return None
     separator, names = layout
-    lines = content.getvalue()[:HEAD_BYTES].replace(b"\0", b"").split(b"\n")
+    lines = content[:HEAD_BYTES].replace(b"\0", b"").split(b"\n")
     widths = Counter(
         line.rstrip().removesuffix(b"::").count(separator.encode()) + 1 for line in lines if line.strip()
     )
@@ -108,9 +108,7 @@ def read_native(file: File, content: BytesIO, trusted: bool, notes: list[str]) -
         if table == "log":
             raise DataError(f"{problem}; {remedy}")
         notes.append(f"warning: {problem}. Only the id was read; to use the others, {remedy}")
-        ids = read_delimited(file, content, Header(separator, named, 0, width), notes)
+        ids = read_delimited(file, content, Header(separator, named, 0), notes)
         return replace(ids, cells=ids.cells.select([0]))
-    native = replace(
-        read_delimited(file, content, Header(separator, names, 0, len(names)), notes), kinds=KINDS
-    )
+    native = replace(read_delimited(file, content, Header(separator, names, 0), notes), kinds=KINDS)
     return as_movies(_join_genre_flags(native) if GENRES_100K[0] in names else native)

@@ -1,15 +1,13 @@
 """Tell by a column's name and values whether it says what came of a row, which no request knows yet."""
 
 import re
-from collections.abc import Sequence, Set
+from collections.abc import Set
 
+import numpy as np
+
+from reelrank.features.kinds.base import Numbers
 from reelrank.features.kinds.numeric import CODE_ENDINGS, LABEL_ENDINGS
-from reelrank_training.data.sources import Role, name_words, squashed
-
-
-def word_set(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
+from reelrank_training.data.sources import Role, name_words, squashed, word_set
 
 # Words that are a verdict under any name.
 PRAISE = ["up", "thumbs up", "thumbs_up", "upvote", "positive", "pos", "like", "liked"]
@@ -17,24 +15,21 @@ BLAME = ["down", "thumbs down", "thumbs_down", "downvote", "negative", "neg", "d
 YES, NO = ["1", "true", "yes", "t", "y", *PRAISE], ["0", "-1", "false", "no", "f", "n", *BLAME]
 YES_OR_NO = frozenset([*YES, *NO, "0.0", "1.0"])
 
-RATING_WORDS = word_set("rating ratings stars star")
-RUN_TOGETHER = re.compile("^(user|my|book|movie|film|item|product|review|star)rating$")
-# These may be the outcome, or may describe the occasion.
+RATING_NAME = re.compile(
+    r"(^|_)(ratings?|stars?)(_|$)|^(user|my|book|movie|film|item|product|review|star)rating$"
+)
+# These may be the label, or may describe the occasion.
 GRADE_WORDS = word_set("score points overall grade rate rated vote preference relevance satisfaction")
 VERDICT_WORDS = word_set(
     "bought buy purchase purchased ordered converted conversion booked booking watched finished completed "
     "like liked click clk clicked recommended voted target y response outcome reward engaged played read "
     "installed accepted interested favorited interacted interaction feedback label relevant value"
 )
-# These come of the row too, but are not its label as they stand.
-AFTERMATH_WORDS = word_set(
-    "quantity qty played plays playtime watched dwell progress completion listened skipped skip returned "
-    "refunded cancelled canceled reordered reviewed nonclk revenue"
+# How much of an item someone took. That is never the label.
+AMOUNT = re.compile(
+    r"(^|_)(quantity|qty|units|play(ed|s|time)|dwell|progress|listened|skip(ped)?|reordered|nonclk|revenue"
+    r"|(watch|play|listen|view|read)_(ratio|duration|time|seconds|ms|pct))(_|$)|^(count|weight|hours)$"
 )
-AMOUNT_NAMES = word_set("count playcount listens listencount weight")
-# One of each, as in `watch_ratio`.
-USE_WORDS = word_set("watch play listen view read")
-EXTENT_WORDS = word_set("ratio duration time seconds ms pct")
 AGGREGATE_WORDS = word_set("avg average mean count num number total prev previous last past")
 ORDINAL_WORDS = (CODE_ENDINGS | LABEL_ENDINGS) | word_set(
     "day weekday dow week month hour quarter page rank level size tier step order channel device"
@@ -44,31 +39,40 @@ MOST_GRADES = 101
 SCALES = {(0.5, 5), (1, 5), (0, 10), (0.5, 10), (1, 10)}
 
 
-def _is_scale(numbers: Sequence[float]) -> bool:
-    is_whole_or_half = not any(number % 0.5 for number in numbers)
-    return len(numbers) > 3 and (numbers[0], numbers[-1]) in SCALES and is_whole_or_half
-
-
 def names_a_rating(name: str) -> bool:
-    return bool(RATING_WORDS.intersection(name_words(name))) or bool(RUN_TOGETHER.search(squashed(name)))
+    return bool(RATING_NAME.search("_".join(name_words(name))) or RATING_NAME.search(squashed(name)))
 
 
-def apparent_role(name: str, texts: Set[str], numbers: Sequence[float], is_labelled: bool) -> Role | None:
-    """Given the distinct cells in lower case, and in order those of a column of numbers."""
-    words = set(name_words(name))
-    if numbers and squashed(name) in AMOUNT_NAMES:
-        return "value"
-    if not texts or AGGREGATE_WORDS & words:
+def are_counts(numbers: Numbers, name: str) -> bool:
+    """Counts of plays thin out towards the top, where most ratings lie."""
+    known = numbers[numbers != 0]
+    if len(known) < 20 or known.min() < 1 or (known % 1).any() or known.max() < 4 + 2 * names_a_rating(name):
+        return False
+    if (top := np.quantile(known, 0.95)) > 10:
+        return bool(np.median(known) < top / 2.5)
+    frequencies = np.bincount(known[known <= 10].astype(int), minlength=5)[1:]
+    return bool(
+        frequencies.argmax() == 0 and frequencies[0] > 3 * frequencies[len(frequencies) // 2 :].mean()
+    )
+
+
+def apparent_role(name: str, texts: Set[str], numbers: Numbers, is_labelled: bool) -> Role | None:
+    """Given the distinct cells in lower case, and the cells of a column of numbers."""
+    words, grades = set(name_words(name)), np.unique(numbers).tolist()
+    if not texts or (AGGREGATE_WORDS & words and words != {"count"}):
         return None
     is_binary = texts <= YES_OR_NO
     is_opinion = len(texts) <= 3 and not texts.isdisjoint(PRAISE) and not texts.isdisjoint(BLAME)
     if is_opinion or (is_binary and VERDICT_WORDS & words):
         return "clicked"
-    if names_a_rating(name) and (numbers or all(text[0].isdecimal() for text in texts)):
-        return "rating"
-    # Beside a label, a score with many values is more likely an earlier ranker's.
-    if GRADE_WORDS & words and numbers and (len(numbers) <= MOST_GRADES or not is_labelled):
-        return "rating"
-    if (numbers or is_binary) and (AFTERMATH_WORDS & words or (USE_WORDS & words and EXTENT_WORDS & words)):
+    if (grades or is_binary) and AMOUNT.search("_".join(name_words(name))):
         return "value"
-    return "rating" if not is_labelled and _is_scale(numbers) and not ORDINAL_WORDS & words else None
+    is_scale = len(grades) > 3 and (grades[0], grades[-1]) in SCALES and not (numbers % 0.5).any()
+    if (
+        (names_a_rating(name) and (grades or all(text[0].isdecimal() for text in texts)))
+        # Beside a label, a score with many values is more likely an earlier ranker's.
+        or (GRADE_WORDS & words and grades and (len(grades) <= MOST_GRADES or not is_labelled))
+        or (is_scale and not is_labelled and not ORDINAL_WORDS & words)
+    ):
+        return "value" if are_counts(numbers, name) else "rating"
+    return None

@@ -1,6 +1,8 @@
 """Read the item and user tables, and give every id of the log a row in them."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -12,7 +14,8 @@ from reelrank.errors import DataError
 from reelrank.features.schema import Feature
 from reelrank_training.data.dataset import Reading
 from reelrank_training.data.features import expected, feature_columns, missing_features
-from reelrank_training.data.roles import find_key, missing_column, with_text_ids
+from reelrank_training.data.identity import with_text_ids
+from reelrank_training.data.roles import find_key, missing_column
 from reelrank_training.data.sources import (
     ATTRIBUTE,
     GROUP_ID,
@@ -21,14 +24,17 @@ from reelrank_training.data.sources import (
     find_name,
     name_words,
     squashed,
+    word_set,
 )
-from reelrank_training.data.table import Column, TextTable, counted
+from reelrank_training.data.table import Column, TextTable, counted, plain_ids
+from reelrank_training.data.times import unix_seconds
 
 ProfileSide = Literal["user", "item"]
 ID_ROLE: dict[ProfileSide, Role] = {"user": "user_id", "item": "item_id"}
-GROUP_NAMES = (GROUP_ID, "item_group_id", "parent_id", "parent_sku", "parent_asin", "handle", "product_id")
 # On average. Larger groups are categories, and a list may well hold several items of one.
 MOST_VARIANTS = 30
+PROPERTY_WORDS = word_set("property attribute key field feature spec")
+MOST_PROPERTIES = 50
 
 
 class Profiles(NamedTuple):
@@ -59,6 +65,35 @@ def _merge_repeats(table: TextTable, id_name: str, notes: list[str]) -> TextTabl
     superseded = pa.chunked_array([last_rows(pc.is_valid(ids)) != rows])
     reason = f"whose {id_name!r} comes again in a later row, keeping the values that the later row lacks"
     return table.skip(superseded, reason, notes, is_data=False)
+
+
+def _pivoted(table: TextTable, key: str, reading: Reading) -> TextTable:
+    """A table with a row for each id and property gets a column for each property."""
+    for names, values in pairwise(name for name in table.names if name != key):
+        is_named = name_words(values)[-1] in ("value", "val") or PROPERTY_WORDS.intersection(
+            name_words(names)
+        )
+        if not is_named or table.cells[values].type not in (pa.string(), pa.int64(), pa.float64()):
+            continue
+        properties = table.column(names).cells
+        pairs = pa.table({"id": table.cells[key], "name": properties}).drop_null().group_by(["id", "name"])
+        if len(pairs.aggregate([])) < 1.2 * len(pc.unique(table.cells[key])):
+            continue
+        commonest = pc.value_counts(properties.drop_null()).sort("descending", by="counts").field("values")
+        earlier = [one.name for one in expected(reading.schema, "item")] if reading.schema else []
+        kept = sorted({*commonest[:MOST_PROPERTIES].to_pylist(), *earlier} & {*commonest.to_pylist()} - {key})
+        reading.notes.append(
+            f"{table.file}: has a row for each {key!r} and {names!r}; of its {len(commonest):,} properties, "
+            f"the commonest {len(kept)} became columns"
+        )
+        cells, time = table.column(values).cells, find_name(USUAL_NAMES["timestamp"], table.names)
+        for name in kept:
+            table = table.with_column(name, pc.if_else(pc.equal(properties, name), cells, None))
+        if time and time not in kept and not table.cells[time].null_count:
+            table = table.take(np.argsort(unix_seconds(table.column(time), None, reading), kind="stable"))
+        spent = {names, values, time, find_name(["meta_id"], table.names)} - {None, *kept}
+        return _merge_repeats(replace(table, cells=table.cells.drop_columns(list(spent))), key, [])
+    return table
 
 
 def _skip_totals(table: TextTable, id_name: str, logged: pa.Array, notes: list[str]) -> TextTable:
@@ -109,8 +144,11 @@ def _group_name(table: TextTable, key: str, reading: Reading) -> str | None:
             raise missing_column(table, GROUP_ID, wanted)
         return find_name([wanted], table.names)
     free = [name for name in table.names if name != key and not find_name([name], list(reading.config.item))]
-    for name in filter(None, (find_name([wanted], free) for wanted in GROUP_NAMES)):
-        filled, groups = (count(table.column(name).cells).as_py() for count in (pc.count, pc.count_distinct))
+    for name in filter(None, (find_name([wanted], free) for wanted in USUAL_NAMES[GROUP_ID])):
+        cells = table.column(name).cells.take(
+            pc.index_in(pc.unique(table.cells[key]).drop_null(), table.cells[key])
+        )
+        filled, groups = pc.count(cells).as_py(), pc.count_distinct(cells).as_py()
         if (groups < filled or squashed(name) == "groupid") and filled <= MOST_VARIANTS * groups:
             return name
     return None
@@ -143,7 +181,9 @@ def read_profiles(
 
     key, reason = find_key(table, role, logged_ids, reading, logged_roles[role])
     table = _skip_totals(with_text_ids(table, key, reading), key, logged, notes)
-    table = _merge_repeats(table.skip_without([key], notes), key, notes)
+    if group := _group_name(table, key, reading) if side == "item" else None:
+        table = table.spread(group, [name for name in table.names if name != key])
+    table = _merge_repeats(_pivoted(table.skip_without([key], notes), key, reading), key, notes)
     _check_match(table.column(key), logged, side, schema is None, notes)
     reading.record(side, table.column(key), role, reason)
 
@@ -153,12 +193,10 @@ def read_profiles(
         columns["title"] = table.column(title).cells
         reading.record(side, table.column(title), "title", "its name")
     display_only = None if find_name(config.item, [title or ""]) else title
-    group = _group_name(table, key, reading) if side == "item" else None
     names = [name for name in table.names if name not in (key, display_only, group)]
     if group:
-        table = with_text_ids(table, group, reading)
         reading.record(side, table.column(group), GROUP_ID, "it names each variant's product")
-        table = table.with_column(GROUP_ID, table.cells[group])
+        table = table.with_column(GROUP_ID, plain_ids(table.column(group).cells))
     read = feature_columns(table, [*names, GROUP_ID] if group and schema else names, side, reading)
     if group:
         read[Feature(GROUP_ID, "item", "categorical")] = table.cells[GROUP_ID]

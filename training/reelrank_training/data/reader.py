@@ -3,9 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
-from io import BytesIO
-from pathlib import Path
+from tempfile import NamedTemporaryFile
 from typing import Literal
 from urllib.parse import unquote
 
@@ -19,19 +19,13 @@ from reelrank.errors import DataError
 from reelrank.features.kinds.list import ELEMENT_MARK
 from reelrank_training.data.dataset import Reading
 from reelrank_training.data.delimited import read_delimited
-from reelrank_training.data.files import File, utf8_copy
+from reelrank_training.data.files import WORKBOOK_SUFFIXES, File, as_data_error, text_blocks
+from reelrank_training.data.grid import IsHeader
 from reelrank_training.data.movielens import as_movies, read_native
-from reelrank_training.data.sources import (
-    ID_ROLES,
-    TYPE_SUFFIX,
-    USUAL_NAMES,
-    DataConfig,
-    find_name,
-    name_words,
-    squashed,
-)
+from reelrank_training.data.sources import ID_ROLES, TYPE_SUFFIX, USUAL_NAMES, find_name, name_words, squashed
 from reelrank_training.data.sql import BATCH_ROWS, connect
-from reelrank_training.data.table import TextTable, as_text, numbered, stored, trimmed
+from reelrank_training.data.table import TextTable, as_text, numbered, stored
+from reelrank_training.data.workbook import read_sheet
 
 Which = Literal["log", "items", "users"]
 OBJECT_MARK = "\x03"
@@ -47,58 +41,45 @@ JSON_MACROS = f"""
         ELSE array_to_string(
             [concat('{ELEMENT_MARK}', scalar_text(part)) FOR part IN value::JSON[]], '') END;
 """
-READ_JSON = "FROM read_json($path, format = $format, records = true, maximum_depth = 1, sample_size = -1)"
+# Without the last option, objects with many or sparse keys are read as one column of maps.
+READ_JSON = """
+    SELECT cell_text(COLUMNS(*)) FROM read_json($path, format = $format, records = true, maximum_depth = 1,
+        sample_size = -1, map_inference_threshold = -1)
+"""
 
-SPREADSHEET_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers")
 
-
-def _table(file: File, columns: dict[str, pa.ChunkedArray], notes: list[str]) -> TextTable:
+def _typed(file: File, source: pa.Table, notes: list[str]) -> TextTable:
+    columns = {}
+    for name, values in zip(source.column_names, source.columns, strict=True):
+        with suppress(pa.ArrowNotImplementedError, pa.ArrowInvalid):
+            if values.type != pa.string() or not pc.any(pc.equal(values, OBJECT_MARK)).as_py():
+                columns[name.strip()] = stored(values)
+        if name.strip() not in columns:
+            notes.append(f"{file}: left out column {name!r}, which holds objects or bytes")
     if not columns:
         raise DataError(f"{file}: is empty, or holds no records with named values")
-    cells = pa.table(list(columns.values()), [name.strip() for name in columns])
-    return TextTable(str(file), cells, numbered(len(cells)), "record", ".").skip_blank(
-        cells.column_names, notes
-    )
+    table = TextTable(str(file), pa.table(columns), numbered(len(source)), "record", ".")
+    return table.skip_blank(table.names, notes)
 
 
-def _read_parquet(file: File, content: BytesIO, notes: list[str]) -> TextTable:
+def _read_parquet(file: File, content: bytes) -> pa.Table:
     try:
-        source = pq.read_table(pa.BufferReader(content.getvalue()))
+        return pq.read_table(pa.BufferReader(content))
     except (pa.ArrowException, OSError) as error:
         raise DataError(f"{file}: is not a readable Parquet file: {error}") from None
-    columns = {}
-    for name in source.column_names:
+
+
+def _read_json(file: File, blocks: list[str]) -> pa.Table:
+    form = "array" if blocks[0].lstrip().startswith("[") else "newline_delimited"
+    with as_data_error(file), NamedTemporaryFile("w", encoding="utf-8") as copy, connect() as connection:
+        copy.writelines(blocks)
+        copy.flush()
+        blocks.clear()
         try:
-            columns[name] = stored(source[name])
-        except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
-            notes.append(f"{file}: left out column {name!r}, of type {source[name].type}")
-        source = source.drop_columns(name)
-    return _table(file, columns, notes)
-
-
-def _json_columns(file: File, path: Path, notes: list[str]) -> dict[str, pa.ChunkedArray]:
-    with path.open(encoding="utf-8") as text:
-        start = text.read(100).lstrip()
-    if not start:
-        return {}
-    source = {"path": str(path), "format": "array" if start[0] == "[" else "newline_delimited"}
-    with connect() as connection:
-        connection.execute(JSON_MACROS)
-        result = connection.sql(f"SELECT cell_text(COLUMNS(*)) {READ_JSON}", params=source)
-        table = result.to_arrow_reader(BATCH_ROWS).read_all()
-    columns = {}
-    for name, cells in zip(table.column_names, table.columns, strict=True):
-        if pc.any(pc.equal(cells, OBJECT_MARK)).as_py():
-            notes.append(f"{file}: left out column {name!r}, which holds objects")
-        else:
-            columns[name] = trimmed(cells)
-    return columns
-
-
-def _read_json_lines(file: File, content: BytesIO, notes: list[str]) -> TextTable:
-    with utf8_copy(file, content) as path:
-        try:
-            return _table(file, _json_columns(file, path, notes), notes)
+            records = connection.execute(JSON_MACROS).sql(
+                READ_JSON, params={"path": copy.name, "format": form}
+            )
+            return records.to_arrow_reader(BATCH_ROWS).read_all()
         except (duckdb.Error, OSError) as error:
             line = re.search(r"in line (\d+)", str(error))
             # DuckDB names the line after the faulty one.
@@ -106,28 +87,32 @@ def _read_json_lines(file: File, content: BytesIO, notes: list[str]) -> TextTabl
             raise DataError(f"{place}: is not valid JSON Lines, with one whole object on each line") from None
 
 
-def _read(file: File, which: Which, reading: Reading) -> TextTable | None:
-    """None for a file without content, as an export leaves for a task that had no rows."""
-    config, schema, notes = reading.config, reading.schema, reading.notes
-    suffix, content = file.name.suffix, BytesIO(file.content())
-    if suffix in SPREADSHEET_SUFFIXES:
-        raise DataError(f"{file}: is a spreadsheet; save it as CSV")
-    if not content.getvalue() or content.getvalue().isspace():
-        return None
-    # Athena, BigQuery and Redshift give their parts no suffix.
-    if suffix in (".parquet", ".pq") or content.getvalue().startswith(b"PAR1\x15"):
-        return _read_parquet(file, content, notes)
-    if suffix in (".jsonl", ".ndjson", ".json") or (not suffix and content.getvalue().startswith(b'{"')):
-        return _read_json_lines(file, content, notes)
-    if config.headers and which in config.headers:
-        return read_delimited(file, content, config.headers[which], notes)
-    found = {**(schema.columns if schema else {}), **config.columns}
+def _header_rule(which: Which, reading: Reading) -> IsHeader:
+    found = {**(reading.schema.columns if reading.schema else {}), **reading.config.columns}
     roles = ID_ROLES if which == "log" else ID_ROLES[:1] if which == "users" else ID_ROLES[1:]
     ids = [[found.get(role, ""), *USUAL_NAMES[role], "" if which == "log" else "id"] for role in roles]
+    return lambda row: sum(bool(find_name(names, row)) for names in ids)
+
+
+def _read(file: File, which: Which, reading: Reading) -> TextTable | None:
+    """None for a file without content, as an export leaves for a task that had no rows."""
+    schema, notes = reading.schema, reading.notes
+    if file.system is None:
+        return _typed(file, reading.snapshots.read(file.path), notes)
+    suffix, content, names = file.name.suffix, file.content(), (reading.config.headers or {}).get(which)
+    if suffix == ".numbers":
+        raise DataError(f"{file}: is a spreadsheet; save it as CSV or for Excel")
+    if not content or content.isspace():
+        return None
+    # Athena, BigQuery and Redshift give their parts no suffix.
+    if suffix in (".parquet", ".pq") or content.startswith(b"PAR1\x15"):
+        return _typed(file, _read_parquet(file, content), notes)
+    if suffix in (".jsonl", ".ndjson", ".json") or (not suffix and content.startswith(b'{"')):
+        return _typed(file, _read_json(file, text_blocks(file, content)), notes)
+    read = read_sheet if suffix in WORKBOOK_SUFFIXES else read_delimited
     trusted = bool(schema and schema.on("user" if which == "users" else "item")) and which != "log"
-    return read_native(file, content, trusted, notes) or read_delimited(
-        file, content, lambda row: sum(bool(find_name(names, row)) for names in ids), notes
-    )
+    native = None if names else read_native(file, content, trusted, notes)
+    return native or read(file, content, names or _header_rule(which, reading), notes)
 
 
 def _named(file: File, table: TextTable) -> TextTable:
@@ -185,15 +170,6 @@ def _joined(location: str, files: Sequence[File], tables: Sequence[TextTable]) -
     )
 
 
-def _without_placeholders(table: TextTable, config: DataConfig) -> TextTable:
-    for name in table.names:
-        if placeholders := config.missing_in(name):
-            column = table.column(name)
-            is_placeholder = pc.is_in(column.cells, pa.array(placeholders))
-            table = table.with_column(name, pc.if_else(is_placeholder, None, column.values))
-    return table
-
-
 def read_table(location: str, files: Sequence[File], which: Which, reading: Reading) -> TextTable:
     read = ((file, _read(file, which, reading)) for file in files)
     parts = {file: _named(file, table) for file, table in read if table and len(table.cells)}
@@ -206,7 +182,8 @@ def read_table(location: str, files: Sequence[File], which: Which, reading: Read
         reading.notes.append(f"{location}: read {len(parts):,} files as one table ({listed})")
     elif files[0].name.name == "movies.csv" and which == "items":
         table = as_movies(table)
-    table = _without_placeholders(table, reading.config)
-    return replace(
-        table, decimal=reading.config.decimal or table.decimal, date_format=reading.config.date_format
-    )
+    for column in map(table.column, table.names):
+        if placeholders := reading.config.missing_in(column.name):
+            is_placeholder = pc.is_in(column.cells, pa.array(placeholders))
+            table = table.with_column(column.name, pc.if_else(is_placeholder, None, column.values))
+    return replace(table, decimal=reading.config.decimal or table.decimal, config=reading.config)

@@ -12,10 +12,11 @@ from reelrank.features.kinds import KINDS
 from reelrank.features.schema import Side
 
 Role = Literal[
-    "user_id", "item_id", "timestamp", "rating", "clicked", "title", "type", "value", "order_id", "position"
-]
+    "user_id", "item_id", "timestamp", "rating", "clicked", "title", "type", "value", "order_id", "position",
+    "visitor_id", "time_of_day", "group_id"
+]  # fmt: skip
 # The items file's column that names a variant's product. It becomes an attribute of this name.
-GROUP_ID = "group_id"
+GROUP_ID: Role = "group_id"
 ID_ROLES: tuple[Role, ...] = ("user_id", "item_id")
 
 IGNORE, ATTRIBUTE = "ignore", "attribute"
@@ -28,62 +29,34 @@ TYPE_SUFFIX = re.compile(
 TIMESTAMP_UNITS = ("s", "ms", "us", "ns", "spreadsheet")
 
 
-def _ids(nouns: str) -> list[str]:
-    return [noun + suffix for suffix in ("_id", "") for noun in nouns.split()]
+def word_set(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+def _ids(nouns: str) -> str:
+    return " ".join(f"{noun}_id {noun}" for noun in nouns.split())
 
 
 # Where a file has several of a role's names, the earliest here wins.
-USUAL_NAMES: dict[Role, list[str]] = {
-    "user_id": [
-        *_ids("user customer member visitor"),
-        "uid",
-        "username",
-        *_ids("reviewer shopper buyer listener reader"),
-        "client_id",
-        "account_id",
-    ],
-    "item_id": [
-        *_ids("item movie film product article book track song video ad"),
-        "iid",
-        "sku",
-        "isbn",
-        "asin",
-        "stock_code",
-        "product_code",
-        "item_code",
-    ],
-    "timestamp": [
-        *("timestamp", "timestamp_ms", "ts", "datetime", "event_time", "event_timestamp", "unix_time"),
-        *("created_at", "rated_at", "clicked_at", "date", "event_date", "time"),
-    ],
-    "rating": ["rating", "ratings", "stars"],
-    "clicked": ["clicked", "click", "is_click", "is_clicked", "label", "liked"],
-    "title": ["title", "movie_title", "item_title", "item_name", "product_name"],
-    "type": [
-        "event_type",
-        "behavior_type",
-        "behaviour_type",
-        "action_type",
-        "interaction_type",
-        "activity_type",
-        "feedback_type",
-        "event_name",
-    ],
-    "value": ["value", "event_value", "amount", "revenue", "line_total", "watch_time", "play_time"],
-    "order_id": [
-        "order_id",
-        "order_no",
-        "order_number",
-        "invoice_no",
-        "invoice_id",
-        "invoice_number",
-        "invoice",
-        "transaction_id",
-        "basket_id",
-        "receipt_id",
-    ],
-    "position": ["position", "display_position", "list_position", "slot"],
+_USUAL_NAMES: dict[Role, str] = {
+    "user_id": f"{_ids('user customer member visitor')} uid username "
+    f"{_ids('reviewer shopper buyer listener reader')} client_id account_id",
+    "item_id": f"{_ids('item movie film product article book track song video ad')} "
+    "iid sku isbn asin stock_code product_code item_code",
+    "timestamp": "timestamp timestamp_ms ts datetime event_time event_timestamp unix_time created_at "
+    "rated_at clicked_at date event_date time",
+    "rating": "rating ratings stars",
+    "clicked": "clicked click is_click is_clicked label liked",
+    "title": "title movie_title item_title item_name product_name",
+    "type": "event_type behavior_type behaviour_type action_type interaction_type activity_type "
+    "feedback_type event_name",
+    "value": "value event_value amount revenue line_total watch_time play_time play_count plays listen_count",
+    "order_id": "order_id order_no order_number invoice_no invoice_id invoice_number invoice transaction_id "
+    "basket_id receipt_id",
+    "position": "position display_position list_position slot",
+    "group_id": "group_id item_group_id parent_id parent_sku parent_asin handle product_id",
 }
+USUAL_NAMES = {role: _USUAL_NAMES.get(role, "").split() for role in get_args(Role)}
 
 
 @lru_cache(4096)
@@ -130,6 +103,9 @@ class DataConfig(Struct, frozen=True, forbid_unknown_fields=True):
     user, item, context: column name -> kind, or "ignore".
     headers: "log", "items" or "users" -> the names of the columns of a file that has no header row.
     missing: column name -> the values that stand for an empty cell in it.
+    skip: column name -> the values that mark a row of the log as no like.
+    zones: a time zone's short name -> hours east of UTC.
+    item_separator: what separates several items in one cell of the log, or "" if nothing does.
     skip_incomplete: fit even if many rows lack an id, a label or a time.
 
     Keys added since the first release are UNSET by default, which keeps them out of a recipe's fingerprint.
@@ -145,10 +121,13 @@ class DataConfig(Struct, frozen=True, forbid_unknown_fields=True):
     headers: dict[str, list[str]] | UnsetType = UNSET
     missing: dict[str, list[str]] | UnsetType = UNSET
     skip_incomplete: bool | UnsetType = UNSET
+    skip: dict[str, list[str]] | UnsetType = UNSET
+    zones: dict[str, float] | UnsetType = UNSET
+    item_separator: str | UnsetType = UNSET
 
     def __post_init__(self) -> None:
         # Literal types would refuse the same values, but without listing the valid ones.
-        _choose("column role", self.columns, (*get_args(Role), GROUP_ID))
+        _choose("column role", self.columns, get_args(Role))
         _choose("table", self.headers or (), ("log", "items", "users"))
         _choose("feature kind", [*self.user.values(), *self.context.values()], (*sorted(KINDS), IGNORE))
         _choose("feature kind", self.item.values(), (*sorted(KINDS), IGNORE, ATTRIBUTE))
@@ -168,7 +147,7 @@ class DataConfig(Struct, frozen=True, forbid_unknown_fields=True):
 class Sources(Struct, frozen=True):
     """Stored in the bundle, so that retraining reads the same files in the same way.
 
-    A location is a file, a folder, a zip or a glob, as a path or a URL.
+    A location is a file, a folder, a zip or a glob, as a path or a URL, or else a database's table.
     """
 
     data: str | tuple[str, ...]

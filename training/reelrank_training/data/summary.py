@@ -15,12 +15,17 @@ from reelrank.features.kinds.list import ELEMENT_MARK
 from reelrank.features.schema import Feature
 from reelrank_training.data.dataset import Dataset
 from reelrank_training.data.load import load
-from reelrank_training.data.sources import GROUP_ID, IGNORE, USUAL_NAMES, DataConfig, Sources, toml_line
-from reelrank_training.data.table import counted
+from reelrank_training.data.sources import GROUP_ID, IGNORE, USUAL_NAMES, Sources, toml_line
+from reelrank_training.data.table import counted, printable
 
 EXAMPLES = 3
 FILES = {"context": "log", "item": "items", "user": "users"}
 EPOCH = datetime.fromtimestamp(0, UTC)
+
+
+def _cell(text: str) -> Text:
+    """Neither brackets nor control characters in the user's data are taken for markup."""
+    return Text(printable(text))
 
 
 def _values(feature: Feature, values: pa.ChunkedArray) -> str:
@@ -61,7 +66,7 @@ def schema_table(dataset: Dataset) -> Table:
         "Values",
         Column("Missing", justify="right"),
         title=counted(len(dataset.interactions), "interaction"),
-        caption=_caption(dataset),
+        caption=_cell(_caption(dataset)),
     )
     table.add_row("user_id", "id", f"{len(dataset.users):,}")
     table.add_row("item_id", "id", f"{len(dataset.items):,}")
@@ -69,21 +74,20 @@ def schema_table(dataset: Dataset) -> Table:
     for feature in (*dataset.schema.features, *dataset.schema.attributes):
         values = sides[feature.side][feature.key]
         missing = f"{values.null_count:,}" if values.null_count else ""
-        # Text, so that brackets in the user's data are not taken for markup.
         kind = feature.kind + " attribute" * (feature in dataset.schema.attributes)
-        table.add_row(Text(feature.key), kind, Text(_values(feature, values)), missing)
+        table.add_row(_cell(feature.key), kind, _cell(_values(feature, values)), missing)
     return table
 
 
 def remarks(dataset: Dataset) -> list[str]:
-    return [*dataset.notes, f"probability is the chance of {probability_meaning(dataset.schema)}"]
+    return [*dataset.notes, printable(f"probability is the chance of {probability_meaning(dataset.schema)}")]
 
 
 def _columns_table(dataset: Dataset) -> Table:
     table = Table("File", Column("Column", overflow="fold"), "Read as", "Why", "Such as")
     for side, name, use, reason, examples in dataset.uses:
         shown = ", ".join(example.replace(ELEMENT_MARK, " ").strip()[:24] for example in examples)
-        table.add_row(FILES[side], Text(name), use, Text(reason), Text(shown))
+        table.add_row(FILES[side], _cell(name), use, _cell(reason), _cell(shown))
     return table
 
 
@@ -93,9 +97,9 @@ def _repeats(rows: pa.Table) -> str:
     return f"{share:.1%} of the rows repeat a user and an item of an earlier row."
 
 
-def equal_config(dataset: Dataset, given: DataConfig) -> str:
+def equal_config(dataset: Dataset, sources: Sources) -> str:
     """A config that leaves no column's role or kind to inference."""
-    kept = {key: value for key, value in msgspec.to_builtins(given).items() if value}
+    kept = {key: value for key, value in msgspec.to_builtins(sources.overrides).items() if value is not None}
     tables = {"data": {key: value for key, value in kept.items() if not isinstance(value, dict)}}
     tables |= {f"data.{key}": value for key, value in kept.items() if isinstance(value, dict)}
     for side, name, use, _, _ in dataset.uses:
@@ -103,6 +107,7 @@ def equal_config(dataset: Dataset, given: DataConfig) -> str:
             tables.setdefault("data.columns", {})[use] = name
         elif use not in USUAL_NAMES:
             tables.setdefault(f"data.{side}", {})[name] = use
+    tables["events"] = sources.events
     # A role's column cannot also be named as a feature.
     for name in tables.get("data.columns", {}).values():
         if tables.get("data.context", {}).get(name) == IGNORE:
@@ -118,4 +123,4 @@ def show_dry_run(sources: Sources) -> None:
     console, dataset = Console(markup=False, highlight=False), load(sources)
     console.print(_columns_table(dataset), schema_table(dataset))
     lines = [*remarks(dataset), _repeats(dataset.interactions), "", "This config gives the same:", ""]
-    console.print(*lines, equal_config(dataset, sources.overrides), sep="\n", soft_wrap=True)
+    console.print(*lines, printable(equal_config(dataset, sources)), sep="\n", soft_wrap=True)

@@ -1,5 +1,6 @@
 """A file's cells, each of which can still be traced to its row."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 
 from reelrank.errors import DataError
 from reelrank.features.kinds.list import ELEMENT_MARK
-from reelrank_training.data.sources import setting
+from reelrank_training.data.sources import DataConfig, setting
 
 SHOWN_LENGTH = 40
 WARNED_SHARE = 0.01
@@ -22,6 +23,20 @@ LIST_TYPES = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def printable(text: str) -> str:
+    """A terminal would obey a cell's control characters. They are spelt as TOML spells them."""
+    return re.sub(r"[\0-\t\v-\x1f\x7f-\x9f]", lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def matching(cells: pa.ChunkedArray, pattern: str) -> pa.ChunkedArray:
+    return pc.if_else(pc.match_substring_regex(cells, pattern), cells, None)
+
+
+def plain_ids(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """pandas writes 7 as `7.0` once a column has an empty cell."""
+    return pc.replace_substring_regex(cells, r"^(\d+)\.0$", r"\1")
 
 
 def trimmed(cells: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
@@ -127,7 +142,6 @@ class TextTable:
     """Cells are trimmed strings, or what `stored` keeps of a typed file, and null where empty.
 
     decimal: the decimal mark, where the file or the config shows which it is.
-    date_format: the config's.
     kinds: the kinds of features that the file's format fixes.
     parts: for a table of several files, what to call each one's rows, and `part_numbers` each row's file.
     part_schemas: each of those files' own columns.
@@ -140,7 +154,7 @@ class TextTable:
     row_numbers: NDArray[np.int32]
     row_word: str = "row"
     decimal: str | None = None
-    date_format: str | None = None
+    config: DataConfig = field(default_factory=DataConfig)
     kinds: Mapping[str, str] = field(default_factory=dict)
     parts: Sequence[str] = ()
     part_numbers: NDArray[np.int32] | None = None
@@ -164,6 +178,27 @@ class TextTable:
             return replace(self, cells=self.cells.set_column(self.names.index(name), name, cells))
         return replace(self, cells=self.cells.append_column(name, cells))
 
+    def take(self, rows: NDArray[np.intp]) -> "TextTable":
+        parts = None if self.part_numbers is None else self.part_numbers[rows]
+        return replace(
+            self, cells=self.cells.take(rows), row_numbers=self.row_numbers[rows], part_numbers=parts
+        )
+
+    def spread(self, key: str, names: Sequence[str], always: Sequence[str] = ()) -> "TextTable":
+        """A shop's export says what holds for a whole order, or a whole product, in its first row only."""
+        table, keys = self, self.column(key).cells
+        if not (sparse := [name for name in names if self.cells[name].null_count]):
+            return self
+        firsts = np.asarray(pc.index_in(keys, keys, skip_nulls=True).fill_null(-1))
+        is_first = firsts == np.arange(len(keys))
+        is_later = ~is_first & (firsts >= 0)
+        for name in sparse if is_later.any() else ():
+            values, filled = self.cells[name], np.asarray(pc.is_valid(self.cells[name]))
+            if name in always or 4 * filled[is_later].mean() < filled[is_first].mean():
+                sources = pc.index_in(keys, pc.if_else(filled, keys, None), skip_nulls=True)
+                table = table.with_column(name, pc.coalesce(values, values.take(sources)))
+        return table
+
     def skip(
         self, where: pa.ChunkedArray, reason: str, notes: list[str], is_data: bool = True
     ) -> "TextTable":
@@ -175,14 +210,7 @@ class TextTable:
         first = self.row(pc.index(where, True).as_py())
         warning = "warning: " if is_data and count >= max(2, WARNED_SHARE * len(where)) else ""
         notes.append(f"{warning}{self.file}: skipped {counted(count, 'row')} {reason} (first: {first})")
-        kept = pc.invert(where).to_numpy()
-        return replace(
-            self,
-            cells=self.cells.filter(kept),
-            row_numbers=self.row_numbers[kept],
-            part_numbers=None if self.part_numbers is None else self.part_numbers[kept],
-            lost=self.lost + count * is_data,
-        )
+        return replace(self.take(np.flatnonzero(pc.invert(where))), lost=self.lost + count * is_data)
 
     def skip_blank(self, names: Sequence[str], notes: list[str]) -> "TextTable":
         blank = reduce(pc.and_, (pc.is_null(self.cells[name]) for name in names))

@@ -29,6 +29,7 @@ class ModelOptions(EaseOptions, TwoTowerOptions, DeepFMOptions):
     history_length: Count = 64
     validation_share: Annotated[float, Meta(gt=0, le=0.5)] = 0.12
     device: Literal["auto", "cpu", "cuda"] = "auto"
+    text_model: str | None = None
 
     @classmethod
     def of(cls, recipe: Recipe) -> "ModelOptions":

@@ -35,13 +35,15 @@ SPELT_OUT = re.compile(
     r"(\d{4}[-/][01]?\d[-/][0-3]?\d|(19|20)\d\d\.[01]\d\.[0-3]\d"
     r"|[0-3]?\d[-/.][0-3]?\d[-/.](18|19|20)\d\d|[0-3]?\d/[0-3]?\d/\d\d"
     rf"|{DAY}[ -]{MONTH},?[ -]\d\d(\d\d)?|{MONTH} +{DAY},? (\d\d:[\d:+ UTC-]+ )?\d{{4}})"
-    r"([T ]\d\d?:[\d:.,+ APMZUTCG-]+)?",
+    r"((T|,? | at )\d\d?:\d[\w:.,+ /-]*( \(.*\))?)?",
     re.IGNORECASE,
 )
 COMPACT_DAY = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
 # These are dates only under a name that says so.
 DIGITS = re.compile(r"(19|20)\d\d[01]\d[0-3]\d(\d{4}|\d{6})?|\d{9,10}|\d{12,13}|\d\d?\.\d\d?\.\d\d")
 SPREADSHEET_DAY = re.compile(r"[1-5]\d{4}(\.\d+)?")
+# From 2009 to 2036. Milliseconds of `watch_time` seldom keep to that range.
+RECENT_SPREADSHEET_DAY = re.compile(r"4\d{4}([.,]\d+)?")
 DAY_WORDS = frozenset(["date", "released", "published", "created", "birthday", "dob"])
 TIME_WORDS = DAY_WORDS | {"time", "at", "timestamp", "ts"}
 # Catalogues give only the year or the month where the day is not known.
@@ -63,6 +65,8 @@ class Date(Kind[str]):
         shapes = [SPELT_OUT, DIGITS] if TIME_WORDS.intersection(cells.words) else [SPELT_OUT]
         if cells.words[-1] in DAY_WORDS and cells.side != "context":
             shapes.append(SPREADSHEET_DAY)
+        elif cells.side == "context" and TIME_WORDS.intersection(cells.words):
+            shapes.append(RECENT_SPREADSHEET_DAY)
         texts = [text for text in cells.texts[:: len(cells.texts) // 1000 + 1] if not PARTIAL.fullmatch(text)]
         dates = sum(any(shape.fullmatch(text) for shape in shapes) for text in texts)
         # A few codes may spell a day by chance.
