@@ -21,7 +21,7 @@ from reelrank import logs
 from reelrank.api import metrics
 from reelrank.api.access import Access
 from reelrank.api.gateway import Gateway
-from reelrank.api.routes import console, items, lists, operations, scenarios, scoring, users
+from reelrank.api.routes import console, events, items, lists, operations, scenarios, scoring, users
 from reelrank.api.routing import BodyRoute, Refusal, openapi_schema, problem_reply
 from reelrank.errors import ReelrankError
 from reelrank.serving.worker import Worker, running
@@ -75,14 +75,14 @@ def create_app() -> ASGIApp:
         redirect_slashes=False,
         exception_handlers=dict.fromkeys(get_args(Refusal), _refuse),
     )
-    for module in (lists, scoring, users, items, scenarios, operations, console):
+    for module in (lists, scoring, events, users, items, scenarios, operations, console):
         app.include_router(module.router)
     console.mount_assets(app)
     # FastAPI would replace a schema that was only assigned to `openapi_schema`.
     app.openapi = cache(partial(openapi_schema, app))  # type: ignore[method-assign]
     direct = [
         route
-        for route in (*lists.router.routes, *scoring.router.routes, *users.router.routes)
+        for route in (*lists.router.routes, *scoring.router.routes, *events.router.routes)
         if isinstance(route, BodyRoute) and route.methods == {"POST"} and not route.param_convertors
     ]
     access = Access(settings)

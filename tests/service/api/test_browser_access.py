@@ -161,3 +161,12 @@ def test_pages_are_held_to_a_rate_of_lists_and_backends_are_not(home):
         assert post(server, "/page", page, token()).status_code == 401
         assert [post(server, "/page", page).status_code for _ in range(6)] == [200] * 5 + [429]
         server.call("POST", "/page", page)
+
+
+def test_a_page_may_only_merge_a_visitor_into_its_tokens_user(server):
+    server.send(event("visitor-9", "6", "view"))
+    refused = [("di", "visitor-9", None), ("di", "visitor-9", token(sub="ed")), ("di", "1", token(sub="di"))]
+    for user, visitor, signed in refused:
+        assert post(server, f"/users/{user}/merge", {"from": visitor}, signed).status_code == 403
+    assert post(server, "/users/di/merge", {"from": "visitor-9"}, token(sub="di")).json()["merged"] == 1
+    assert post(server, "/events/segment", {}, token()).status_code == 403

@@ -1,14 +1,12 @@
-"""Events and users."""
+"""Users."""
 
-from collections.abc import Sequence
 from typing import Annotated
 
 from fastapi import Path, Query, Request, Response
 
-from reelrank.api import metrics
 from reelrank.api.replies import (
     ErasedReply,
-    EventsReply,
+    MergedReply,
     PatchedUsersReply,
     ProfileReply,
     UserReply,
@@ -16,36 +14,12 @@ from reelrank.api.replies import (
     flat_reply,
     json_reply,
 )
-from reelrank.api.requests import EventReport, EventsRequest, UserBody, UsersPatch
-from reelrank.api.routing import BODY, BROWSER, gives, new_router, only, worker_of
+from reelrank.api.requests import MergeRequest, UserBody, UsersPatch
+from reelrank.api.routing import BROWSER, gives, new_router, only, worker_of
 from reelrank.api.values import LIMITS, path_id
-from reelrank.events import RETURN, takes_back
-from reelrank.serving.worker import Worker
 
 router = new_router("users")
 UserId = Annotated[str, Path(examples=["new-user"])]
-
-
-async def _record(worker: Worker, events: Sequence[EventReport]) -> tuple[int, int]:
-    """How many were accepted, and how many were duplicates."""
-    schema = worker.versions.deployment.active.schema
-    for event in events:
-        if event.value and takes_back(schema, event.type, event.value):
-            event.type = RETURN
-    accepted, redated = await worker.writer.record(events)
-    metrics.count_events(accepted, len(events) - accepted, redated)
-    return accepted, len(events) - accepted
-
-
-@router.post("/events", responses=gives(EventsReply))
-async def record_events(request: Request, body: EventsRequest) -> Response:
-    """Log events and update histories. One bad event refuses the whole batch."""
-    worker = worker_of(request)
-    if browser := request.scope[BROWSER]:
-        user_ids = [event.user_id for event in body.events]
-        browser.check_events(user_ids, len(request.scope[BODY]), worker.sync.status.backlog)
-        await worker.experiments.refuse_new_labels([event.variant for event in body.events])
-    return json_reply(EventsReply(*await _record(worker, body.events)))
 
 
 @router.get("/users", responses=gives(UsersReply))
@@ -67,6 +41,15 @@ async def patch_users(request: Request, body: UsersPatch) -> Response:
     entries = [(one.user_id, one.features("user_id", one.user_id)) for one in body.users]
     await worker_of(request).writer.patch_users(entries)
     return json_reply(PatchedUsersReply(len(entries)))
+
+
+@router.post("/users/{user_id:path}/merge", responses=gives(MergedReply))
+async def merge_visitor(request: Request, user_id: UserId, body: MergeRequest) -> Response:
+    """Move a visitor's history to the user whom they have signed in as. It can be sent again."""
+    worker, user_id = worker_of(request), path_id("user_id", user_id)
+    if browser := request.scope[BROWSER]:
+        browser.check_merge(user_id, body.visitor_id, worker.sync.status.backlog)
+    return json_reply(MergedReply(user_id, await worker.writer.merge(user_id, body.visitor_id)))
 
 
 @router.put("/users/{user_id:path}", responses=gives(ProfileReply))

@@ -1,0 +1,70 @@
+"""Events, in our own form and in Segment's."""
+
+from collections.abc import Sequence
+
+from fastapi import Request, Response
+
+from reelrank.api import metrics, segment
+from reelrank.api.replies import EventsReply, SegmentReply, json_reply
+from reelrank.api.requests import EventReport, EventsRequest
+from reelrank.api.routing import BODY, BROWSER, gives, new_router, worker_of
+from reelrank.errors import InputError
+from reelrank.events import RETURN, takes_back
+from reelrank.serving.pacing import paced
+from reelrank.serving.worker import Worker
+
+router = new_router("events")
+
+_CALLS_PART = 50
+
+
+async def _record(worker: Worker, events: Sequence[EventReport]) -> tuple[int, int]:
+    """How many were accepted, and how many were duplicates."""
+    schema = worker.versions.deployment.active.schema
+    for event in events:
+        if event.value and takes_back(schema, event.type, event.value):
+            event.type = RETURN
+    accepted, redated = await worker.writer.record(events)
+    metrics.count_events(accepted, len(events) - accepted, redated)
+    return accepted, len(events) - accepted
+
+
+@router.post("/events", responses=gives(EventsReply))
+async def record_events(request: Request, body: EventsRequest) -> Response:
+    """Log events and update histories. One bad event refuses the whole batch."""
+    worker = worker_of(request)
+    if browser := request.scope[BROWSER]:
+        user_ids = [event.user_id for event in body.events]
+        browser.check_events(user_ids, len(request.scope[BODY]), worker.sync.status.backlog)
+        await worker.experiments.refuse_new_labels([event.variant for event in body.events])
+    return json_reply(EventsReply(*await _record(worker, body.events)))
+
+
+async def _merged(worker: Worker, merge: segment.Merge) -> bool:
+    try:
+        await worker.writer.merge(*merge)
+    except InputError:
+        return False
+    return True
+
+
+@router.post("/events/segment", responses=gives(SegmentReply))
+async def record_segment_calls(request: Request, body: segment.SegmentRequest) -> Response:
+    """A webhook for Segment and RudderStack. Calls of no use are ignored, since refused ones come again."""
+    worker = worker_of(request)
+    engine, events, tracked = worker.versions.deployment.active, list[EventReport](), 0
+    segment.check_size(body.batch)
+    merges: list[segment.Merge] = []
+    async for calls in paced(body.batch, _CALLS_PART):
+        for call in calls:
+            found = list(segment.events_of(call, engine.schema, engine.catalogue.positions))
+            events += found
+            tracked += bool(found)
+            merges += filter(None, [segment.merge_of(call)])
+    # The events first, so that a merge carries over those of its own batch.
+    accepted, duplicates = await _record(worker, events) if events else (0, 0)
+    done = {merge: await _merged(worker, merge) for merge in dict.fromkeys(merges)}
+    merged = sum(done[merge] for merge in merges)
+    ignored = len(body.batch) - tracked - merged
+    metrics.count_ignored_calls(ignored)
+    return json_reply(SegmentReply(accepted, duplicates, merged, ignored))
