@@ -253,6 +253,10 @@ def _moment(value: object) -> float | None:
     return None
 
 
+def _is_link(value: object) -> bool:
+    return isinstance(value, str) and value.startswith(("https://", "http://", "/"))
+
+
 def _label(value: object) -> str:
     number = _number(value)
     return category(value if number is None else number)
@@ -285,6 +289,9 @@ class AttributeColumn(Column):
         """The kind and the amount, or else the labels."""
         if value is None or isinstance(value, list):
             return None, math.nan, [_label(one) for one in value or ()]
+        if _is_link(value):
+            # Each item has its own, and few rules name one. An index of them would take gigabytes.
+            return None, math.nan, ()
         if (amount := _number(value)) is not None:
             return "numeric", amount, ()
         if (amount := _moment(value)) is not None:
@@ -319,6 +326,12 @@ class AttributeColumn(Column):
             if kind:
                 parsed = amount if kind == "numeric" else KINDS[kind].parse(value)
                 amounts.setdefault(kind, []).append((value, parsed))
+        if links := set(filter(_is_link, values)):
+            held = {
+                at: one for at, one in enumerate(self.values[:size]) if isinstance(one, str) and one in links
+            }
+            mask[list(held)], links = True, set(held.values())
+            unmatched = [value for value in unmatched if value not in links]
         for kind, wanted in amounts.items():
             found = _among(KINDS[kind], self._index(kind, size), wanted)
             mask |= found.mask

@@ -42,6 +42,13 @@ def test_an_attribute_matches_numbers_days_and_labels_in_one_condition():
     assert (mask.nonzero()[0].tolist(), unmatched) == ([0, 1, 2, 3], [13, "2030-01-03", "ture"])
 
 
+def test_links_are_not_indexed_and_still_match():
+    column = AttributeColumn("url", ["https://shop.example/A", "/b", ["/b"], "c"])
+    assert column._labels._changed.keys() == {"/b", "c"}
+    mask, unmatched = column.matching(["https://shop.example/A", "/b", "/c"], 4)
+    assert (mask.tolist(), unmatched) == ([True, True, True, False], ["/c"])
+
+
 def test_the_size_of_a_condition_is_its_number_of_values():
     conditions = [True, [], [1, 2, 3], {"min": 1, "not": [4, 5]}]
     assert list(map(condition_size, conditions)) == [1, 1, 3, 3]
