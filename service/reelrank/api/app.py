@@ -21,7 +21,7 @@ from reelrank import logs
 from reelrank.api import metrics
 from reelrank.api.access import Access
 from reelrank.api.gateway import Gateway
-from reelrank.api.routes import console, events, items, lists, operations, scenarios, scoring, users
+from reelrank.api.routes import console, events, items, lists, operations, results, scenarios, scoring, users
 from reelrank.api.routing import BodyRoute, Refusal, openapi_schema, problem_reply
 from reelrank.errors import ReelrankError
 from reelrank.serving.worker import Worker, running
@@ -75,7 +75,7 @@ def create_app() -> ASGIApp:
         redirect_slashes=False,
         exception_handlers=dict.fromkeys(get_args(Refusal), _refuse),
     )
-    for module in (lists, scoring, events, users, items, scenarios, operations, console):
+    for module in (lists, scoring, events, users, items, scenarios, results, operations, console):
         app.include_router(module.router)
     console.mount_assets(app)
     # FastAPI would replace a schema that was only assigned to `openapi_schema`.

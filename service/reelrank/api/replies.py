@@ -55,7 +55,8 @@ class ShelfReply(Struct, gc=False, omit_defaults=True):
 
     items: list[ShownItem]
     request_id: str
-    scenario: str | None = None
+    # Its place among the request's shelves, from 0.
+    shelf: int
     value: str | float | None = None
     title: str | None = None
     unmatched: list[Unmatched] | None = None

@@ -124,7 +124,7 @@ def test_because_you_liked_leaves_out_what_was_disliked_or_returned(server):
         (item, server.get(f"/items/{item}")["title"]) for item in ("9", "12")
     ]
     assert ids(page[0]) == server.top(user_id="fan", similar_to=["9"], k=3)
-    assert shelves(server, {"for_each": "history"}) == []
+    assert [one["shelf"] for one in shelves(server, {}, {"for_each": "history"}, {})] == [0, 2]
 
 
 @pytest.mark.parametrize(

@@ -18,13 +18,13 @@ router = new_router("events")
 _CALLS_PART = 50
 
 
-async def _record(worker: Worker, events: Sequence[EventReport]) -> tuple[int, int]:
+async def _record(worker: Worker, events: Sequence[EventReport], public: bool = False) -> tuple[int, int]:
     """How many were accepted, and how many were duplicates."""
     schema = worker.versions.deployment.active.schema
     for event in events:
         if event.value and takes_back(schema, event.type, event.value):
             event.type = RETURN
-    accepted, redated = await worker.writer.record(events)
+    accepted, redated = await worker.writer.record(events, public)
     metrics.count_events(accepted, len(events) - accepted, redated)
     return accepted, len(events) - accepted
 
@@ -37,7 +37,7 @@ async def record_events(request: Request, body: EventsRequest) -> Response:
         user_ids = [event.user_id for event in body.events]
         browser.check_events(user_ids, len(request.scope[BODY]), worker.sync.status.backlog)
         await worker.experiments.refuse_new_labels([event.variant for event in body.events])
-    return json_reply(EventsReply(*await _record(worker, body.events)))
+    return json_reply(EventsReply(*await _record(worker, body.events, bool(browser))))
 
 
 async def _merged(worker: Worker, merge: segment.Merge) -> bool:

@@ -134,9 +134,7 @@ async def _paged(request: Request, body: PageRequest, browser: Browser | None) -
             metrics.count_scenario(scenario, answer._replace(result=ranking))  # type: ignore[arg-type]
             unique = f"{unique}~{scenario}"
         unmatched = None if browser else list(ranking.unmatched) or None
-        replies.append(
-            ShelfReply(items, request_id(answer.version, unique), scenario, value, title, unmatched)
-        )
+        replies.append(ShelfReply(items, request_id(answer.version, unique), place, value, title, unmatched))
         unknown |= dict.fromkeys(ranking.unknown)
     firsts = [reply.items[0].probability for reply in replies if reply.items]
     metrics.count_answer("/page", answer, firsts, [list(unknown)])
