@@ -1,23 +1,21 @@
 """`reelrank models`."""
 
 import asyncio
-from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated
 
 import msgspec
 import typer
-from rich import box
-from rich.console import Console
-from rich.table import Column, Table
+from rich.table import Column
 
-from reelrank.errors import NotFoundError, StoreError
+from reelrank.cli import experiments
+from reelrank.cli.terminal import print_table, utc
+from reelrank.errors import StoreError
 from reelrank.options import DEFAULT_HOME, Goal, Home, Models, RedisUrl
 from reelrank.state import POSITIVE, Change, Run, State
 
 if TYPE_CHECKING:
-    from reelrank.experiments.results import Side
     from reelrank.registry import Registry
-    from reelrank.serving.overview import ExperimentSummary, Overview, VersionSummary
+    from reelrank.serving.overview import Overview, VersionSummary
 
 app = typer.Typer(help="Manage versions and experiments.", no_args_is_help=True)
 AsJson = Annotated[bool, typer.Option("--json", envvar="REELRANK_JSON", help="Print JSON.")]
@@ -33,12 +31,6 @@ def _registry(home: Home, models: Models) -> "Registry":
     from reelrank.registry import Registry
 
     return Registry.at(home, models)
-
-
-def _checked_goal(registry: "Registry", goal: str) -> str:
-    from reelrank.experiments.counters import checked_goal
-
-    return goal if goal == POSITIVE else checked_goal(registry.manifest(registry.active()).schema, goal)
 
 
 def _overview(home: Home, models: Models, redis_url: RedisUrl) -> "Overview":
@@ -66,19 +58,6 @@ def _announce(state: State) -> None:
         typer.echo(_HELD)
 
 
-def _print_table(headings: list[Column | str], rows: list[list[str]]) -> None:
-    table = Table(*headings, box=box.SIMPLE_HEAD, pad_edge=False)
-    for row in rows:
-        table.add_row(*row)
-    console = Console(markup=False, emoji=False)
-    console.width = console.width if console.is_terminal else 180
-    console.print(table)
-
-
-def _utc(seconds: float) -> str:
-    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M} UTC"
-
-
 def _version_cells(summary: "VersionSummary") -> list[str]:
     own, rate, verdict = summary.metrics.get("model", {}), summary.click_rate, summary.verdict
     ours, theirs = (verdict.figures.get(name, {}) if verdict else {} for name in ("candidate", "active"))
@@ -96,40 +75,21 @@ def _version_cells(summary: "VersionSummary") -> list[str]:
     ]
 
 
-def _side_cell(side: "Side") -> str:
-    return f"{side.total:,.0f}" + ("" if side.rate is None else f" ({side.rate:.3g} per item shown)")
-
-
-def _print_experiment(experiment: "ExperimentSummary") -> None:
-    results, share = experiment.results, f", for {experiment.share:g}% of users" if experiment.share else ""
-    since = f", from {_utc(experiment.started)}" if experiment.started else ""
-    until = f", {experiment.outcome} {_utc(experiment.ended)}" if experiment.ended else ""
-    typer.echo(f"\nExperiment: {experiment.treatment} against {experiment.control}{share}{since}{until}.")
-    typer.echo(f"Verdict by {experiment.goal}: {results.lift}. {results.note or ''}".rstrip())
-    rows = [
-        [name, scenario, _side_cell(one.treatment), _side_cell(one.control), str(one.lift)]
-        for scenario, measures in [("all", results.measures), *results.scenarios.items()]
-        for name, one in measures.items()
-    ]
-    if rows:
-        _print_table(["measure", "scenario", experiment.treatment, experiment.control, "verdict"], rows)
-
-
 def _print_history(changes: list[Change]) -> None:
     rows = [
-        [_utc(one.at), one.action, one.version, f"{one.share:g}%", one.replaced or "", one.reason]
+        [utc(one.at), one.action, one.version, f"{one.share:g}%", one.replaced or "", one.reason]
         for one in changes
     ]
     if rows:
-        _print_table(
+        print_table(
             ["time", "change", Column("to", min_width=20), "users", Column("from", min_width=20), "reason"],
             rows,
         )
 
 
 def _print_runs(runs: list[Run]) -> None:
-    if rows := [[_utc(one.started), one.outcome, one.version or "", one.reason] for one in runs]:
-        _print_table(["retraining run", "outcome", Column("version", min_width=20), "reason"], rows)
+    if rows := [[utc(one.started), one.outcome, one.version or "", one.reason] for one in runs]:
+        print_table(["retraining run", "outcome", Column("version", min_width=20), "reason"], rows)
 
 
 @app.command("list")
@@ -146,11 +106,11 @@ def list_versions(
         gate = ["gate", "AUC gain", "NDCG@10 gain"]
         own = ["AUC*", "NDCG@10*", "click rate (95%)*"]
         rows = list(map(_version_cells, found.versions))
-        _print_table([Column("version", min_width=20), "role", "model", *gate, *own], rows)
+        print_table([Column("version", min_width=20), "role", "model", *gate, *own], rows)
         typer.echo("* On each version's own rows or period: not comparable. The gains are on the same rows.")
         for experiment in found.experiments:
             if not experiment.ended:
-                _print_experiment(experiment)
+                experiments.print_experiment(experiment, experiment.results)
         _print_history(found.history[-_RECENT_CHANGES:])
         _print_runs(found.runs[-1:])
         if found.held:
@@ -173,7 +133,7 @@ def history(
     _print_history(found.history)
     _print_runs(found.runs)
     for experiment in found.experiments:
-        _print_experiment(experiment)
+        experiments.print_experiment(experiment, experiment.results)
 
 
 @app.command()
@@ -186,41 +146,27 @@ def promote(
     goal: Goal = POSITIVE,
     home: Home = DEFAULT_HOME,
     models: Models = None,
+    redis_url: RedisUrl = None,
 ) -> None:
     """Make a version active, or the canary. Running servers follow."""
+    from reelrank.experiments.ending import record_ended
+
     registry = _registry(home, models)
-    _announce(registry.promote(version, share, goal=_checked_goal(registry, goal)))
+    _announce(registry.promote(version, share, goal=experiments.checked_goal(registry, goal)))
+    record_ended(registry, home, redis_url)
 
 
 @app.command()
-def rollback(home: Home = DEFAULT_HOME, models: Models = None) -> None:
+def rollback(home: Home = DEFAULT_HOME, models: Models = None, redis_url: RedisUrl = None) -> None:
     """End the canary if there is one; otherwise return to the version that was active before."""
-    _announce(_registry(home, models).rollback())
+    from reelrank.experiments.ending import record_ended
 
-
-@app.command()
-def experiment(
-    variant: Annotated[str, typer.Argument(help="The label that the other system's events carry.")],
-    goal: Goal = POSITIVE,
-    end: Annotated[bool, typer.Option("--end", help="End it. The next such event starts a new one.")] = False,
-    home: Home = DEFAULT_HOME,
-    models: Models = None,
-) -> None:
-    """Set the goal of the experiment against another system, or end it. Its first event starts it."""
     registry = _registry(home, models)
-    goal = _checked_goal(registry, goal)
+    _announce(registry.rollback())
+    record_ended(registry, home, redis_url)
 
-    def step(state: State) -> State:
-        running = state.variant_experiment(variant)
-        if running is None:
-            labels = ", ".join(one.control for one in state.running if one.kind == "variant")
-            raise NotFoundError(
-                f"no experiment against {variant} is running. Those that are: {labels or 'none'}"
-            )
-        return state.with_ended(running, "ended") if end else state.with_edited(running, goal=goal)
 
-    registry.change(step)
-    typer.echo(f"The experiment against {variant} {'has ended' if end else f'is judged by {goal}'}.")
+app.command()(experiments.experiment)
 
 
 @app.command()

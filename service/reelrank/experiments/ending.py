@@ -17,9 +17,12 @@ log = logging.getLogger(__name__)
 _WAIT_SECONDS = 3
 
 
-async def _counters(home: Path, redis_url: str | None) -> dict[str, float]:
-    async with open_store(home, redis_url) as store:
-        return await store.tallies()
+def read_counters(home: Path, redis_url: str | None) -> dict[str, float]:
+    async def read() -> dict[str, float]:
+        async with open_store(home, redis_url) as store:
+            return await store.tallies()
+
+    return asyncio.run(read())
 
 
 def record_ended(registry: Registry, home: Path, redis_url: str | None) -> None:
@@ -33,7 +36,7 @@ def record_ended(registry: Registry, home: Path, redis_url: str | None) -> None:
             time.sleep(0.1)
         return
     try:
-        counters = asyncio.run(_counters(home, redis_url))
+        counters = read_counters(home, redis_url)
     except StoreError as error:
         log.warning("the experiment's result is that of its last look, until the store is back: %s", error)
         return

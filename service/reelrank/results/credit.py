@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from reelrank.archive.merges import with_owners
 from reelrank.archive.parquet import coded
 from reelrank.events import IMPRESSION, PURCHASE, RETURN, takes_back
 from reelrank.experiments.counters import revenue_sign
@@ -21,7 +22,7 @@ from reelrank.state import OURS
 DAY = 24 * 3600
 # What this reads of a log entry, and what it keeps of an order for a later return.
 EVENT_COLUMNS = ["kind", "event_id", "user_id", "item_id", "order_id", "timestamp", "received_at", "value"]
-EVENT_COLUMNS += ["type", "request_id", "variant"]
+EVENT_COLUMNS += ["type", "request_id", "variant", "into", "until"]
 ORDER_COLUMNS = ["user_id", "item_id", "order_id", "timestamp", "received_at", "value", "scenario"]
 _PAIR = ["user_id", "item_id"]
 
@@ -92,6 +93,10 @@ def _only_events(entries: pa.Table) -> pa.Table:
     return entries.filter(pc.equal(entries["kind"], "event"))
 
 
+def merges_in(entries: pa.Table) -> pa.Table:
+    return entries.filter(pc.equal(entries["kind"], "merged_into"))
+
+
 def _signs(events: pa.Table, schema: Schema) -> NDArray[np.int64]:
     """1 for an order and -1 for a return, also for one that was logged as an order below 0."""
     codes, types = coded(events["type"])
@@ -137,9 +142,11 @@ def credited(
 ) -> tuple[pa.Table, pa.Table]:
     """The events that are new, each with its `scenario` and its net `value`; and the orders among them.
 
-    `earlier` holds the entries of the days before, which have been counted already.
+    `earlier` holds the entries of the days before, which have been counted already. The newest come first,
+    so that a log-in is known before the lists that the visitor saw.
     """
-    events = _first_of_each(_only_events(entries))
+    merges = merges_in(entries)
+    events = with_owners(_first_of_each(_only_events(entries)), merges)
     wanted = pc.unique(_keys(events.filter(~_names_a_list(events) & ~_is_shown(events)), _PAIR))
 
     def touches_in(table: pa.Table) -> pa.Table:
@@ -147,7 +154,9 @@ def credited(
         return table.filter(_signs(table, schema) >= 0)
 
     touches = []
-    for table in map(_only_events, earlier):
+    for older in earlier:
+        merges = pa.concat_tables([merges, merges_in(older)])
+        table = with_owners(_only_events(older), merges)
         # The store refuses a repeat, but not after it has lost its contents, and archiving may repeat one.
         events = events.filter(~_mask(pc.is_in(events["event_id"], table["event_id"].combine_chunks())))
         touches.append(touches_in(table))
@@ -159,5 +168,6 @@ def credited(
     is_order = (signs > 0) & _mask(pc.or_(pc.is_valid(values), pc.equal(events["type"], PURCHASE)))
     orders = events.filter(is_order).select(ORDER_COLUMNS)
     if (signs < 0).any():
-        events = _with_returns(events, signs < 0, pa.concat_tables([*earlier_orders(), orders]))
+        all_orders = pa.concat_tables([*(with_owners(one, merges) for one in earlier_orders()), orders])
+        events = _with_returns(events, signs < 0, all_orders)
     return events, orders

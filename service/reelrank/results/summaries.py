@@ -20,11 +20,12 @@ from msgspec import Struct
 from reelrank import scenarios
 from reelrank.archive.contents import ARCHIVE, DamagedFileError, number_of, parquet_sizes
 from reelrank.archive.erasures import read_erasures
+from reelrank.archive.merges import with_owners
 from reelrank.archive.parquet import read_table, without_erased, write_table
 from reelrank.errors import ConflictError, RegistryError
 from reelrank.events import IMPRESSION
 from reelrank.registry import Registry
-from reelrank.results.credit import DAY, EVENT_COLUMNS, credited
+from reelrank.results.credit import DAY, EVENT_COLUMNS, credited, merges_in
 from reelrank.results.replies import CREDIT_DAYS, RETURN_DAYS
 
 TOTALS, MONTHS, ORDERS = "totals", "months", "orders"
@@ -126,7 +127,7 @@ class Summaries:
         known.update(*(table["scenario"].unique().drop_null().to_pylist() for table in before))
         events, orders = credited(
             entries,
-            (pa.concat_tables(self.entries(group)) for group in self._groups(recent)),
+            (pa.concat_tables(self.entries(group)) for group in self._groups(recent[::-1])),
             lambda: self.part(ORDERS),
             registry.manifest(registry.active()).schema,
             known,
@@ -137,8 +138,10 @@ class Summaries:
     def _additions(self, names: list[str]) -> Iterator[tuple[str, pa.Table]]:
         orders = self.part(ORDERS)
         if names:
-            totals, items, new_orders = self.counted(self.entries(names))
-            orders.append(new_orders)
+            entries = self.entries(names)
+            totals, items, new_orders = self.counted(entries)
+            merges = merges_in(pa.concat_tables(entries))
+            orders = [*(with_owners(table, merges) for table in orders), new_orders]
             yield TOTALS, totals
             months = months_of(items)
             by_month = items.set_column(0, "day", pa.array(months.astype("datetime64[D]"), pa.date32()))

@@ -109,6 +109,39 @@ def test_another_systems_traffic_gets_the_same_verdict(home):
         assert len(history["experiments"]) == 4
 
 
+@pytest.mark.slow
+def test_an_event_key_starts_no_experiment_and_no_label_steers_the_terminal(home):
+    label = "old\x1b]0;title\x07\x9b2J"
+    with Server(home, event_keys="page", read_keys="reader") as server:
+
+        def post(variant):
+            events = [event("u", "1"), event("u", "1", variant=variant)]
+            return server.http.post("/events", json={"events": events}, headers={"X-API-Key": "page"})
+
+        assert post(label).json()["field"] == "events.1.variant"
+        assert Registry.at(home).state().experiments == ()
+        printed = run("reelrank", "models", "experiment", label, home=home).stdout
+        assert [post(one).status_code for one in (label, OURS, "junk")] == [200, 200, 422]
+        printed += run("reelrank", "models", "list", home=home).stdout
+        assert printed.count(r"old\x1b]0;title\x07\x9b2J") == 3
+        assert printed.replace("\n", "").isprintable()
+
+
+@pytest.mark.slow
+def test_an_ended_experiment_is_recorded_before_the_command_returns(home, redis_server):
+    with Server(home, redis_url=redis_server.url) as server:
+        # Told where the store is, the command records the result. Otherwise it waits for the server to.
+        for label, url in (("first", None), ("second", redis_server.url)):
+            server.send(*visits(USERS[:150], 1, variant=label), *visits(USERS[150:], 3, variant=OURS))
+            if url:
+                server.kill()
+            done = run("reelrank", "models", "experiment", label, "--end", home=home, redis_url=url)
+            assert "Verdict by positive: better, +133" in done.stdout
+    redis_server.command("FLUSHALL")
+    history = run("reelrank", "models", "history", home=home, redis_url=redis_server.url)
+    assert history.stdout.count("Verdict by positive: better, +133") == 2
+
+
 def counters(experiment, clicks, scenario=""):
     """`clicks` are by variant."""
     found = {}

@@ -22,7 +22,7 @@ from reelrank.results.report import BEHIND, report
 from reelrank.results.searches import KEPT_PER_DAY, Search, add_searches, most_searched
 from reelrank.results.summaries import ORDERS, Summaries, summarise
 from reelrank.store.batches import log_lines
-from reelrank.store.records import Event, digest
+from reelrank.store.records import Event, MergedInto, digest
 
 DAY = 24 * 3600
 START = (time.time() // DAY - 80) * DAY
@@ -101,6 +101,16 @@ CASES = {
             at(30, "return", order_id="a"),
         ],
         {"cart": 20},
+    ),
+    "a visitor who logs in": (
+        [
+            at(0, "impression", "home", user="visitor"),
+            at(0, "purchase", "cart", user="visitor", item="2", value=9),
+            MergedInto(START + DAY, "visitor", "u", START + DAY),
+            at(2, "purchase", value=5),
+            at(30, "return", item="2", value=1),
+        ],
+        {"home": 5, "cart": 8},
     ),
     "a return of an unknown order": ([at(0, "impression", "home"), at(1, "return", value=5)], {None: -5}),
 }

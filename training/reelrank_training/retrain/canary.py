@@ -1,20 +1,14 @@
 """End an automatic canary by its experiment's verdict."""
 
-import asyncio
 import time
 
 from rich.console import Console
 
 from reelrank.errors import ConfigError
+from reelrank.experiments.ending import read_counters, record_ended
 from reelrank.experiments.results import results
 from reelrank.registry import Registry
-from reelrank.store.opening import open_store
 from reelrank_training.retrain.settings import DAY, Settings
-
-
-async def _counters(settings: Settings) -> dict[str, float]:
-    async with open_store(settings.home, settings.redis_url) as store:
-        return await store.tallies()
 
 
 def decide(registry: Registry, settings: Settings, console: Console) -> str | None:
@@ -23,10 +17,11 @@ def decide(registry: Registry, settings: Settings, console: Console) -> str | No
     experiment = state.canary_experiment
     if experiment is None or not experiment.automatic:
         return None
-    found = results(registry, experiment, asyncio.run(_counters(settings)))
+    found = results(registry, experiment, read_counters(settings.home, settings.redis_url))
     reason = f"By {experiment.goal}: {found.lift}. {found.note or ''}".rstrip()
     if found.lift.verdict == "worse":
         registry.rollback(reason, seen=state, automatic=True)
+        record_ended(registry, settings.home, settings.redis_url)
         console.print(f"The canary {state.canary} is rolled back. {reason}")
         return None
     if found.lift.verdict == "too early":
@@ -38,5 +33,6 @@ def decide(registry: Registry, settings: Settings, console: Console) -> str | No
         registry.promote(experiment.treatment, reason=reason, seen=state)
     except ConfigError as error:
         return f"The canary cannot become active: {error}"
+    record_ended(registry, settings.home, settings.redis_url)
     console.print(f"The canary {state.canary} is now active. {reason}")
     return None
