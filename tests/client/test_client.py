@@ -152,6 +152,20 @@ def test_a_token_lets_an_event_key_act_as_its_user(server, client):
     assert history(client, "signed é") == ["1"]
 
 
+def test_an_order_after_a_merge_is_credited_in_the_results(client):
+    day = datetime.date(2020, 2, 2)
+    shown = {"request_id": client.rank().request_id}
+    client.send_events([event("visitor-7", "1", timestamp=f"{day}T10:00Z", **shown)])
+    client.merge_user("customer/7", "visitor-7")
+    client.send_events(
+        [event("customer/7", "1", "purchase", value=Decimal("9.5"), timestamp=f"{day}T11:00Z")]
+    )
+    assert history(client, "customer/7") == ["1", "1"]
+    found = client.results(day, day)
+    assert [(row.day, row.credited_value) for row in found.rows] == [(day, 9.5)]
+    assert (found.previous.last, found.previous.rows) == (datetime.date(2020, 2, 1), [])
+
+
 def test_bulk_changes_are_split_to_fit_and_an_error_counts_as_the_caller_does(client):
     items = [{"item_id": f"bulk-{number}", "title": "x" * 100, "year": 2000} for number in range(700)]
     assert client.patch_items(iter(items)) == 700

@@ -54,6 +54,8 @@ class Ranking(_List):
 
 @dataclass(frozen=True)
 class FilledShelf(_List):
+    # Which of the shelves that were asked for this is, from 0.
+    shelf: int
     # With `for_each`: what the shelf is about. For "history" that is an item's id, beside its title.
     value: str | float | None = None
     title: str | None = None

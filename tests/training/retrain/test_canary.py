@@ -67,10 +67,8 @@ def test_what_becomes_of_a_canary(site, automatic, clicks, days, outcome):
 
 def test_a_goal_that_nothing_could_count_towards_is_refused(site):
     site.log(logged(1, 1))
-    with pytest.raises(
-        ConfigError, match=r"--goal purchase: choose from positive, click, rating, click\.value"
-    ):
-        site.retrain(**AUTO, goal="purchase")
+    with pytest.raises(ConfigError, match=r"--goal bought: choose from positive, click, .*click\.value"):
+        site.retrain(**AUTO, goal="bought")
     version = publish_variant(site.registry)
     with pytest.raises(ConfigError, match="--goal clicks"):
         models.promote(version, 50, goal="clicks", home=site.home)
