@@ -25,11 +25,13 @@ x-server: &server
     REELRANK_READ_KEYS: ${REELRANK_READ_KEYS:-},${METRICS_KEY:-}
     REELRANK_WRITE_KEYS: ${REELRANK_WRITE_KEYS:-}
     REELRANK_EVENT_KEYS: ${REELRANK_EVENT_KEYS:-}
+    REELRANK_TOKEN_SECRET: ${REELRANK_TOKEN_SECRET:-}
+    REELRANK_IMAGE_ORIGINS: ${REELRANK_IMAGE_ORIGINS:-}
     REELRANK_CORS_ORIGINS: ${REELRANK_CORS_ORIGINS:-}
     REELRANK_ALLOWED_HOSTS: ${REELRANK_ALLOWED_HOSTS:-}
     # Safe only while the ports are published on loopback. Keys, once set, are enforced all the same.
     REELRANK_ALLOW_NO_KEYS: "true"
-  # Not read-only: the API records erasures in the registry.
+  # Not read-only: the API records erasures and scenarios in the registry.
   volumes:
     - home:/var/lib/reelrank
   depends_on:

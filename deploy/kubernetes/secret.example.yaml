@@ -13,7 +13,7 @@ stringData:
   AWS_ACCESS_KEY_ID: ""
   AWS_SECRET_ACCESS_KEY: ""
 ---
-# Apart, so that the training pods do not see it. The API refuses to start while both are empty.
+# Apart, so that the training pods do not see it. The API refuses to start without any key.
 apiVersion: v1
 kind: Secret
 metadata:
@@ -21,3 +21,6 @@ metadata:
 stringData:
   REELRANK_READ_KEYS: ""
   REELRANK_WRITE_KEYS: ""
+  # For calls from a browser.
+  REELRANK_EVENT_KEYS: ""
+  REELRANK_TOKEN_SECRET: ""

@@ -2,8 +2,14 @@
 
 import json
 import os
+import re
 import signal
+import threading
+from collections import Counter
 from contextlib import suppress
+from datetime import date
+from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from unittest.mock import patch
 
 import fsspec
@@ -15,7 +21,8 @@ from reelrank.archive.erasures import read_erasures
 from reelrank.bundle import files
 from reelrank.errors import BundleError, NotFoundError, RegistryError
 from reelrank.registry import Registry
-from tests.deploy.tools import tool
+from reelrank.results.searches import Search, add_searches
+from tests.deploy.tools import ROOT, tool
 from tests.faults.load import RANK, Load
 from tests.harness import Process, Server, event, free_port, publish_variant, run, wait_until
 from tests.service.test_state import check_that_no_change_is_lost
@@ -71,6 +78,95 @@ def registry(minio, home):
 def server(registry, redis_server, tmp_path):
     with Server(tmp_path / "empty", models=MODELS, redis_url=redis_server.url) as running:
         yield running
+
+
+@pytest.fixture
+def like_ceph(minio, registry, monkeypatch):
+    """A relay to MinIO that refuses a tag in quotes. It gives the requests that it has passed on."""
+    passed = []
+
+    class Relay(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
+        def relay(self):
+            sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            status, headers, body = 412, [("Content-Length", "0")], b""
+            if '"' not in self.headers.get("If-Match", ""):
+                passed.append((self.command, self.path))
+                connection = HTTPConnection(minio.address)
+                connection.request(self.command, self.path, sent, dict(self.headers))
+                reply = connection.getresponse()
+                status, headers, body = reply.status, reply.getheaders(), reply.read()
+                connection.close()
+            self.send_response_only(status)
+            for header in headers:
+                self.send_header(*header)
+            self.end_headers()
+            self.wfile.write(body)
+
+        do_GET = do_HEAD = do_PUT = do_DELETE = relay
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Relay) as relay:
+        threading.Thread(target=relay.serve_forever).start()
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{relay.server_port}")
+        yield passed
+        relay.shutdown()
+
+
+@pytest.fixture
+def as_documented(registry, monkeypatch):
+    """Processes that start from here on may do only what the deployment page gives to servers."""
+    page = (ROOT / "docs/deployment.md").read_text()
+    grants = {"s3:ListBucket": ["bucket"], "s3:GetObject": ["bucket/site/*"]}
+    for action, places in re.findall(r"^\| (Put|Delete) \| (.*) \|$", page, re.MULTILINE):
+        grants[f"s3:{action}Object"] = [f"bucket/site/{place}" for place in re.findall("`(.*?)`", places)]
+    rules = [
+        {
+            "Effect": "Allow",
+            "Principal": {"AWS": ["*"]},
+            "Action": [action],
+            "Resource": [f"arn:aws:s3:::{one}"],
+        }
+        for action, places in grants.items()
+        for one in places
+    ]
+    policy = json.dumps({"Version": "2012-10-17", "Statement": rules})
+    registry._fs.call_s3("put_bucket_policy", Bucket="bucket", Policy=policy)
+    monkeypatch.setenv("FSSPEC_S3", '{"anon": true}')
+    yield
+    registry._fs.call_s3("delete_bucket_policy", Bucket="bucket")
+
+
+def test_a_server_needs_only_the_documented_rights(registry, like_ceph, as_documented, server):
+    def asked_during(reads_of_state):
+        like_ceph.clear()
+        wait_until(lambda: like_ceph.count(("GET", "/bucket/site/state.json")) >= reads_of_state)
+        return Counter(like_ceph)
+
+    asked_during(4)
+    idle = asked_during(6)
+    assert set(idle) == {("GET", "/bucket/site/state.json"), ("GET", "/bucket/site/scenarios.json")}
+
+    registry.write("experiments/forgotten.json", b"{}")
+    for k in (3, 4):
+        server.call("PUT", "/scenarios/home", {"k": k})
+    server.call("DELETE", "/scenarios/home")
+    server.call("DELETE", "/users/2")
+    server.send(event("1", "20", variant="old-system"))
+    (experiment,) = registry.state().running
+    registry.change(lambda state: state.with_ended(experiment, "ended"))
+    wait_until(lambda: registry.names("experiments") == [f"{experiment.id}.json"])
+    wait_until(lambda: registry.read("receipts.json"))
+    assert registry.read("deployment.json") and "cannot" not in server.log
+
+
+def test_the_documented_rights_cover_the_counts_of_empty_searches(registry, as_documented):
+    with patch.dict(fsspec.config.conf, s3={"anon": True}):
+        limited = Registry(MODELS)
+        add_searches(limited, {Search(date.today(), "", "teapot"): 1})
+        with pytest.raises(RegistryError, match="cannot write"):
+            limited.write("versions/intruder", b"")
+    assert registry.names("results/searches")
 
 
 def test_a_server_follows_promotion_and_rollback_and_pruning_spares_it(registry, server):

@@ -6,13 +6,14 @@ import pytest
 
 from reelrank.api.requests import ItemsPatch
 from reelrank.archive.log import archive_log
+from reelrank.archive.receipts import read_counts
 from reelrank.errors import ConfigError
 from reelrank.serving.users import UserLoader
 from reelrank.store import redis_receipts
 from reelrank.store.base import IMPRESSION, Write
 from reelrank.store.opening import open_store
 from reelrank.store.records import Event, digest
-from tests.harness import event
+from tests.harness import RedisServer, event, wait_until
 from tests.topologies import ShardedBehindOneAddress
 from tests.workers import items_of, send, serving, settled, until
 
@@ -127,6 +128,31 @@ async def test_a_worker_makes_good_a_crash_and_reports_what_died_with_another(
         await crash(redis_server)
         await settled(worker)
         assert worker.sync.status.lost == 7 and "lost 7 acknowledged writes" in worker.sync.error
+
+
+@pytest.mark.parametrize("archived", [False, True])
+async def test_a_new_worker_reports_what_died_with_all_the_others(home, redis_server, monkeypatch, archived):
+    monkeypatch.setattr(redis_receipts, "GRACE_SECONDS", 0.3)
+    async with serving(home, redis_server.url) as worker:
+        await send(worker, [event("ann", "1"), event("bob", "2")])
+        await until(lambda: read_counts(worker.registry))
+    if archived:
+        async with open_store(home, redis_server.url) as store:
+            await archive_log(store, worker.registry)
+    await crash(redis_server)
+    async with serving(home, redis_server.url) as worker:
+        await settled(worker)
+        assert worker.sync.status.lost == (0 if archived else 2)
+
+
+async def test_a_process_that_stops_has_redis_save_its_writes(tmp_path):
+    with RedisServer(tmp_path, "--save", "3600 1") as redis:
+        async with open_store(tmp_path, redis.url) as store:
+            await store.append([click(1)])
+        wait_until((tmp_path / "dump.rdb").exists)
+        await crash(redis)
+        async with open_store(tmp_path, redis.url) as store:
+            assert await numbers_in(store) == [1]
 
 
 async def test_a_change_that_is_sent_again_is_stored_though_the_worker_remembers_it(home, redis_server):

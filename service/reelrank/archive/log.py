@@ -29,6 +29,7 @@ from reelrank.archive.erasures import read_erasures
 from reelrank.archive.ownership import claim_store
 from reelrank.archive.parquet import COLUMNS as COLUMNS
 from reelrank.archive.parquet import SCHEMA, check_resized, read_table, to_table, without_erased, write_table
+from reelrank.archive.receipts import drop_counts
 from reelrank.errors import UnavailableError
 from reelrank.registry import Registry
 from reelrank.store.base import Lease, Store
@@ -135,6 +136,7 @@ async def archive_log(store: Store, registry: Registry) -> int:
     async with _turn(store) as lease:
         async with store.archiving():
             moved = await _move(store, registry)
+        await asyncio.to_thread(drop_counts, registry)
         if await asyncio.to_thread(_tend, registry, lease):
             await store.clear_journal()
     return moved

@@ -134,7 +134,7 @@ class StoreSync:
             await asyncio.sleep(0)
 
     def _forget(self, engine: Engine) -> None:
-        self._feed.forget(engine, [])
+        self._feed.forget(engine, [(period.start, period.end) for period in self._versions.state.ignored])
 
     async def _follow(self, engine: Engine) -> None:
         self._forget(engine)

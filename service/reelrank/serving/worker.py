@@ -13,6 +13,7 @@ from reelrank.serving.deployment import Versions
 from reelrank.serving.experiments import Experiments
 from reelrank.serving.item_writer import ItemWriter
 from reelrank.serving.reader import Reader
+from reelrank.serving.receipts import Receipts
 from reelrank.serving.results import Results
 from reelrank.serving.scenarios import Scenarios
 from reelrank.serving.sync import StoreSync
@@ -67,6 +68,8 @@ async def running(settings: Settings) -> AsyncIterator[Worker]:
     async with open_store(settings.home, redis_url, settings.store_timeout) as store:
         await store.check_settings()
         owner = await claim_store(store, registry, serving=True, take_over=settings.take_over)
+        receipts = Receipts(store, registry)
+        await receipts.read_receipts()
         sync = StoreSync(store, registry, versions, owner)
         await sync.watch()
         await sync.follow_erasures()
@@ -79,6 +82,7 @@ async def running(settings: Settings) -> AsyncIterator[Worker]:
             sync.mend: 0.1,
             sync.copy_versions: 0.1,
             sync.tidy: 1,
+            receipts.note_receipts: receipts.seconds,
             versions.follow: 0.5,
             versions.reindex: 2,
             scenarios.follow_scenarios: 1,

@@ -21,6 +21,9 @@ from reelrank.store.records import STORE_FORMAT, Erasures, Event, LogEntry, User
 Cursor = tuple[int, ...]
 Place = tuple[str | bytes | int, ...]
 
+# Counts of acknowledged writes, by two names that only the store can read.
+WriteCounts = dict[str, dict[str, int]]
+
 FEED_EVENTS = 500_000
 # How long an event id is remembered, and a shown item waits for its click.
 MEMORY_SECONDS = 7 * 24 * 3600
@@ -183,6 +186,13 @@ class Store(ABC):
         `on_loss` is called first, also for the writes of another process.
         """
         return Recovery()
+
+    def write_counts(self) -> WriteCounts:
+        """Of all processes' writes that are not yet archived. Empty for a store that cannot lose any."""
+        return {}
+
+    def expect(self, counts: WriteCounts) -> None:  # noqa: B027
+        """Have `recover` also look for the writes that an earlier process counted."""
 
     @abstractmethod
     async def trim(self, places: Sequence[Place]) -> None:

@@ -249,6 +249,15 @@ class Link:
                 with suppress(RedisError, RedisClusterException, OSError):
                     await self._client.execute_command("BGREWRITEAOF", **target)
 
+    async def take_snapshots(self) -> None:
+        """Where snapshots are all that Redis keeps on disk, as by default."""
+        for persistence, target in [] if self._failure else await self.info("persistence"):
+            if persistence.get("aof_enabled") or not persistence.get("rdb_changes_since_last_save"):
+                continue
+            with suppress(RedisError, RedisClusterException, OSError):
+                if (await self._client.config_get("save", **target)).get("save"):
+                    await self._client.execute_command("BGSAVE", **target)
+
     async def send(self, commands: Sequence[Command]) -> list[Any]:
         self._check()
         return await self._pipeline(commands) if commands else []

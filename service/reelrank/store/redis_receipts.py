@@ -24,7 +24,7 @@ from typing import NamedTuple
 from msgspec import msgpack
 
 from reelrank.features.changes import ItemState
-from reelrank.store.base import Recovery, Write
+from reelrank.store.base import Recovery, Write, WriteCounts
 from reelrank.store.batches import CHUNK, SHARDS, pack
 from reelrank.store.redis_link import Link
 from reelrank.store.redis_scripts import BEGIN_PERIOD, END_PERIOD, call
@@ -106,6 +106,22 @@ class Receipts:
         self._bytes += len(self._kept[-1].packed) + _OVERHEAD_BYTES
         while self._bytes > KEPT_BYTES:
             self._bytes -= len(self._kept.popleft().packed) + _OVERHEAD_BYTES
+
+    @property
+    def keeps_any(self) -> bool:
+        return bool(self._kept)
+
+    def counts(self) -> WriteCounts:
+        counts: WriteCounts = {}
+        for counter in self._counters.values():
+            counts.setdefault(counter.key, {})[counter.name.decode()] = counter.highest - counter.settled
+        return counts
+
+    def expect(self, counts: WriteCounts) -> None:
+        for key in self._keys():
+            for name, count in counts.get(key, {}).items():
+                counter = self._counter(key, name.encode())
+                counter.highest = max(counter.highest, count)
 
     def _take(self, counter: _Counter, above: int) -> list[_Kept]:
         taken = [one for one in self._kept if one.counter is counter and one.receipt > above]

@@ -159,6 +159,12 @@ class RedisStore(Store):
     async def recover(self, on_loss: Callable[[], None]) -> Recovery:
         return await self._receipts.recover(on_loss, self._resend)
 
+    def write_counts(self) -> base.WriteCounts:
+        return self._receipts.counts()
+
+    def expect(self, counts: base.WriteCounts) -> None:
+        self._receipts.expect(counts)
+
     def archiving(self) -> AbstractAsyncContextManager[None]:
         return self._receipts.archiving()
 
@@ -419,4 +425,7 @@ class RedisStore(Store):
         return [name.decode() for name in (await self._link.send([("ZRANGE", self._versions, 0, -1)]))[0]]
 
     async def close(self) -> None:
+        # From here on, nobody could send this process's writes again.
+        if self._receipts.keeps_any:
+            await self._link.take_snapshots()
         await self._link.close()
