@@ -83,7 +83,7 @@ def main() -> None:
         registry = Registry.at(home)
         with registry.fetched(registry.active()) as directory:
             engine = Engine(directory)
-        if engine.schema.feedback != "rating" and "baskets" in engine.signals.terms:
+        if engine.schema.feedback != "rating" and engine.manifest.is_full_of_repeats:
             baskets(options.folder, engine)
 
 

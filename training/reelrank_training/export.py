@@ -51,8 +51,8 @@ def item_feed(examples: Examples) -> dict[str, Ints | Floats]:
     return {"rows": examples.item.rows.astype(np.int64), "weights": examples.item.weights}
 
 
-def _write_graph(
-    path: Path, part: _Traced, tables: Sequence[Tensor], inputs: Mapping[str, Tensor], outputs: list[str]
+def write_graph(
+    path: Path, part: nn.Module, tables: Sequence[Tensor], inputs: Mapping[str, Tensor], outputs: list[str]
 ) -> None:
     """`tables` are traced as inputs and then filled in, so the exporter never meets their size."""
     named_tables, traced = {f"table_{at}": table for at, table in enumerate(tables)}, io.BytesIO()
@@ -101,11 +101,11 @@ def write_graphs(directory: Path, models: Models, examples: Examples) -> Graphs:
     )
     pair = dict(zip(ROWS, shares, strict=True)) | {"positions": torch.arange(3, device=click.bias.device)}
     outputs = ["vector", "hidden", "terms"]
-    _write_graph(
+    write_graph(
         directory / files.QUERY_GRAPH, _Traced(models, models.query), query_tables, query, [*outputs, "pull"]
     )
-    _write_graph(directory / files.ITEM_GRAPH, _Traced(models, models.item), item_tables, item, outputs)
-    _write_graph(directory / files.PAIR_GRAPH, _Traced(models, click.pair), (), pair, ["raw", "deep"])
+    write_graph(directory / files.ITEM_GRAPH, _Traced(models, models.item), item_tables, item, outputs)
+    write_graph(directory / files.PAIR_GRAPH, _Traced(models, click.pair), (), pair, ["raw", "deep"])
     return Graphs(click.factors + 2, click.bias.item(), click.query_names, click.item_names)
 
 

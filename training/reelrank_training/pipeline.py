@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from reelrank.bundle import files
-from reelrank.bundle.manifest import Blend, Manifest, new_version
+from reelrank.bundle.manifest import Manifest, new_version
 from reelrank.engine.assemble import assemble
 from reelrank.errors import DataError
 from reelrank_training.data.dataset import Dataset
@@ -21,15 +21,15 @@ from reelrank_training.encoding.records import item_records, user_records
 from reelrank_training.export import BATCH_SIZES, check_parity, write_graphs
 from reelrank_training.models.content import content_arrays
 from reelrank_training.models.ensemble import ModelOptions
+from reelrank_training.models.fatigue import fatigue_arrays
 from reelrank_training.recipe import Recipe
 from reelrank_training.report.page import write_report
 from reelrank_training.summary import TRAINING_SUMMARY, DataSummary, TrainingSummary
-from reelrank_training.train.blend import prior_blend
 from reelrank_training.train.click_learner import FeatureDropout, labelled
 from reelrank_training.train.fit import Fitted, fit_models
 from reelrank_training.train.loop import OnRound
 from reelrank_training.train.process_group import ProcessGroup, choose_device
-from reelrank_training.train.statistics import long_run_likes, repeat_share, signal_arrays
+from reelrank_training.train.statistics import recent, repeat_share
 from reelrank_training.train.untrained import NOBODY, untrained
 from reelrank_training.train.validation import Validation, validate
 
@@ -52,14 +52,14 @@ class _Exporter:
     def _content(self) -> dict[str, NDArray[np.generic]]:
         return content_arrays(self.corpus)
 
-    def write(self, directory: Path, fitted: Fitted, blend: Blend | None) -> tuple[Manifest, float]:
+    def write(self, directory: Path, fitted: Fitted) -> tuple[Manifest, float]:
         """A bundle that knows the training rows of `fitted`, and its largest difference from PyTorch."""
         corpus, rng = self.corpus, np.random.default_rng(self.recipe.seed)
         sample = labelled(corpus, rng.integers(len(corpus.log), size=max(BATCH_SIZES)), rng)
         requests = FeatureDropout(corpus, rng)(sample)
         rows = fitted.split.train
         arrays = fitted.models.ease.arrays() | self._content
-        arrays |= signal_arrays(corpus, rows, self._repeat_share, self.recipe.seed)
+        arrays |= fatigue_arrays(corpus, rows) | dict(zip(files.RECENT, recent(corpus, rows), strict=True))
         manifest = Manifest(
             version=new_version(),
             as_of=self.as_of,
@@ -68,7 +68,6 @@ class _Exporter:
             layout=corpus.layout,
             graphs=write_graphs(directory, fitted.models, requests),
             calibration=fitted.calibration,
-            blend=blend or prior_blend(arrays, trained=bool(len(rows))),
             log_end=float(corpus.log.time[rows].max()) if len(rows) else None,
             repeat_share=self._repeat_share,
             counts={
@@ -79,7 +78,7 @@ class _Exporter:
             recipe=msgspec.json.decode(msgspec.json.encode(self.recipe)),
         )
         difference = check_parity(directory, fitted.models, requests)
-        items, users = item_records(corpus, long_run_likes(corpus, rows)), user_records(corpus, fitted.split)
+        items, users = item_records(corpus), user_records(corpus, fitted.split)
         users = (user for user in users if user[0] != NOBODY)
         assemble(directory, manifest, corpus.vocabulary, items, users, arrays)
         return manifest, difference
@@ -101,14 +100,14 @@ def build_bundle(
     if not (recipe.sources.logs or len(dataset.interactions)):
         corpus, blank = untrained(dataset, options)
         with files.writing(directory):
-            return _Exporter(corpus, recipe, as_of).write(directory, blank, None)[0]
+            return _Exporter(corpus, recipe, as_of).write(directory, blank)[0]
     corpus = _encoded(dataset, recipe)
     exporter = _Exporter(corpus, recipe, as_of)
 
     def validated(trial: Fitted) -> Validation:
         on_round("validation", 0, 1)
         with files.writing(directory), tempfile.TemporaryDirectory(dir=directory) as folder:
-            exporter.write(Path(folder), trial, None)
+            exporter.write(Path(folder), trial)
             found = validate(Path(folder), dataset, corpus, trial.split, recipe.seed)
         on_round("validation", 1, 1)
         return found
@@ -117,8 +116,15 @@ def build_bundle(
     fitted, validation = fit_models(corpus, options, recipe.seed, group, on_round, validated)
     on_round("export", 0, 1)
     with files.writing(directory):
-        manifest, difference = exporter.write(directory, fitted, validation.blend)
-        manifest = replace(manifest, metrics=validation.outcomes.metrics(), replay=validation.replay)
+        manifest, difference = exporter.write(directory, fitted)
+        if validation.learner:
+            validation.learner.write(directory)
+        manifest = replace(
+            manifest,
+            ranker=validation.ranker,
+            metrics=validation.outcomes.metrics(),
+            replay=validation.replay,
+        )
         files.write_manifest(directory, manifest)
         summary = TrainingSummary(
             data=_data_summary(corpus, validation.rows, dataset.notes),

@@ -8,7 +8,6 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TimeE
 from rich.table import Table
 
 from reelrank.bundle.manifest import Manifest, against_rules
-from reelrank.engine.signals.repeats import is_full_of_repeats
 from reelrank_training.evaluate.metrics import Figures
 from reelrank_training.train.loop import OnRound
 
@@ -55,7 +54,7 @@ def print_validation(console: Console, manifest: Manifest) -> None:
         console.print(metrics_table("Validation, with no live events", manifest.metrics))
     if manifest.replay:
         print_replay(console, "Validation: the end of the log, in live time", manifest.replay)
-    if is_full_of_repeats(manifest):
+    if manifest.is_full_of_repeats:
         console.print(
             f"{manifest.repeat_share:.0%} of the likes are of an item that the user has had before. "
             "/rank leaves those out unless you ask for them, as these figures do:\n"

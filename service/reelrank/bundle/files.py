@@ -10,27 +10,27 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from reelrank.bundle import version1
+from reelrank.bundle import earlier_formats
 from reelrank.bundle.manifest import FORMAT_VERSION, Manifest
+from reelrank.bundle.recent import Recent
+from reelrank.bundle.tables import Tables
 from reelrank.errors import BundleError
 from reelrank.features.schema import Value
 
 MANIFEST = "manifest.json"
 QUERY_GRAPH, ITEM_GRAPH, PAIR_GRAPH = "query.onnx", "item.onnx", "pair.onnx"
 ITEM_VECTORS, ITEM_HIDDEN = "item_vectors.npy", "item_hidden.npy"
-ITEM_LIKES, ITEM_NUMBERS = "item_likes.npy", "item_numbers.npy"
+RANKER_GRAPH, ITEM_NUMBERS = "ranker.onnx", "item_numbers.npy"
 NEIGHBOURS, NEIGHBOUR_WEIGHTS = "neighbours.npy", "neighbour_weights.npy"
-# Each of these is there if the blend has the signal that reads it.
-CO_LIKES, CO_LIKE_WEIGHTS = "co_likes.npy", "co_like_weights.npy"
-SUCCESSORS, SUCCESSOR_WEIGHTS = "successors.npy", "successor_weights.npy"
-BASKETS, BASKET_WEIGHTS = "baskets.npy", "basket_weights.npy"
-ITEM_COUNTS, REPEAT_RATES = "item_counts.npy", "repeat_rates.npy"
+# The parts of a `Recent`.
+RECENT = "events.npy", "impressions.npy", "item_pasts.npy"
 # User u's are those from bounds[u + 1] up to bounds[u + 2], which leaves none to the unknown user, -1.
 PASSED_OVER, PASSED_OVER_BOUNDS = "passed_over.npy", "passed_over_bounds.npy"
+FEATURE_ARRAYS = NEIGHBOURS, NEIGHBOUR_WEIGHTS, PASSED_OVER, PASSED_OVER_BOUNDS
 CONTENT_PROJECTION, CONTENT_PARTS = "content_projection.npy", "content_parts.npy"
 CONTENT_VECTORS = "content_vectors.npy"
-# Only where the catalogue is too large to score whole.
-INDEX, INDEX_WHITENING = "index.faiss", "index_whitening.npy"
+# Only where the catalogue is too large to scan.
+TASTE_INDEX, CONTENT_INDEX = "taste.faiss", "content.faiss"
 # Optional: a JSON list of the ids withdrawn when the version was fitted.
 WITHDRAWN = "withdrawn.json"
 # Where the schema has attributes: a JSON object with each one's values, by catalogue position.
@@ -46,8 +46,8 @@ class _Format(msgspec.Struct):
 def parse_manifest(text: bytes, version: str) -> Manifest:
     try:
         found = msgspec.json.decode(text, type=_Format).format_version
-        if found == 1:
-            return version1.manifest(text)
+        if found in (1, 2):
+            return earlier_formats.manifest(text)
         if found != FORMAT_VERSION:
             raise BundleError(f"bundle {version} has format {found}, not {FORMAT_VERSION}. Upgrade reelrank.")
         return msgspec.json.decode(text, type=Manifest)
@@ -82,12 +82,20 @@ def write_arrays(directory: Path, arrays: Mapping[str, NDArray[np.generic]]) -> 
         np.save(directory / name, np.ascontiguousarray(array), allow_pickle=False)
 
 
-def read_whitening(directory: Path) -> NDArray[np.float32]:
-    return (
-        version1.whitening(directory)
-        if version1.has_index(directory)
-        else read_array(directory, INDEX_WHITENING)
+def read_recent(directory: Path, manifest: Manifest, tables: Tables) -> Recent:
+    if manifest.format_version < FORMAT_VERSION:
+        return earlier_formats.recent(manifest, tables)
+    return Recent(*(read_array(directory, name) for name in RECENT))
+
+
+def read_content(directory: Path, manifest: Manifest) -> tuple[dict[str, NDArray[Any]], NDArray[Any]]:
+    """The projection and its parts by file name, and the items' vectors."""
+    names = CONTENT_PROJECTION, CONTENT_PARTS, CONTENT_VECTORS
+    is_first = manifest.format_version == 1
+    *fitted, vectors = (
+        earlier_formats.no_content(manifest) if is_first else (read_array(directory, n) for n in names)
     )
+    return dict(zip(names[:2], fitted, strict=True)), vectors
 
 
 def write_attributes(directory: Path, columns: Mapping[str, list[Value | None]]) -> None:

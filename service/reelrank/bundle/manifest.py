@@ -9,6 +9,7 @@ With N rows, S slots (the widths of a side's fields), H = `history_length` and F
     pair.onnx   query_vector[Q,D], query_hidden[Q,W], item_vectors[T,D], item_hidden[T,W],
                 positions int64[N]   (each query takes the next N / Q positions)
                 -> raw[N], deep[N]
+    ranker.onnx features float[N,C] -> score[N]
 
 The dot product of the two vectors' first `fm_width` columns is the FM's output, and that of the
 other columns is the two-tower model's. `hidden` is a side's share of the MLP's first layer.
@@ -28,7 +29,9 @@ from msgspec import Struct, field
 from reelrank.features.encoder import Layout
 from reelrank.features.schema import Schema
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+# From this share of repeats on, a log is measured with the seen items, and its ranker learns about them.
+FULL_OF_REPEATS = 0.1
 
 
 def new_version() -> str:
@@ -45,17 +48,15 @@ class Calibration(Struct, frozen=True):
     rating_knots: tuple[float, ...] = ()
 
 
-# By the name of a signal's term. A term that is left out has the weight 0.
-Weights = dict[str, float]
+class Ranker(Struct, frozen=True):
+    """What scores "what next?": `ranker.onnx`, or for want of one a weighted sum. See `engine.features`."""
 
-
-class Blend(Struct, frozen=True):
-    """The score is a weighted sum of the terms of `engine.signals`."""
-
-    # By the fewest entries of history that they are for, from 0 up.
-    by_history: dict[int, Weights]
-    # For the lists that answer another question than "what next?", such as "similar".
-    by_purpose: dict[str, Weights] = field(default_factory=dict)
+    # The graph's input columns.
+    features: tuple[str, ...] = ()
+    # By feature. They serve only without a graph, in place of the features' priors.
+    weights: dict[str, float] = field(default_factory=dict)
+    # The half-life by which this log's items trend.
+    half_life: str = "4d"
 
 
 class Graphs(Struct, frozen=True):
@@ -77,7 +78,7 @@ class Manifest(Struct, frozen=True, kw_only=True):
     layout: Layout
     graphs: Graphs
     calibration: Calibration
-    blend: Blend
+    ranker: Ranker = Ranker()
     # "rows", "users" and "items".
     counts: dict[str, int]
     # The latest time in the log, if it has times.
@@ -95,6 +96,10 @@ class Manifest(Struct, frozen=True, kw_only=True):
     def trained_items(self) -> int:
         """The catalogue's first items have an embedding of their own."""
         return self.layout.item[0].size - 1
+
+    @property
+    def is_full_of_repeats(self) -> bool:
+        return (self.repeat_share or 0) >= FULL_OF_REPEATS
 
 
 def against_rules(replay: Mapping[str, Mapping[str, float]]) -> str | None:

@@ -41,7 +41,6 @@ class ItemRecord(Struct, gc=False):
     item_id: str
     title: str
     features: Values
-    likes: float = 0
     attributes: Values = field(default_factory=dict)
 
 

@@ -6,8 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from reelrank.engine.catalogue import Catalogue, Item
-from reelrank.engine.counts import DAY, HALF_LIVES
+from reelrank.engine.state.counts import DAY, HOUR
 from reelrank.errors import NotFoundError
+
+_HALF_LIVES = {"1h": HOUR, "6h": 6 * HOUR, "1d": DAY, "4d": 4 * DAY, "16d": 16 * DAY, "64d": 64 * DAY}
 
 
 class Activity(NamedTuple):
@@ -23,11 +25,13 @@ def activity(catalogue: Catalogue, item_id: str) -> Activity:
     position = catalogue.positions.get(item_id)
     if position is None:
         raise NotFoundError("no such item")
-    as_of = float(catalogue.counts.records["as_of"].max())
-    (likes,) = catalogue.counts.recent_likes(np.array([position]), as_of).tolist()
+    tables = catalogue.state.taken.tables
+    as_of, (start, length, _) = float(tables.totals[0]["as_of"]), tables.items[position].tolist()
+    takers = tables.takers[start : start + length]
+    likes, ages = takers["verdict"].clip(0), (as_of - takers["time"]).clip(0)
     # Likes at a steady rate add up to that rate times the half-life over ln 2.
     rates = {
-        name: count * math.log(2) * DAY / seconds
-        for (name, seconds), count in zip(HALF_LIVES.items(), likes, strict=True)
+        name: float(likes @ np.exp2(-ages / seconds)) * math.log(2) * DAY / seconds
+        for name, seconds in _HALF_LIVES.items()
     }
     return Activity(catalogue.item(position), bool(catalogue.withdrawn[position]), as_of, rates)

@@ -10,12 +10,9 @@ from reelrank.bundle import files
 from reelrank.bundle.manifest import Manifest
 from reelrank.bundle.tables import ItemRecord, UserRecord, write_tables
 from reelrank.engine import index
-from reelrank.engine.catalogue import EXHAUSTIVE_ITEMS
-from reelrank.engine.engine import Engine
+from reelrank.engine.content import content_vectors
 from reelrank.engine.graphs import CPU, Graph, ItemTables
 from reelrank.engine.items import attribute_values, encode_items, item_shares, numeric_table, unknown_features
-from reelrank.engine.reindexing import typical_queries
-from reelrank.engine.signals.content import content_vectors
 from reelrank.errors import BundleError
 
 _CHUNK = 8192
@@ -32,7 +29,7 @@ def assemble(
     """Write everything but the graphs and the checksums.
 
     `items` is the catalogue: trained items first, the most popular first. `fitted` holds the arrays
-    that signals read, by file name.
+    that the live state and the features read, by file name.
     """
     graph = Graph(directory / files.ITEM_GRAPH, CPU, threads=1)
     # The last row is the item of which nothing is known.
@@ -50,14 +47,14 @@ def assemble(
     tables = ItemTables(
         np.vstack([part.vectors for part in parts]), np.vstack([part.hidden for part in parts])
     )
-    del parts
+    content = np.vstack(contents)
+    del parts, contents
     if not (np.isfinite(tables.vectors).all() and np.isfinite(tables.hidden).all()):
         raise BundleError("the model's weights are not finite: training diverged. Lower the learning rate.")
     arrays: dict[str, NDArray[np.generic]] = {
         files.ITEM_VECTORS: tables.vectors,
         files.ITEM_HIDDEN: tables.hidden,
-        files.ITEM_LIKES: np.array([*(item.likes for item in items), 0], np.float32),
-        files.CONTENT_VECTORS: np.vstack(contents),
+        files.CONTENT_VECTORS: content,
         files.ITEM_NUMBERS: numeric_table(manifest.schema, features),
     }
     with files.writing(directory):
@@ -66,10 +63,5 @@ def assemble(
         files.write_manifest(directory, manifest)
         if manifest.schema.attributes:
             files.write_attributes(directory, attribute_values(manifest.schema, items))
-        if len(items) > EXHAUSTIVE_ITEMS:
-            _build_index(directory)
-
-
-def _build_index(directory: Path) -> None:
-    engine = Engine(directory)
-    index.build(directory, engine.signals, *typical_queries(engine), engine.catalogue.stranger)
+        index.write(directory / files.TASTE_INDEX, tables.vectors[:, manifest.graphs.fm_width :])
+        index.write(directory / files.CONTENT_INDEX, content)

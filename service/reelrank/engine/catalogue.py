@@ -4,7 +4,7 @@ import struct
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import chain, islice, repeat, takewhile
+from itertools import chain, islice, repeat
 from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple, TypeVar, cast
@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 from reelrank.bundle import files
 from reelrank.bundle.manifest import Manifest
 from reelrank.bundle.tables import Tables
-from reelrank.engine.counts import Counts
-from reelrank.engine.graphs import CUDA, DeviceItemTables, Floats, ItemTables, Model, Positions
+from reelrank.engine.compiled import Floats, Mask, Positions
+from reelrank.engine.graphs import CUDA, DeviceItemTables, ItemTables, Model
 from reelrank.engine.items import (
     encode_items,
     item_shares,
@@ -26,18 +26,14 @@ from reelrank.engine.items import (
     unknown_features,
 )
 from reelrank.engine.search import TitleSearch
+from reelrank.engine.state.live import LiveState
 from reelrank.features.changes import ItemState, patched
 from reelrank.features.columns import AttributeColumn, Column, FeatureColumn, IdColumn
 from reelrank.features.encoder import Encoded, tokens
 from reelrank.features.schema import Value, Values
 
-Mask = NDArray[np.bool_]
 _Cell = TypeVar("_Cell", bound=np.generic)
 _Kept = TypeVar("_Kept")
-# Up to this many items, scoring them all is as quick as searching an index.
-EXHAUSTIVE_ITEMS = 4096
-# The most recently changed items, which requests score beside the index's results until it has them.
-_BESIDE_INDEX = 256
 _FEW_IDS = 50
 # What `remembered` keeps takes up to about 10 bytes for each item.
 _KEPT_BYTES, _MOST_KEPT, _LONGEST_KEY = 64 * 2**20, 256, 2**16
@@ -56,6 +52,7 @@ class Described(NamedTuple):
     positions: Positions
     encoded: list[Encoded]
     titles: list[str]
+    features: list[Values]
     size: int
 
 
@@ -96,19 +93,12 @@ class Catalogue:
         self.shares = self._placed(
             files.read_array(directory, files.ITEM_VECTORS), files.read_array(directory, files.ITEM_HIDDEN)
         )
-        self.popularity: Floats = np.log1p(files.read_array(directory, files.ITEM_LIKES))
-        self.most_popular = self.popularity.max()
-        self.counts = Counts(directory, manifest, self.size, self.positions.get)
+        self.state = LiveState(manifest, files.read_recent(directory, manifest, tables), self.positions.get)
         self._followers: list[WeakMethod[Callable[[Described], None]]] = []
         self.withdrawn: Mask = np.zeros(self.size, bool)
         self.withdrawn[self.known_positions(files.read_withdrawn(directory))] = True
         # Withdrawn ids that only other versions list. A caller can still name them as candidates.
         self.withdrawn_unlisted: frozenset[str] = frozenset()
-        # Positions whose entry in the nearest-neighbour index is outdated or absent, each with the number
-        # of its last change and in that order, and the newest of them.
-        self.unindexed: dict[int, int] = {}
-        self.changed: Positions = np.empty(0, np.int64)
-        self._changes = 0
         self._unknown = tables.unknown_item_features()
         self._changed_features: dict[int, Values] = {}
         self._feature_columns = self._columns_of_features(directory)
@@ -233,27 +223,14 @@ class Catalogue:
         self.positions |= added
         if unlisted or added:
             self.withdrawn_unlisted = self.withdrawn_unlisted.difference(added) | unlisted
-        self._note_unindexed([self.positions[item_id] for item_id in described])
+        if added:
+            self.state.observe_unlisted()
         self._kept = {}
 
     def _attribute(self, name: str) -> AttributeColumn:
         if name.casefold() not in self.attributes:
             self.attributes = self.attributes | {name.casefold(): AttributeColumn(name)}
         return self.attributes[name.casefold()]
-
-    def _note_unindexed(self, positions: Iterable[int]) -> None:
-        for position in positions:
-            self.unindexed.pop(position, None)
-            self.unindexed[position] = self._changes = self._changes + 1
-        self.changed = np.fromiter(islice(reversed(self.unindexed), _BESIDE_INDEX), np.int64)
-
-    def note_indexed(self, indexed: dict[int, int]) -> None:
-        """Given what `unindexed` was when an update of the index began."""
-        # A dict is in the order of its changes, so only its end can be later.
-        last = next(reversed(indexed.values()), -1)
-        later = takewhile(lambda change: change[1] > last, reversed(self.unindexed.items()))
-        self.unindexed = dict(reversed(list(later)))
-        self._note_unindexed(())
 
     def _news(self, state: ItemState) -> _Description | None:
         """None if the model would read the item as before, as after a change that it was fitted with."""
@@ -282,12 +259,12 @@ class Catalogue:
         needed = {token for item in items.items() for token in tokens(fields, item_values(fields, *item))}
         encoded = encode_items(fields, items.items(), self._tables.rows(needed))
         self._store(positions, item_shares(self._model.item_graph, encoded), size)
+        if added:
+            times = np.array([described[item_id].received_at for item_id in added], float)
+            self.state.list_items(np.array(list(added.values())), times)
         titles = [one.title for one in described.values()]
         for follow in filter(None, (follower() for follower in self._followers)):
-            follow(Described(np.array(positions), encoded, titles, size))
-        if added:
-            times = np.array([described[item_id].received_at for item_id in added])
-            self.counts.add_items(np.array(list(added.values())), added, times)
+            follow(Described(np.array(positions), encoded, titles, list(items.values()), size))
         self.ids += added
         self.titles += [None] * len(added)
         for (position, features), title, one in zip(items.items(), titles, encoded, strict=True):
@@ -299,6 +276,6 @@ class Catalogue:
 
     def _store(self, positions: list[int], shares: ItemTables, size: int) -> None:
         vectors, hidden = grown(self.shares.vectors, size), grown(self.shares.hidden, size)
-        self.popularity, self.withdrawn = grown(self.popularity, size), grown(self.withdrawn, size)
+        self.withdrawn = grown(self.withdrawn, size)
         vectors[positions], hidden[positions] = shares.vectors, shares.hidden
         self.shares = self.shares.changed(vectors, hidden, positions)

@@ -1,6 +1,6 @@
 """One loaded version. It needs no store, so evaluation runs on the very code that serves."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -9,14 +9,17 @@ from msgspec import Struct
 
 from reelrank.bundle import files
 from reelrank.bundle.tables import Tables, UserRecord
-from reelrank.engine.blend import Signals
-from reelrank.engine.catalogue import Catalogue
-from reelrank.engine.counts import FEW_CHANCES, HOUR, decay
-from reelrank.engine.graphs import Floats, Model, Positions, Provider, slots
+from reelrank.engine.catalogue import Catalogue, Described
+from reelrank.engine.click import Click, probabilities
+from reelrank.engine.compiled import Floats, Positions
+from reelrank.engine.content import Content
+from reelrank.engine.graphs import Model, Provider, slots
 from reelrank.engine.index import Index
 from reelrank.engine.items import item_shares, item_values
-from reelrank.engine.query import Instance, Overrides, Queries, Query, QueryContext, query_context
-from reelrank.engine.signals.click import probabilities
+from reelrank.engine.lookalikes import Lookalikes
+from reelrank.engine.query import Instance, Overrides, Query, QueryContext, query_context
+from reelrank.engine.ranker import Ranker
+from reelrank.engine.state.live import FEW_CHANCES
 from reelrank.events import likings, stand_in_ratings
 from reelrank.features.changes import RecentEvent
 from reelrank.features.encoder import Encoded, Vocabulary, encode, tokens
@@ -27,9 +30,6 @@ from reelrank.features.schema import Value
 _CHUNK = 256
 _EXAMPLES = 50
 _SPARE_BYTES = 4 * 2**20
-# The newest entries of a history that other items are likened to.
-_SEEDS = 16
-_SITTING_RATE = np.array([1 / (2 * HOUR)], np.float32)
 
 
 class Prediction(Struct, gc=False):
@@ -52,9 +52,20 @@ class Engine:
         self.model = Model(directory, provider, threads)
         self.tables = Tables(directory)
         self.catalogue = Catalogue(directory, self.manifest, self.tables, self.model)
-        self.signals = Signals(directory, self.manifest, self.model, self.catalogue)
-        self._liking = likings(self.schema)
-        self.index = Index(directory) if (directory / files.INDEX).exists() else None
+        self.click = Click(self.manifest, self.model, self.catalogue)
+        self.ranker = Ranker(directory, self.manifest)
+        self.content = Content(directory, self.manifest, self.catalogue)
+        self.lookalikes = Lookalikes(self.manifest, self.catalogue, self.content)
+        first_column = self.manifest.graphs.fm_width
+        self.taste = Index(self.catalogue.shares.vectors, first_column, directory / files.TASTE_INDEX)
+        self.catalogue.tell(self._follow_items)
+        self.liking = likings(self.schema)
+        # What a fit stored for the features, by file name.
+        present = (name for name in files.FEATURE_ARRAYS if (directory / name).exists())
+        self.arrays = {name: files.read_array(directory, name) for name in present}
+
+    def _follow_items(self, items: Described) -> None:
+        self.taste.follow(self.catalogue.shares.vectors, items.positions)
 
     @cached_property
     def examples(self) -> dict[str, list[str]]:
@@ -76,7 +87,7 @@ class Engine:
         record = self.tables.user(user_id) or UserRecord()
         if since:
             record.history = record.history.merged(since)
-        return query_context(self.layout, record, None, context, timestamp)
+        return query_context(self.layout, record, None, context, timestamp, user_id)
 
     def _item_values(self, instance: Instance) -> list[Value | None]:
         position = self.catalogue.positions.get(instance.item_id, self.catalogue.stranger)
@@ -98,7 +109,7 @@ class Engine:
             vocabulary = self.tables.rows(tokens(layout.query, context.values))
         return Query(
             encode(layout.query, context.values, vocabulary),
-            *context.history.window(
+            *context.history.without_retracted(layout.history_length, self.liking).window(
                 layout.history_length, catalogue.positions, catalogue.size, self._stand_ins
             ),
             context,
@@ -113,53 +124,17 @@ class Engine:
             "ratings": np.array([query.ratings for query in queries], np.float32),
         }
 
-    def queries(self, queries: Sequence[Query]) -> Queries:
-        feed, contexts = self.feed(queries), [query.context for query in queries]
-        window = np.asarray(feed["window"], np.int64)
-        vectors, hidden, history_weights = self.model.query_graph.run(["vector", "hidden", "pull"], feed)
-        pauses = [c.time - c.history.times[-1] if c.history and not c.seeds else 0 for c in contexts]
-        in_sitting = decay(np.array(pauses), _SITTING_RATE)
-        times = np.array([context.time for context in contexts])
-        histories = np.fromiter((context.history for context in contexts), object, len(contexts))
-        return Queries(
-            window,
-            vectors,
-            hidden,
-            history_weights,
-            *self._seeds(contexts, window),
-            in_sitting,
-            times,
-            histories,
-            np.array([-1 if c.values[0] is None else c.values[0] for c in contexts], np.int64),
-        )
-
-    def _seeds(self, contexts: Sequence[QueryContext], window: Positions) -> tuple[Positions, Floats]:
-        """The weights' squares add up to just under 1, so that one entry speaks nearly as clearly as many."""
-        recent = min(_SEEDS, window.shape[1])
-        width = max(recent, *(len(context.seeds) for context in contexts))
-        seeds, weights = (
-            np.zeros((len(contexts), width), np.int64),
-            np.zeros((len(contexts), width), np.float32),
-        )
-        seeds[:, :recent] = window[:, :recent]
-        for row, context in enumerate(contexts):
-            if context.seeds:
-                known = self.catalogue.known_positions(context.seeds)
-                seeds[row, : len(known)], weights[row, : len(known)] = known + FIRST_ITEM, 1
-            elif actions := context.history.ratings[: -recent - 1 : -1]:
-                weights[row, : len(actions)] = list(map(self._liking, actions))
-        weights *= seeds >= FIRST_ITEM
-        weights /= np.sqrt(1 + np.square(weights).sum(axis=1, keepdims=True))
-        return seeds, weights
-
     def observe(self, events: Iterable[RecentEvent]) -> None:
-        """Count live events. They may come twice, and in any order."""
-        if self.catalogue.counts.fitted:
-            self.catalogue.counts.observe(events)
+        """Take in live events. They may come twice, and in any order."""
+        self.catalogue.state.observe(events)
+
+    def forget(self, erasures: Mapping[str, float], ignored: Sequence[tuple[float, float]]) -> None:
+        """Given the times of all erasures, by user's digest, and all periods that are ignored."""
+        self.catalogue.state.forget(erasures, ignored)
 
     def is_untried(self, item_id: str) -> bool:
-        counts, position = self.catalogue.counts, self.catalogue.positions.get(item_id)
-        return counts.fitted and position is not None and counts.chances.item(position) < FEW_CHANCES
+        position = self.catalogue.positions.get(item_id)
+        return position is not None and bool(self.catalogue.state.chances(position) < FEW_CHANCES)
 
     def encode_item(self, instance: Instance, vocabulary: Vocabulary | None = None) -> Encoded:
         values = self._item_values(instance)
@@ -178,7 +153,7 @@ class Engine:
         return predictions
 
     def _predict(self, instances: Sequence[Instance], vocabulary: Vocabulary) -> list[Prediction]:
-        model, catalogue, click = self.model, self.catalogue, self.signals.click
+        model, catalogue, click = self.model, self.catalogue, self.click
         queries = [self.query(instance.context, vocabulary) for instance in instances]
         vector, hidden = model.query_graph.run(["vector", "hidden"], self.feed(queries))
         positions = catalogue.locate([instance.item_id for instance in instances])

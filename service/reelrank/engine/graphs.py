@@ -1,4 +1,4 @@
-"""The three onnxruntime sessions of a version. `bundle.manifest` describes their interface."""
+"""The onnxruntime sessions of a version. `bundle.manifest` describes their interface."""
 
 from collections.abc import Mapping, Sequence
 from copy import copy
@@ -10,12 +10,11 @@ import onnxruntime as ort
 from numpy.typing import NDArray
 
 from reelrank.bundle import files
+from reelrank.engine.compiled import Floats, Positions
 from reelrank.errors import BundleError, ConfigError
 from reelrank.features.encoder import Encoded
 
 Provider = Literal["auto", "cpu", "cuda"]
-Floats = NDArray[np.float32]
-Positions = NDArray[np.int64]
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 # Until this share of a device's rows is outdated, a request that needs one brings its own rows.

@@ -1,118 +1,111 @@
-"""A nearest-neighbour index that shortlists a large catalogue for the full model.
+"""Find the items whose vectors have the highest product with a probe: by a scan, or among many by faiss."""
 
-It holds a linear stand-in for the score: the indexed signals as they are, and the click model roughly.
-
-Keys are centred and then scaled so that real queries are white. A distance between keys is then the
-expected difference of their scores, which is what clustering and quantisation should preserve.
-"""
-
-import copy
 import math
-from collections.abc import Iterable
+import threading
 from pathlib import Path
+from typing import Any, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
-from reelrank.bundle import files
-from reelrank.engine.blend import Signals
-from reelrank.engine.graphs import Floats, Positions
-from reelrank.engine.query import Queries
+from reelrank.engine.compiled import Floats, Positions, kernel
 
-# A search covers at least this many lists, this share of them, and this many items for each one wanted.
-_PROBES, _PROBED_SHARE, _SCANNED = 24, 0.15, 20
-_MEMBERS = 8
+# Up to this many items, a scan is as quick as the index. The index looks at about as many.
+MOST_SCANNED = 8192
 # faiss vectorises its scan only for widths that are a multiple of this.
 _LANES = 16
 
 
-def keys_of(signals: Signals, typical: Queries, weights: Floats, positions: Positions) -> Floats:
-    tables = (dot.table[positions] for dot in signals.indexed(typical.repeated(0, 1), weights[:1]))
-    return np.hstack([signals.click.index_keys(typical, positions), *tables])
+class Allowed(Protocol):
+    count: int
+
+    @property
+    def members(self) -> Positions: ...
+    @property
+    def bitmap(self) -> np.ndarray: ...
 
 
-def build(directory: Path, signals: Signals, typical: Queries, weights: Floats, count: int) -> None:
-    """Index the first `count` items, for queries and weights that resemble those of real requests."""
+@kernel
+def dot(left: Floats, right: Floats) -> float:
+    total = np.float32(0)
+    for at in range(len(left)):
+        total += left[at] * right[at]
+    return total  # type: ignore[return-value]
+
+
+@kernel
+def products(table: Floats, first_column: int, probe: Floats, positions: Positions) -> Floats:
+    """[positions, 1]."""
+    found = np.empty((len(positions), 1), np.float32)
+    for row, item in enumerate(positions):
+        found[row, 0] = dot(probe, table[item, first_column:])
+    return found
+
+
+def _keys(vectors: Floats) -> Floats:
+    keys = np.zeros((len(vectors), _LANES * math.ceil(vectors.shape[1] / _LANES)), np.float32)
+    keys[:, : vectors.shape[1]] = vectors
+    return keys
+
+
+def _built(vectors: Floats) -> Any:
+    # Imported here, so that a worker with a small catalogue does not pay its memory.
     import faiss
 
-    by_click = np.eye(1, weights.shape[1], dtype=np.float32).repeat(len(weights), axis=0)
-    probes = np.vstack([signals.index_probes(typical, one) for one in (weights, by_click)], dtype=float)
-    variances, axes = np.linalg.eigh(probes.T @ probes / len(probes))
-    # A direction that no sampled query takes may still matter to a later one.
-    scales = np.sqrt(np.maximum(variances, 1e-5 * variances[-1]))
-    lanes = np.eye(len(axes), _LANES * math.ceil(len(axes) / _LANES))
-    keys = keys_of(signals, typical, weights, np.arange(count))
-    keys -= keys.mean(axis=0, dtype=np.float64)
-    keys = keys @ (axes * scales @ lanes).astype(np.float32)
-
-    lists = min(int(3 * math.sqrt(len(keys))), len(keys) // 40)
-    index = faiss.index_factory(keys.shape[1], f"IVF{lists},SQ8", faiss.METRIC_INNER_PRODUCT)
+    keys = _keys(vectors)
+    index = faiss.index_factory(keys.shape[1], f"IVF{math.isqrt(len(keys))},SQ8", faiss.METRIC_INNER_PRODUCT)
     index.cp.max_points_per_centroid = 48
     index.train(keys)
     index.add(keys)
-    faiss.serialize_index(index).tofile(directory / files.INDEX)
-    np.save(directory / files.INDEX_WHITENING, (axes / scales @ lanes).astype(np.float32))
+    return index
+
+
+def _is_large(vectors: Floats) -> bool:
+    return len(vectors) > MOST_SCANNED and vectors.shape[1] > 0
+
+
+def write(path: Path, vectors: Floats) -> None:
+    if _is_large(vectors):
+        import faiss
+
+        faiss.serialize_index(_built(vectors)).tofile(path)
 
 
 class Index:
-    def __init__(self, directory: Path) -> None:
-        # Imported here, so that a worker with a small catalogue does not pay its memory.
-        import faiss
+    """Over the columns of a table from `first_column` on. A large table that has no file is indexed now."""
 
-        self._faiss = faiss
-        self._index = faiss.read_index(str(directory / files.INDEX))
-        self._whitening = files.read_whitening(directory)
-        self._centroids = self._index.quantizer.reconstruct_n()
-        self._survey()
+    def __init__(self, table: Floats, first_column: int, path: Path) -> None:
+        self._table, self._first, self._index = table, first_column, None
+        # faiss lets other threads run while it searches.
+        self._lock = threading.Lock()
+        if _is_large(vectors := table[:, first_column:]):
+            import faiss
 
-    def with_keys(self, positions: Positions, keys: Iterable[tuple[Positions, Floats]]) -> "Index":
-        """A copy in which these items have other keys, which come centred and in parts."""
-        faiss, changed = self._faiss, copy.copy(self)
-        # For the calling thread. The other cores are other workers'.
-        faiss.omp_set_num_threads(1)
-        changed._index = faiss.clone_index(self._index)
-        changed._index.remove_ids(positions)
-        scaling = np.linalg.pinv(self._whitening.astype(float)).T.astype(np.float32)
-        for part, own in keys:
-            changed._index.add_with_ids(own @ scaling, part)
-        changed._survey()
-        return changed
+            self._faiss = faiss
+            self._index = faiss.read_index(str(path)) if path.exists() else _built(vectors)
+            self._index.make_direct_map()
 
-    def _survey(self) -> None:
-        faiss, lists = self._faiss, self._index.invlists
-        self._sizes = np.array([lists.list_size(at) for at in range(lists.nlist)])
-        # Some members of each list, to estimate how much of it a filter lets through.
-        self._members = np.zeros((lists.nlist, _MEMBERS), np.int64)
-        for at in self._sizes.nonzero()[0].tolist():
-            ids = faiss.rev_swig_ptr(lists.get_ids(at), lists.list_size(at))
-            self._members[at] = ids[np.arange(_MEMBERS) * len(ids) // _MEMBERS]
-        self._mean_size = float(self._sizes.mean())
-        self._least_met = max(_PROBES, _PROBED_SHARE * lists.nlist) * self._mean_size
+    def follow(self, table: Floats, positions: Positions) -> None:
+        """These rows have changed, or have been added at the end."""
+        self._table = table
+        if index := self._index:
+            # For the calling thread. The other cores are other workers'.
+            self._faiss.omp_set_num_threads(1)
+            changed, added = positions[positions < index.ntotal], table[index.ntotal : positions.max() + 1]
+            with self._lock:
+                index.update_vectors(changed, _keys(table[changed, self._first :]))
+                index.add(_keys(added[:, self._first :]))
 
-    def search(
-        self, probe: Floats, by_click: bool, count: int, allowed: NDArray[np.bool_] | None, scan_for: int
-    ) -> Positions:
-        """About the best `count` allowed positions; fewer only if there are no more.
-
-        It looks as far as it takes to be sure of the first `scan_for`.
-        """
-        probe = probe[None] @ self._whitening
-        # The lists follow the score, and say too little about the click logit alone.
-        to_meet = self._index.ntotal if by_click else max(self._least_met, _SCANNED * scan_for)
-        lists = math.ceil(to_meet / self._mean_size)
-        parameters = self._faiss.SearchParametersIVF()
-        if allowed is not None:
-            # faiss holds bare pointers to these two, so they need names until the search ends.
-            bitmap = np.packbits(allowed, bitorder="little")
-            selector = self._faiss.IDSelectorBitmap(bitmap)
-            parameters.sel = selector
-            # What a filter lets through may all lie far from the query, where the lists' order says less.
-            passing = allowed.take(self._members, mode="clip").mean(axis=1) * self._sizes
-            nearest_first = passing[(self._centroids @ -probe[0]).argsort()]
-            lists = int(nearest_first.cumsum().searchsorted(2 * to_meet)) + 1
-        while True:
-            parameters.nprobe = min(lists, len(self._sizes))
-            (found,) = self._index.search(probe, count, params=parameters)[1]
-            if found[-1] >= 0 or lists >= len(self._sizes):
-                return np.asarray(found[found >= 0])
-            lists *= 4
+    def nearest(self, probe: Floats, scope: Allowed, count: int) -> tuple[Positions, Floats]:
+        """Allowed items that include about the best `count`, and their products."""
+        index = self._index
+        if index is None or scope.count <= MOST_SCANNED:
+            return scope.members, products(self._table, self._first, probe, scope.members)
+        # faiss holds bare pointers to these two, so they need names until the search ends.
+        bitmap = scope.bitmap
+        selector = self._faiss.IDSelectorBitmap(bitmap)
+        lists = math.ceil(index.nlist * max(MOST_SCANNED, 20 * count) / scope.count)
+        parameters = self._faiss.SearchParametersIVF(sel=selector, nprobe=min(lists, index.nlist))
+        with self._lock:
+            (found,) = index.search(_keys(probe[None]), count, params=parameters)[1]
+        found = found[found >= 0]
+        return found, products(self._table, self._first, probe, found)

@@ -10,18 +10,18 @@ from reelrank.engine.rules.filter import Filter
 from reelrank.engine.rules.pin import Pin
 from reelrank.errors import InputError
 
-OrderBy = Literal["score", "probability", "trending"]
-# The keys of a blend's `by_purpose`, and the field of a request that asks for each.
-PURPOSES = {"similar": "similar_to", "basket": "goes_with", "trending": "order_by"}
+OrderBy = Literal["score", "probability", "trending", "popular"]
+# The question that a list answers.
+Purpose = Literal["next", "basket", "similar", "trending", "popular"]
 
 
 class RankOptions(Struct, gc=False):
     k: int = 10
     candidates: Sequence[str] | None = None
     exclude: Sequence[str] = ()
-    # None means: only when neither candidates nor `only_seen` are given.
-    exclude_seen: bool | None = None
-    only_seen: bool = False
+    # Each may name the types of event that count. None excludes unless there are candidates or `only_seen`.
+    exclude_seen: bool | Sequence[str] | None = None
+    only_seen: bool | Sequence[str] = False
     similar_to: Sequence[str] = ()
     goes_with: Sequence[str] = ()
     filter: Filter = field(default_factory=dict)
@@ -31,33 +31,36 @@ class RankOptions(Struct, gc=False):
     pin: Sequence[Pin] = ()
     max_per: Mapping[str, int] = field(default_factory=dict)
     order_by: OrderBy = "score"
+    # Seconds, for a trending list that is a plain count.
+    within: float | None = None
     diversity: float = 0
     explore: float = 0
     explain: bool = False
-    # Take no short cut: the yardstick for the index's recall.
+    # Score every allowed item: the yardstick for the sources.
     exhaustive: bool = False
 
     def __post_init__(self) -> None:
-        if self.only_seen and self.exclude_seen:
+        if self.only_seen and self.exclude_seen is True:
             raise InputError("only_seen", "cannot be combined with `exclude_seen`, which would leave nothing")
         if self.similar_to and self.goes_with:
             raise InputError("goes_with", "cannot be combined with `similar_to`; send two requests")
         if self.seeds and self.order_by != "score":
             raise InputError("order_by", "would ignore `similar_to` or `goes_with`; leave it out")
+        if self.within and self.order_by != "trending":
+            raise InputError("within", 'needs `"order_by": "trending"`')
 
     @property
     def seeds(self) -> Sequence[str]:
         return self.similar_to or self.goes_with
 
     @property
-    def purpose(self) -> str | None:
-        """None for "what next?"."""
+    def purpose(self) -> Purpose:
         if self.seeds:
             return "similar" if self.similar_to else "basket"
-        return "trending" if self.order_by == "trending" else None
+        return self.order_by if self.order_by in ("trending", "popular") else "next"
 
     @property
-    def excludes_seen(self) -> bool:
+    def excludes_seen(self) -> bool | Sequence[str]:
         by_default = self.candidates is None and not self.only_seen
         return by_default if self.exclude_seen is None else self.exclude_seen
 
@@ -74,7 +77,7 @@ class RankOptions(Struct, gc=False):
     def reads_catalogue(self) -> bool:
         """Whether the work may grow with the catalogue, in spite of an index and a kept scope."""
         is_unindexed = self.order_by != "score" and not self.candidates
-        return bool(self.only_seen or self.explore or is_unindexed)
+        return bool(self.explore or is_unindexed)
 
     @property
     def depth(self) -> int:

@@ -1,16 +1,13 @@
-"""Everything about a request that is not an item, from what is known of the user to the graphs' output."""
+"""What is known of a request's user and moment, and the query graph's input."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
 from reelrank.bundle.tables import UserRecord
-from reelrank.engine.graphs import Floats, Positions
+from reelrank.engine.compiled import Positions
 from reelrank.features.encoder import Encoded, Layout
-from reelrank.features.history import History
+from reelrank.features.history import Action, History
 from reelrank.features.schema import Value
 
 Overrides = Mapping[str, Value | None]
@@ -29,10 +26,11 @@ class QueryContext(NamedTuple):
     values: list[Value | None]
     # What the model may see: nothing from the request's own time or later.
     history: History
+    # The items of the whole history, and what was done with each.
     seen: list[str]
+    actions: list[Action]
     time: float
-    # The items that results are to be like, or go with, in place of the history's newest.
-    seeds: Sequence[str] = ()
+    user_id: str | None = None
     earlier: Earlier | None = None
 
 
@@ -48,6 +46,7 @@ def query_context(
     user: Overrides | None = None,
     context: Overrides | None = None,
     timestamp: float | None = None,
+    user_id: str | None = None,
 ) -> QueryContext:
     """`record` is None for an anonymous visitor, and `UserRecord()` for an id that nobody knows."""
     stored: Overrides = record.features if record else {}
@@ -57,7 +56,7 @@ def query_context(
     values += [now if f.kind == "time" else sides[f.side].get(f.name) for f in layout.query[1:]]
     history = record.history if record else History()
     known = history if timestamp is None else history.before(timestamp)
-    return QueryContext(values, known, history.items, now)
+    return QueryContext(values, known, history.items, history.ratings, now, user_id)
 
 
 class Query(NamedTuple):
@@ -67,27 +66,3 @@ class Query(NamedTuple):
     history: list[int]
     ratings: list[float]
     context: QueryContext
-
-
-class Queries(NamedTuple):
-    """What signals read. Arrays have a line per query: a NumPy call costs more than one request's sums."""
-
-    # The newest entries' item numbers, newest first. Unlike the graph's, they name untrained items too.
-    window: Positions
-    vectors: Floats
-    hidden: Floats
-    history_weights: Floats
-    # Item numbers: the request's seeds, or else the window's first. A disliked one weighs less than 0.
-    seeds: Positions
-    seed_weights: Floats
-    # [queries, 1]. It is 1 just after the user's last event, or with the request's own seeds, and then fades.
-    in_sitting: Floats
-    times: NDArray[np.float64]
-    # Of `History` objects.
-    histories: NDArray[np.object_]
-    # Each one's place among the fit's users, or -1.
-    users: Positions
-
-    def repeated(self, row: int, times: int) -> "Queries":
-        rows = np.full(times, row)
-        return Queries._make(array[rows] for array in self)

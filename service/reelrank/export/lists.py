@@ -76,8 +76,8 @@ class Lists:
             own = [user_id for user_id in own if user_id not in left_out]
             for start in range(0, len(own), _BATCH):
                 batch = own[start : start + _BATCH]
-                records = (found.users[user_id] or UserRecord() for user_id in batch)
-                jobs = [(query_context(engine.layout, record), options) for record in records]
+                records = {user_id: found.users[user_id] or UserRecord() for user_id in batch}
+                jobs = [(query_context(engine.layout, records[one], user_id=one), options) for one in batch]
                 lists.update(zip(batch, (ranking.items for ranking in rank_all(engine, jobs)), strict=True))
         if job.audience is not None:
             lists = {user_id: _chance(job.audience, items) for user_id, items in lists.items()}
@@ -136,5 +136,4 @@ async def opened(place: Place) -> AsyncIterator[Lists]:
             await sync.mend()
             await sync.watch()
             await asyncio.sleep(0 if sync.current else 0.1)
-        await versions.reindex()
         yield Lists(registry, store, versions)

@@ -6,7 +6,7 @@ events give the same history.
 """
 
 from bisect import bisect_left
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from itertools import compress, repeat
 from math import inf
 
@@ -66,6 +66,16 @@ class History(Struct, array_like=True, gc=False):
             kept = [e for e in head.entries() if e[1] not in rated or not is_rating(e[2])]
             head = History(*map(list, zip(*kept, strict=True)))
         return History(head.times + tail.times, head.items + tail.items, head.ratings + tail.ratings)
+
+    def without_retracted(self, length: int, liking: Callable[[Action], float]) -> "History":
+        """Without those of the newest `length` entries that a later dislike of the same item overrules."""
+        newest = self.items[-length:]
+        if len(set(newest)) == len(newest) or min(map(liking, self.ratings[-length:])) >= 0:
+            return self
+        entries = self.entries(len(self) - len(newest))
+        disliked_at = {item: at for at, (_, item, action) in enumerate(entries) if liking(action) < 0}
+        kept = (entry for at, entry in enumerate(entries) if at >= disliked_at.get(entry[1], 0))
+        return History(*map(list, zip(*kept, strict=True)))
 
     def window(
         self,

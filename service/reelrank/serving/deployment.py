@@ -5,13 +5,10 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 from reelrank.engine.engine import Engine
 from reelrank.engine.graphs import Provider
-from reelrank.engine.query import Instance
-from reelrank.engine.ranking import RankOptions, rank
-from reelrank.engine.reindexing import Reindexer
+from reelrank.engine.warm_up import warm_up
 from reelrank.errors import NotFoundError, ReelrankError
 from reelrank.features.changes import ItemState
 from reelrank.registry import Registry
@@ -66,7 +63,6 @@ class Versions:
         self._retry_at = 0.0
         # Whether requests wait for the event loop.
         self.serves = False
-        self._reindexers: WeakKeyDictionary[Engine, Reindexer] = WeakKeyDictionary()
         # Brings a newly loaded version up to date, before it serves.
         self.prepare: Callable[[Engine], Awaitable[None]] | None = None
 
@@ -74,9 +70,7 @@ class Versions:
         with self._registry.fetched(version) as directory:
             engine = Engine(directory, self._provider, self._threads)
         _apply_all(engine, items)
-        visitor = engine.stored_context(None)
-        rank(engine, visitor, RankOptions())
-        engine.predict([Instance(visitor, engine.catalogue.ids[0])])
+        warm_up(engine)
         return engine
 
     async def start(self) -> None:
@@ -134,15 +128,3 @@ class Versions:
             self.items |= newer
             for engine in self.deployment.engines:
                 engine.catalogue.apply(list(newer.values()))
-
-    async def reindex(self) -> None:
-        """Move changed items in the indexes of large catalogues."""
-        for engine in filter(Reindexer.is_due, self.deployment.engines):
-            reindexer, changes = (
-                self._reindexers.setdefault(engine, Reindexer()),
-                dict(engine.catalogue.unindexed),
-            )
-            engine.index = await asyncio.to_thread(
-                reindexer.updated, engine, list(changes), engine.catalogue.size
-            )
-            engine.catalogue.note_indexed(changes)

@@ -31,8 +31,7 @@ class Feed:
     def forget(self, engine: Engine, ignored: Periods) -> None:
         told = self._told.get(engine)
         if told != (self._changes, ignored):
-            if hasattr(engine, "forget"):
-                engine.forget(dict(self.erasures), ignored)
+            engine.forget(dict(self.erasures), ignored)
             self._told[engine] = self._changes, ignored
             if told and not set(told[1]) <= set(ignored):
                 # Events that are no longer ignored must be read again.

@@ -20,6 +20,8 @@ from reelrank.engine.ranking import RankedItem, Ranking, RankOptions, rank, simi
 from reelrank.engine.scope import is_ready
 from reelrank.errors import NotFoundError, OverloadError, StoreError
 from reelrank.events import type_and_rating
+from reelrank.experiments import holdout
+from reelrank.features.columns import condition_size
 from reelrank.features.schema import Values
 from reelrank.serving.batching import Batcher
 from reelrank.serving.deployment import Versions
@@ -34,7 +36,7 @@ Job = TypeVar("Job", ItemJob, RankJob)
 
 # Work beyond these sizes takes milliseconds, so it leaves the event loop.
 _LIGHT_INSTANCES, _LIGHT_CANDIDATES, _LIGHT_K = 16, 4096, 100
-_LIGHT_CATALOGUE = 40_000
+_LIGHT_CATALOGUE, _LIGHT_CONDITIONS = 40_000, 64
 _BATCH_PART = 1000
 _SPARE_USERS = 20
 
@@ -59,6 +61,22 @@ class Answer(NamedTuple, Generic[T]):
     degraded: bool
     # Seconds spent fetching the user, and this request's share of the seconds spent scoring.
     stages: tuple[float, float]
+
+
+def is_heavy(engine: Engine, options: RankOptions) -> bool:
+    if (
+        options.explain
+        or options.k > _LIGHT_K
+        or len(options.candidates or ()) + len(options.exclude) > _LIGHT_CANDIDATES
+    ):
+        return True
+    is_large = engine.catalogue.size > _LIGHT_CATALOGUE
+    if is_large and options.reads_catalogue:
+        return True
+    if not (is_large or options.is_scoped) or is_ready(engine.catalogue, options):
+        return False
+    filters = options.filter, options.scenario_filter or {}, *(boost.filter for boost in options.boost)
+    return is_large or sum(condition_size(one) for own in filters for one in own.values()) > _LIGHT_CONDITIONS
 
 
 class Reader:
@@ -125,17 +143,11 @@ class Reader:
         return self._answer([one.result for one in answers], engine, degraded, stages)
 
     async def rank(self, request: UserRequest, options: RankOptions) -> Answer[Ranking]:
-        engine = self._engine(request)
-        heavy = (
-            options.explain
-            or options.k > _LIGHT_K
-            or len(options.candidates or ()) + len(options.exclude) > _LIGHT_CANDIDATES
-            or (
-                engine.catalogue.size > _LIGHT_CATALOGUE
-                and (options.reads_catalogue or not is_ready(engine.catalogue, options))
-            )
+        engine, options = (
+            self._engine(request),
+            holdout.options_for(self._versions.state, request.user_id, options),
         )
-        if heavy:
+        if heavy := is_heavy(engine, options):
             return (await self._together(RANK, [(engine, (request, options))], heavy))[0]
         return await self._rankings.submit((engine, (request, options)))
 

@@ -64,7 +64,7 @@ def _context(engine: Engine, request: UserRequest, found: Found) -> QueryContext
     record = None if request.user_id is None else found.users.get(request.user_id) or UserRecord()
     user = schema.parse("user", request.user) if request.user else None
     context = schema.parse("context", request.context) if request.context else None
-    known = query_context(engine.layout, record, user, context, request.timestamp)
+    known = query_context(engine.layout, record, user, context, request.timestamp, request.user_id)
     if earlier := found.earlier.get(request.user_id or ""):
         known = known._replace(earlier=earlier)
     if not request.history:
@@ -77,7 +77,7 @@ def _context(engine: Engine, request: UserRequest, found: Found) -> QueryContext
     after = max([known.time - len(items), *past.times[-1:]])
     times = [after + 1 + step for step in range(len(items))]
     history = past.merged(History.of(zip(times, items, actions, strict=True)))
-    return known._replace(history=history, seen=known.seen + items)
+    return known._replace(history=history, seen=known.seen + items, actions=known.actions + actions)
 
 
 def _instances(engine: Engine, jobs: Iterable[ItemJob], found: Found) -> tuple[list[Instance], set[str]]:

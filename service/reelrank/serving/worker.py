@@ -84,7 +84,6 @@ async def running(settings: Settings) -> AsyncIterator[Worker]:
             sync.tidy: 1,
             receipts.note_receipts: receipts.seconds,
             versions.follow: 0.5,
-            versions.reindex: 2,
             scenarios.follow_scenarios: 1,
             experiments.look: 0.25,
             results.save_searches: 5,

@@ -1,6 +1,5 @@
 """What the store holds. These shapes are a stored format: add fields with defaults, never reorder."""
 
-import hashlib
 import time
 from collections.abc import Iterable
 from functools import reduce
@@ -9,6 +8,7 @@ from msgspec import Struct, field, msgpack
 from msgspec.structs import astuple, replace
 
 from reelrank.bundle.tables import decode_user
+from reelrank.digests import digest as digest
 from reelrank.events import action_of, enters_history
 from reelrank.features.changes import ItemState
 from reelrank.features.history import History
@@ -23,11 +23,6 @@ _SHORT_HISTORY = 32
 
 # A user's digest -> the time of their latest erasure.
 Erasures = dict[str, float]
-
-
-def digest(text: str) -> str:
-    """Stands for a user's text where that cannot go: in a key or a file name, or after an erasure."""
-    return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
 def cut(history: History, at: int) -> tuple[History, History]:

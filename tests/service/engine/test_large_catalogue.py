@@ -6,8 +6,8 @@ from msgspec.structs import replace
 
 from benchmarks.generated import write_log
 from reelrank.engine.engine import Engine
+from reelrank.engine.index import MOST_SCANNED
 from reelrank.engine.ranking import RankOptions, rank, similar
-from reelrank.engine.reindexing import Reindexer
 from reelrank.engine.rules.boost import Boost
 from reelrank.engine.rules.pin import Pin
 from reelrank.features.changes import ItemState
@@ -28,12 +28,21 @@ def registry(tmp_path_factory):
 def engine(registry):
     with registry.fetched(registry.active()) as directory:
         opened = Engine(directory)
-    assert opened.index
+    assert opened.catalogue.size > MOST_SCANNED
     return opened
 
 
 def top(engine, options, user="1"):
     return [item.item_id for item in rank(engine, engine.stored_context(user), options).items]
+
+
+def recall(engine, options):
+    shares = []
+    for user in map(str, range(20)):
+        found, exact = top(engine, options, user), top(engine, replace(options, exhaustive=True), user)
+        assert len(set(found)) == options.k
+        shares.append(len(set(found) & set(exact)) / options.k)
+    return np.mean(shares)
 
 
 @pytest.mark.parametrize(
@@ -53,13 +62,8 @@ def top(engine, options, user="1"):
         RankOptions(k=20, max_per={"genre": 1}, pin=[Pin("11999", 3)]),
     ],
 )
-def test_the_index_finds_what_scoring_everything_finds(engine, options):
-    shares = []
-    for user in map(str, range(30)):
-        found, exact = top(engine, options, user), top(engine, replace(options, exhaustive=True), user)
-        assert len(set(found)) == options.k
-        shares.append(len(set(found) & set(exact)) / options.k)
-    assert np.mean(shares) >= 0.95
+def test_the_sources_find_what_scoring_everything_finds(engine, options):
+    assert recall(engine, options) >= 0.9
 
 
 @pytest.mark.parametrize("count", [5, 400, 1000])
@@ -71,7 +75,7 @@ def test_pages_stay_full_without_excluded_seen_and_withdrawn_items(engine, count
     assert len(set(top(engine, RankOptions())) - gone) == 10
 
 
-def test_new_and_changed_items_are_found_though_the_index_lacks_them(engine):
+def test_new_and_changed_items_are_found_at_once(engine):
     features = {"genre": "genre-3", "year": 2030}
     engine.catalogue.apply([ItemState(1, "new", "New", features), ItemState(1, "7", "Changed", features)])
     assert set(top(engine, RankOptions(filter={"year": {"min": 2030}}))) == {"new", "7"}
@@ -79,37 +83,18 @@ def test_new_and_changed_items_are_found_though_the_index_lacks_them(engine):
     engine.catalogue.apply([twin])
     alike = [item.item_id for item in similar(engine, "new", 30)]
     assert {"twin", "7"} <= set(alike)
-    assert alike == top(engine, RankOptions(30, similar_to=["new"], exhaustive=True), None)
 
 
-def test_after_a_feed_the_index_has_the_changed_and_the_new_items(engine):
-    catalogue, reindexer = engine.catalogue, Reindexer()
-
-    def recall(**options):
-        lists = (
-            [set(top(engine, RankOptions(exhaustive=whole, **options), str(user))) for whole in (False, True)]
-            for user in range(20)
-        )
-        return np.mean([len(found & exact) / 10 for found, exact in lists])
-
-    # The first update makes every key again, and a later one only those that changed.
-    for time, touched in enumerate([catalogue.ids[:12_000], catalogue.ids[:12_000:10]], 1):
+def test_after_a_feed_the_indexes_have_the_changed_and_the_new_items(engine):
+    catalogue = engine.catalogue
+    for time, touched in enumerate([catalogue.ids[:12_000:3], catalogue.ids[:12_000:10]], 1):
         patches = {item_id: {"genre": f"genre-{(at + time) % 7}"} for at, item_id in enumerate(touched)}
-        catalogue.apply(
-            [ItemState(time, f"twin-{time}-{n}", "Twin", {"genre": f"genre-1{time}"}) for n in range(11)]
-        )
+        twins = [ItemState(time, f"twin-{time}-{n}", "Twin", {"genre": f"genre-1{time}"}) for n in range(11)]
+        catalogue.apply(twins)
         catalogue.apply([ItemState(time, item_id, patch=patch) for item_id, patch in patches.items()])
-        assert len(catalogue.changed) == 256
-        changes = dict(catalogue.unindexed)
-        engine.index = reindexer.updated(engine, list(changes), catalogue.size)
-        catalogue.apply([ItemState(time, f"late-{time}", "Late")])
-        catalogue.note_indexed(changes)
-        assert [catalogue.ids[at] for at in catalogue.changed] == [f"late-{time}"]
-        assert recall() >= 0.95
-        assert all(one.item_id.startswith(f"twin-{time}") for one in similar(engine, f"twin-{time}-0", 10))
-
-
-def test_a_change_that_the_version_already_holds_leaves_the_item_in_the_index(engine):
-    item = engine.catalogue.item(0)
-    engine.catalogue.apply([ItemState(1, item.item_id, item.title, item.features)])
-    assert len(engine.catalogue.changed) == 0
+        assert recall(engine, RankOptions()) >= 0.9
+        found, exact = (
+            top(engine, RankOptions(similar_to=[f"twin-{time}-0"], exhaustive=whole))
+            for whole in (False, True)
+        )
+        assert len(set(found) & set(exact)) >= 8

@@ -1,14 +1,14 @@
 """What live events, first ratings and added items do to a ranking."""
 
-import random
 import time
 
 import numpy as np
 import pytest
 
-from reelrank.engine.counts import FEW_CHANCES
+from reelrank.digests import digest
 from reelrank.engine.engine import Engine
 from reelrank.engine.ranking import RankOptions, rank, similar
+from reelrank.engine.state.live import FEW_CHANCES
 from reelrank.features.changes import ItemState, RecentEvent
 from reelrank.features.history import History
 from reelrank.registry import Registry
@@ -40,14 +40,17 @@ def top(engine, options, user=None, **asked):
     return [item.item_id for item in rank(engine, engine.stored_context(user, **asked), options).items]
 
 
+def likes(engine):
+    return engine.catalogue.state.likes(slice(engine.catalogue.stranger))
+
+
 def obscure(engine):
-    return engine.catalogue.ids[int(engine.catalogue.popularity[: engine.catalogue.stranger].argmin())]
+    return engine.catalogue.ids[int(likes(engine).argmin())]
 
 
 def test_a_quiet_service_trends_by_long_run_popularity(engine):
-    catalogue = engine.catalogue
-    likes = catalogue.popularity[catalogue.locate(top(engine, TRENDING))]
-    assert likes == pytest.approx(np.sort(catalogue.popularity)[::-1][:10], abs=1e-3)
+    found = likes(engine)[engine.catalogue.locate(top(engine, TRENDING))]
+    assert found == pytest.approx(np.sort(likes(engine))[::-1][:10], abs=1e-3)
 
 
 def test_many_users_make_a_trend_that_fades_and_one_loud_user_none(engine):
@@ -67,29 +70,76 @@ def test_a_later_low_rating_takes_a_like_back(engine):
     assert top(engine, TRENDING) == before
 
 
-def test_the_counts_do_not_depend_on_order_or_repeats(open_engine):
-    rng = random.Random(0)
-    events = [
-        happened(
-            rng.randrange(9), str(rng.randrange(1, 6)), "rating", rng.randrange(1, 6), rng.uniform(0, 9 * DAY)
-        )
-        for _ in range(200)
-    ]
-    once, again = open_engine(), open_engine()
-    once.observe(events)
-    for one in rng.sample(events * 2, 400):
-        again.observe([one])
-    ours, theirs = (
-        engine.catalogue.counts.recent_likes(slice(None), time.time()) for engine in (once, again)
-    )
-    assert ours.max() > 1
-    np.testing.assert_allclose(ours, theirs, atol=1e-3)
-
-
 def test_an_event_that_the_log_holds_is_not_counted_again(engine):
-    before, manifest = engine.catalogue.counts.records.copy(), engine.manifest
-    engine.observe([RecentEvent("1", "1", "click", None, manifest.log_end - 1, manifest.as_of - 1)])
-    assert np.array_equal(engine.catalogue.counts.records, before)
+    before = likes(engine)
+    (time, item_id, rating), *_ = (one for one in engine.tables.user("1").history.entries() if one[2] == 5)
+    engine.observe([RecentEvent(digest("1"), item_id, "rating", rating, time, engine.manifest.as_of - 1)])
+    engine.observe([happened(digest("1"), item_id)])
+    assert likes(engine) == pytest.approx(before)
+
+
+def test_erased_users_and_ignored_periods_leave_a_running_engine(engine):
+    item, before, logged = obscure(engine), top(engine, TRENDING), likes(engine).sum()
+    flood = [happened(user, item) for user in range(100)]
+    engine.observe(flood)
+    assert top(engine, TRENDING)[0] == item
+    engine.forget(dict.fromkeys(map(str, range(50)), time.time()), [(flood[50].received_at, time.time())])
+    engine.observe(flood)
+    assert top(engine, TRENDING) == before
+    engine.forget({digest("1"): time.time()}, [])
+    own = sum(max(engine.liking(rating), 0) for rating in engine.tables.user("1").history.ratings)
+    assert likes(engine).sum() == pytest.approx(logged - own)
+
+
+def test_within_gives_a_plain_count_of_users(engine):
+    first, second, third = engine.catalogue.ids[100:103]
+    engine.observe(happened(user, first, ago=3 * DAY) for user in range(9))
+    engine.observe(happened(user, second, ago=step) for user in range(3) for step in range(9))
+    engine.observe(happened(user, third, ago=DAY / 2) for user in range(2))
+    assert top(engine, RankOptions(2, order_by="trending", within=DAY)) == [second, third]
+    assert top(engine, RankOptions(3, order_by="trending", within=7 * DAY)) == [first, second, third]
+
+
+def test_items_that_a_few_users_take_together_today_become_similar(engine):
+    first, second = (engine.catalogue.ids[at] for at in likes(engine).argsort()[:2])
+    engine.observe(happened(user, item) for user in range(12) for item in (first, second))
+    assert second in [item.item_id for item in similar(engine, first, 10)]
+    assert first in [item.item_id for item in similar(engine, second, 10)]
+
+
+def test_the_latest_verdict_on_an_item_stands(engine):
+    def asked(*entries):
+        since = History.of((time.time() - 9 + at, "1", action) for at, action in enumerate(entries))
+        return rank(engine, engine.stored_context("new", since=since), RankOptions(explain=True)).items
+
+    assert np.mean([genre_of(one.item_id) == genre_of(1) for one in asked(None)]) >= 0.5
+    assert not any(genre_of(one.item_id) == genre_of(1) or one.because for one in asked(None, 1.0))
+
+
+def test_a_view_is_not_seen_and_a_return_takes_a_purchase_back(engine):
+    actions = [
+        ("1", "purchase"),
+        ("2", "view"),
+        ("3", "purchase"),
+        ("3", "return"),
+        ("4", "view"),
+        ("4", "purchase"),
+    ]
+    since = History.of((time.time() - 9 + at, *entry) for at, entry in enumerate(actions))
+
+    def offered(**options):
+        return {*top(engine, RankOptions(candidates=list("12345"), **options), "new", since=since)}
+
+    assert offered(only_seen=True) == offered(only_seen=["purchase"]) == {"1", "4"}
+    assert offered(only_seen=["view"]) == {"2", "4"}
+    assert offered(only_seen=["view"], exclude_seen=["purchase"]) == {"2"}
+    assert offered(exclude_seen=True) == {"2", "5"}
+    assert offered(exclude_seen=["view"]) == {"1", "3", "5"}
+
+
+def test_an_order_by_probability_names_that_as_its_cause(engine):
+    found = rank(engine, engine.stored_context(None), RankOptions(order_by="probability", explain=True))
+    assert {item.why.cause for item in found.items} == {"probability"}
 
 
 @pytest.mark.parametrize("first", range(1, len(GENRES) + 1), ids=GENRES)
@@ -126,7 +176,7 @@ def test_an_added_item_starts_near_the_top_for_its_fans_and_follows_its_events(e
 
     engine.observe([happened("early", "new", "impression")])
     engine.catalogue.apply([ItemState(time.time(), "new", "New", {"genres": [genre_of(1)], "year": 2000})])
-    assert engine.catalogue.counts.chances[engine.catalogue.positions["new"]] == 1
+    assert engine.catalogue.state.chances(engine.catalogue.positions["new"]) == 1
     fans, others = ([place(str(user)) for user in range(first, 80, 4)] for first in (1, 2))
     assert np.median(fans) < 15 < 30 < np.median(others)
     untried = score()

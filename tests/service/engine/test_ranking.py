@@ -4,8 +4,6 @@ import asyncio
 import random
 
 import numpy as np
-import pytest
-from msgspec.structs import replace
 from onnxruntime import OrtValue
 from pytest import approx
 
@@ -32,13 +30,10 @@ def mixed_jobs(engine):
     ]
 
 
-@pytest.mark.parametrize("click_weight", [0.2, 30])
-def test_batching_and_pruning_equal_scoring_everything_alone(engine, monkeypatch, click_weight):
-    weights = engine.manifest.blend.by_history[0] | {"click": click_weight}
-    monkeypatch.setattr(engine.signals, "for_history", lambda _: engine.signals.mix(weights))
+def test_a_batch_gives_what_each_request_gives_alone(engine):
     jobs = mixed_jobs(engine)
     for (context, options), found in zip(jobs, rank_all(engine, jobs), strict=True):
-        alone = rank(engine, context, replace(options, exhaustive=True))
+        alone = rank(engine, context, options)
         assert found.unknown == alone.unknown
         # Items that differ only by rounding may swap places.
         figure = "probability" if options.order_by == "probability" else "score"

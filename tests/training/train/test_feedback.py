@@ -6,9 +6,10 @@ import time
 import numpy as np
 import pytest
 
+from reelrank.bundle import files
+from reelrank.engine.features.fatigue import FATIGUE
 from reelrank.engine.ranking import RankOptions, rank
-from reelrank.engine.signals.fatigue import Fatigue
-from reelrank.engine.signals.popularity import Popularity
+from reelrank.engine.request import requests_of
 from reelrank_training.data.load import load
 from reelrank_training.data.sources import Sources
 from reelrank_training.encoding.corpus import encode_dataset
@@ -17,11 +18,10 @@ from reelrank_training.evaluate.frozen import score
 from reelrank_training.models.ensemble import ModelOptions
 from reelrank_training.models.fatigue import fatigue_arrays
 from reelrank_training.retrain.settings import Ending
-from reelrank_training.train.blend import Choice, fit_weights
 from reelrank_training.train.click_learner import ClickLearner
 from reelrank_training.train.process_group import ProcessGroup, choose_device
-from reelrank_training.train.statistics import long_run_likes
-from reelrank_training.train.validation import _worths
+from reelrank_training.train.replay import worths
+from reelrank_training.train.statistics import recent
 from tests.synthetic import DAY, START, write_csv
 from tests.training.fits import fit
 from tests.training.retrain.installation import Site, logged
@@ -74,10 +74,10 @@ def test_clicks_on_lists_make_items_popular_only_if_they_tell_items_apart(
         events += [logged(f"visitor {user}", item, kind, request_id=f"r{user}") for kind in kinds]
     corpus = corpus_after(rated.copy(tmp_path), events)
     clicks = np.flatnonzero(corpus.log.shown & corpus.log.clicked)
-    assert least <= long_run_likes(corpus, clicks).sum() / len(clicks) <= most
+    assert least <= recent(corpus, clicks).events["liking"].sum() / len(clicks) <= most
 
 
-def test_a_model_of_positives_is_calibrated_on_unprompted_clicks_and_its_blend_learned_from_them(tmp_path):
+def test_a_model_of_positives_is_calibrated_on_unprompted_clicks_and_its_ranker_learned_from_them(tmp_path):
     site, events = Site.fitted(tmp_path, feedback="positive"), []
     for user in range(1, USERS + 1):
         events += [logged(user, item, kind, request_id=f"r{user}") for item in (1, 2) for kind in KINDS]
@@ -87,14 +87,8 @@ def test_a_model_of_positives_is_calibrated_on_unprompted_clicks_and_its_blend_l
     learner = ClickLearner(corpus, split, ModelOptions(), rng, ProcessGroup(choose_device("cpu")))
     assert corpus.log.shown[split.validation].mean() > 0.4
     assert not corpus.log.shown[learner.held_out.rows].any()
-    assert set(_worths(site.training_data().dataset, corpus, split).values()) == {0}
-
-
-@pytest.mark.parametrize(("count", "least", "most"), [(100, -0.02, 0), (400, -0.25, -0.24)])
-def test_few_likes_cannot_turn_popularity_against_an_item(count, least, most):
-    values, wanted = np.arange(20, dtype=np.float32)[:, None], np.eye(20)[0]
-    (weights,) = fit_weights([Choice(values, wanted, 0)] * count, Popularity.terms, 1)
-    assert least <= weights["popularity"] <= most
+    found = worths(corpus, split.validation[corpus.log.clicked[split.validation]])
+    assert found.any() and not found[corpus.log.shown].any()
 
 
 def test_one_user_who_rates_everything_at_once_harms_nobody(rated, tmp_path):
@@ -154,19 +148,20 @@ def shown_for_days(folder, tastes_last):
 def test_items_that_a_user_keeps_passing_over_make_way(tmp_path):
     sources, rows = shown_for_days(tmp_path, tastes_last=True)
     model = fit(sources, tmp_path / "bundle", epochs=4)
-    signals, fatigued = model.engine.signals, 0
+    fatigued = 0
     for user in ("0", "149", "stranger", None):
         own = [row for row in rows if str(row["user_id"]) == user]
         passed_over = {str(row["item_id"]) for row in own} - {str(r["item_id"]) for r in own if r["clicked"]}
-        queries = model.engine.queries([model.engine.query(model.engine.stored_context(user))])
-        scores = signals.values(queries, 0, np.arange(30))[:, list(signals.terms).index("fatigue")]
+        (request,) = requests_of(model.engine, [(model.engine.stored_context(user), RankOptions())])
+        scores = np.zeros((30, 1), np.float32)
+        FATIGUE.fill(request, np.arange(30), scores, 0)
         assert {model.engine.catalogue.ids[at] for at in np.flatnonzero(scores)} == passed_over
         assert (scores[scores != 0] < -0.5).all()
         fatigued += len(passed_over.intersection(model.top(user)))
     assert fatigued <= 1
-    # The part of the log that the blend is learned on may have nothing that was passed over.
+    # The part of the log that the trial bundle knows may have nothing that was passed over.
     liked = np.flatnonzero(model.corpus.log.clicked)
-    assert fatigue_arrays(model.corpus, liked).keys() == set(Fatigue.arrays)
+    assert fatigue_arrays(model.corpus, liked).keys() == {files.PASSED_OVER, files.PASSED_OVER_BOUNDS}
 
 
 def test_where_a_second_showing_does_as_well_as_a_first_nothing_makes_way(tmp_path):

@@ -53,7 +53,7 @@ def test_the_seed_decides_the_model(files, tmp_path):
     )
     assert np.array_equal(first.weights(), again.weights())
     assert first.predict("1", "2") == again.predict("1", "2")
-    assert first.engine.manifest.blend == again.engine.manifest.blend
+    assert first.engine.manifest.replay == again.engine.manifest.replay
     assert first.predict("1", "2") != other.predict("1", "2")
 
 

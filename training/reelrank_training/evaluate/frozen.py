@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from reelrank.bundle.manifest import FULL_OF_REPEATS
 from reelrank.engine.engine import Engine
 from reelrank.engine.query import Instance, QueryContext
 from reelrank.engine.ranking import RankOptions, rank
-from reelrank.engine.signals.repeats import FULL_OF_REPEATS
 from reelrank_training.arrays import Flags
 from reelrank_training.encoding.records import feature_values
 from reelrank_training.evaluate.metrics import TOP, Outcomes, RankOutcomes, RowOutcomes
@@ -105,7 +105,7 @@ def score(
 
 def _most_liked(engine: Engine) -> list[int]:
     catalogue = engine.catalogue
-    order = np.argsort(-catalogue.popularity[: catalogue.size], kind="stable")
+    order = np.argsort(-catalogue.state.likes(slice(catalogue.size)), kind="stable")
     return [at for at in order[~catalogue.withdrawn[order]].tolist() if at != catalogue.stranger]
 
 

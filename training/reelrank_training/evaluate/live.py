@@ -1,27 +1,32 @@
-"""Replay held-out rows in the order of time, as a launch would meet them, beside three simple rules.
+"""Replay held-out rows in the order of time, as a launch would meet them, beside simple rules.
 
 Before each basket in which a user likes something, every contender names a top ten. Then the basket joins
-the user's history and the items' counts. The models stay as they were fitted.
+the user's history and the live state. The models stay as they were fitted.
 """
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import replace
 
 from reelrank import events
-from reelrank.bundle.tables import decode_user
-from reelrank.engine.counts import HALF_LIVES
+from reelrank.digests import digest
 from reelrank.engine.engine import Engine
-from reelrank.engine.query import QueryContext
+from reelrank.engine.features.counts import COUNTS
+from reelrank.engine.features.neighbours import of_sequences
+from reelrank.engine.pool import pool_of
 from reelrank.engine.ranking import RankOptions, rank
+from reelrank.engine.request import Request, requests_of
+from reelrank.engine.sources import COUNTED
+from reelrank.engine.state.counts import HALF_LIVES
 from reelrank.features.changes import ItemState, RecentEvent
 from reelrank.features.history import History
 from reelrank.features.schema import Schema
-from reelrank_training.arrays import Floats, Ints
+from reelrank_training.arrays import Ints
 from reelrank_training.data.dataset import Dataset
 from reelrank_training.data.feedback import Types
 from reelrank_training.encoding.records import feature_values
@@ -31,8 +36,7 @@ from reelrank_training.evaluate.metrics import TOP, Figures, RankOutcomes
 # By the fewest entries that a history has.
 HISTORY_GROUPS = {"no history": 0, "1-4 rows": 1, "5+ rows": 5}
 NDCG = f"ndcg@{TOP}"
-# The simple rules choose among this many of the most popular items, and those that lead a trend.
-_POPULAR = 5000
+_TRENDS = list(HALF_LIVES)[1:]
 
 
 class Replay(NamedTuple):
@@ -41,6 +45,8 @@ class Replay(NamedTuple):
     rankings: dict[str, RankOutcomes]
     users: list[str]
     history_lengths: Ints
+    # The NDCG of trending.
+    by_half_life: dict[str, float]
 
     def metrics(self) -> dict[str, Figures]:
         groups = np.searchsorted(list(HISTORY_GROUPS.values()), self.history_lengths, side="right") - 1
@@ -76,15 +82,21 @@ def recent_events(interactions: pa.Table, schema: Schema) -> list[RecentEvent]:
 
 
 def moments(
-    engine: Engine, interactions: pa.Table, most: int | None = None, new_items: Mapping[str, ItemState] = {}
+    engine: Engine,
+    interactions: pa.Table,
+    most: int | None = None,
+    new_items: Mapping[str, ItemState] = {},
+    since: float = -math.inf,
 ) -> Iterator[Moment]:
-    """Up to `most`, evenly spread. The engine is brought up to each one in turn, so it cannot be used twice.
+    """Up to `most` from `since` on, evenly spread. The engine is brought up to each, so it serves only once.
 
     An item that the version lacks is added when it first occurs, from `new_items` if it is there.
     """
     logged, clicked = recent_events(interactions, engine.schema), np.asarray(interactions["clicked"])
     baskets = _baskets(interactions)
-    asked = [at for at, rows in enumerate(baskets) if clicked[rows].any()]
+    asked = [
+        at for at, rows in enumerate(baskets) if clicked[rows].any() and logged[rows[0]].timestamp >= since
+    ]
     if most is not None and len(asked) > most:
         asked = [asked[at * len(asked) // most] for at in range(most)]
     firsts = interactions.take(np.array([baskets[at][0] for at in asked], int))
@@ -117,45 +129,29 @@ def _catch_up(engine: Engine, recent: list[RecentEvent], new_items: Mapping[str,
     added = {e.item_id: e.timestamp for e in reversed(recent) if e.item_id not in engine.catalogue.positions}
     known = ((new_items.get(item) or ItemState(0, item, item), time) for item, time in added.items())
     engine.catalogue.apply([ItemState(time, one.item_id, one.title, one.features) for one, time in known])
-    engine.catalogue.counts.observe(recent)
+    engine.observe(replace(event, user=digest(event.user)) for event in recent)
 
 
-def _count_stored_histories(engine: Engine) -> None:
-    """For a version that was fitted without counts, so that the rules do not start from nothing."""
-    for user, packed in engine.tables.all_users():
-        engine.catalogue.counts.observe(
-            RecentEvent(user, item, events.CLICK, None, time, math.inf)
-            for time, item, action in decode_user(packed).history.entries()
-            if events.liking(engine.schema, action) > 0
-        )
-
-
-class _Rules:
-    """Trending is scored at every half-life, and the best is reported: the rule has hindsight."""
-
-    def __init__(self, engine: Engine, repeats: bool) -> None:
-        self._catalogue, self._repeats = engine.catalogue, repeats
-
-    def tops(self, context: QueryContext) -> dict[str, list[str]]:
-        catalogue, counts = self._catalogue, self._catalogue.counts
-        seen = catalogue.known_positions(context.history.items)
-        offered = np.union1d(np.arange(min(catalogue.stranger, _POPULAR)), np.append(counts.leaders, seen))
-        offered = offered[~catalogue.withdrawn[offered] & (self._repeats | ~np.isin(offered, seen))]
-        recent = counts.recent_likes(offered, context.time).T
-        popularity = catalogue.popularity[offered]
-
-        def top(scores: Floats) -> list[str]:
-            best: Ints = scores.argpartition(-min(TOP, len(scores)))[-TOP:] if len(scores) else offered
-            return [catalogue.ids[at] for at in offered[best[(-scores[best]).argsort()]].tolist()]
-
-        tops = {"most_liked": top(popularity)}
-        tops |= {name: top(likes + 1e-4 * popularity) for name, likes in zip(HALF_LIVES, recent, strict=True)}
-        if self._repeats:
-            times_had = np.bincount(
-                offered.searchsorted(seen[np.isin(seen, offered)]), minlength=len(offered)
-            )
-            tops["buy_it_again"] = top(times_had + recent[-2] / (1 + recent[-2].max(initial=0)))
-        return tops
+def _by_rules(request: Request, repeats: bool) -> dict[str, list[str]]:
+    """Each rule's top ten. Trending has one for every half-life."""
+    catalogue, votes = request.engine.catalogue, request.once(of_sequences)
+    positions = pool_of(request, COUNTED).positions
+    rows = np.zeros((len(positions), len(COUNTS.priors)), np.float32)
+    COUNTS.fill(request, positions, rows, 0)
+    scores = dict(zip(("most_liked", *_TRENDS), rows.T, strict=False))
+    # Where these two rules know nothing, they go by the trend.
+    otherwise, near = (
+        1e-6 * scores["4d"],
+        dict(zip(votes.items.tolist(), votes.values[:, :3].sum(1), strict=True)),
+    )
+    scores["session_knn"] = np.array([near.get(item, 0) for item in positions.tolist()]) + otherwise
+    if repeats:
+        had = Counter(request.entries.positions.tolist())
+        scores["buy_it_again"] = np.array([had[item] for item in positions.tolist()]) + otherwise
+    return {
+        name: [catalogue.ids[at] for at in positions[(-own).argsort(kind="stable")[:TOP]].tolist()]
+        for name, own in scores.items()
+    }
 
 
 def replay(
@@ -164,16 +160,15 @@ def replay(
     repeats: bool,
     most: int | None = None,
     new_items: Mapping[str, ItemState] = {},
+    since: float = -math.inf,
 ) -> Replay:
     """`interactions` is a `Dataset`'s, with timestamps. Two engines' outcomes line up."""
-    if not engine.catalogue.counts.fitted:
-        _count_stored_histories(engine)
-    rules, options = _Rules(engine, repeats), RankOptions(k=TOP, exclude_seen=not repeats)
+    options = RankOptions(k=TOP, exclude_seen=not repeats)
     tops: dict[str, list[list[str]]] = defaultdict(list)
     users, liked, entries = [], [], []
-    for moment in moments(engine, interactions, most, new_items):
+    for moment in moments(engine, interactions, most, new_items, since):
         tops["model"].append([item.item_id for item in rank(engine, moment.context, options).items])
-        for name, top in rules.tops(moment.context).items():
+        for name, top in _by_rules(requests_of(engine, [(moment.context, options)])[0], repeats).items():
             tops[name].append(top)
         users.append(moment.user_id)
         liked.append(moment.liked)
@@ -181,6 +176,9 @@ def replay(
     rankings = {
         name: RankOutcomes.of(own, liked, len(engine.catalogue.positions)) for name, own in tops.items()
     }
-    if trends := [rankings.pop(name) for name in HALF_LIVES if name in rankings]:
-        rankings["trending"] = max(trends, key=lambda one: one.ndcg.mean())
-    return Replay(rankings, users, np.array(entries))
+    trends = {name: rankings.pop(name) for name in _TRENDS if name in rankings}
+    by_half_life = {name: float(one.ndcg.mean()) for name, one in trends.items()}
+    if trends:
+        # The rule has hindsight: it is reported at its best half-life.
+        rankings["trending"] = trends[max(by_half_life, key=by_half_life.__getitem__)]
+    return Replay(rankings, users, np.array(entries), by_half_life)

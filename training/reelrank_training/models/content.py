@@ -1,4 +1,4 @@
-"""Latent semantic analysis (Deerwester et al., 1990) of titles and features, for `signals.content`."""
+"""Latent semantic analysis (Deerwester et al., 1990) of titles and features: the content vectors."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,7 +7,7 @@ from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
 from reelrank.bundle import files
-from reelrank.engine.signals.content import TITLE, TITLE_ROWS, content_slots
+from reelrank.engine.content import TITLE, TITLE_ROWS, content_slots
 from reelrank_training.arrays import Floats
 from reelrank_training.encoding.corpus import Corpus
 

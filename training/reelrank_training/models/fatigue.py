@@ -72,7 +72,7 @@ def _scores_by_times(corpus: Corpus, showings: Showings) -> Floats:
 def fatigue_arrays(corpus: Corpus, rows: Ints) -> dict[str, NDArray[np.generic]]:
     """What was passed over in these log rows. No arrays, unless such items do worse.
 
-    The whole log decides that, since a blend that was learned on a part of it must find the same signals.
+    The whole log decides that, since a part of it may be too little to tell.
     """
     log, is_showing = corpus.log, _is_showing(corpus)
     if not is_showing.any():

@@ -11,7 +11,6 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from reelrank.bundle import files
 from reelrank.bundle.manifest import Manifest, against_rules
 from reelrank.bundle.verdict import Verdict
-from reelrank.engine.signals.repeats import is_full_of_repeats
 from reelrank_training.report import charts
 from reelrank_training.summary import TRAINING_SUMMARY, TrainingSummary
 
@@ -108,7 +107,7 @@ def render(manifest: Manifest, summary: TrainingSummary, verdict: Verdict | None
         verdict_table=table(verdict.figures) if verdict else None,
         against_rules=against_rules(manifest.replay),
         replay=table(manifest.replay),
-        full_of_repeats=is_full_of_repeats(manifest),
+        full_of_repeats=manifest.is_full_of_repeats,
         baselines=against_baselines(summary.metrics),
         segments=by_segment(summary.metrics),
         curves={name: charts.learning_curve(curve) for name, curve in summary.curves.items() if curve},

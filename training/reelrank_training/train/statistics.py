@@ -1,104 +1,61 @@
-"""What the signals need of a log beside the trained models, all in closed form."""
+"""What a bundle keeps of a log beside the trained models: its events for the live state, and its repeats."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from reelrank.bundle import files
-from reelrank.engine import counts
-from reelrank.engine.signals.repeats import FULL_OF_REPEATS
-from reelrank_training.arrays import Flags, Floats, Ints
+from reelrank.bundle.recent import EVENT, NEVER, Recent, Records, blank_pasts, cut
+from reelrank.digests import digest, user_key
+from reelrank.engine.state.live import FEW_CHANCES
+from reelrank.events import IMPRESSION
+from reelrank_training.arrays import Ints
 from reelrank_training.encoding.corpus import Corpus
-from reelrank_training.models.co_occurrence import in_same_sets, in_sequence
-from reelrank_training.models.fatigue import fatigue_arrays
-
-CO_LIKES, BASKET_NEIGHBOURS, SUCCESSORS = 128, 64, 64
-# A log has baskets if this share of its likes are taken together with another.
-LEAST_BASKET_SHARE = 0.2
-# An item's rate of repeats counts this many more users at the average rate.
-_PRIOR_USERS = 10
 
 
 def _pairs(corpus: Corpus, rows: Ints) -> Ints:
     return corpus.log.user[rows].astype(np.int64) * len(corpus.items) + corpus.log.item[rows]
 
 
-def _entries(corpus: Corpus, rows: Ints) -> Ints:
-    return np.intersect1d(rows, corpus.histories.log_rows, assume_unique=True)
-
-
-def _likes(corpus: Corpus, rows: Ints) -> tuple[Ints, Floats]:
-    """Of each user's likes of an item, the latest row and the greatest strength."""
-    log = corpus.log
-    liked = rows[log.liking[rows] > 0][::-1]
-    _, latest, pair = np.unique(_pairs(corpus, liked), return_index=True, return_inverse=True)
-    worths = log.place_weights(liked) * np.where(log.shown[liked], log.response_reliability(), 1)
-    strengths = np.zeros(len(latest), np.float32)
-    np.maximum.at(strengths, pair, (log.liking[liked] * worths).astype(np.float32))
-    return liked[latest], strengths
-
-
-def long_run_likes(corpus: Corpus, rows: Ints) -> Floats:
-    """Per catalogue position, the users who like the item, each by how much."""
-    latest, strengths = _likes(corpus, rows)
-    return np.bincount(corpus.log.item[latest], strengths, len(corpus.items)).astype(np.float32)
-
-
-def _repeated(corpus: Corpus, rows: Ints) -> tuple[Ints, Flags]:
-    """The likes among the rows, and whether each one's item was in the history before its basket."""
-    entries = _entries(corpus, rows)
-    _, firsts, pair = np.unique(_pairs(corpus, entries), return_index=True, return_inverse=True)
-    again, liked = (
-        corpus.baskets[entries] != corpus.baskets[entries[firsts]][pair],
-        corpus.log.clicked[entries],
-    )
-    return entries[liked], again[liked]
-
-
 def repeat_share(corpus: Corpus) -> float:
-    again = _repeated(corpus, np.arange(len(corpus.log)))[1]
+    """The share of the likes whose item was in the user's history before their basket."""
+    entries = corpus.histories.log_rows
+    _, firsts, pair = np.unique(_pairs(corpus, entries), return_index=True, return_inverse=True)
+    again = (corpus.baskets[entries] != corpus.baskets[entries[firsts]][pair])[corpus.log.clicked[entries]]
     return float(again.mean()) if len(again) else 0.0
 
 
-def _repeat_rates(corpus: Corpus, rows: Ints) -> Floats:
-    """The log of each item's share of users who take it again, over the average share."""
-    likes, again = _repeated(corpus, rows)
-    users, returning = (long_run_likes(corpus, part) for part in (likes, likes[again]))
-    average = (returning.sum() + 1) / (users.sum() + 2)
-    rates = (returning + _PRIOR_USERS * average) / (users + _PRIOR_USERS)
-    return np.append(np.log(rates / average), 0).astype(np.float32)
+def in_time_order(corpus: Corpus, rows: Ints) -> Ints:
+    """Those of the rows that enter a history."""
+    rows = rows[~corpus.log.types.are(IMPRESSION)[rows]]
+    return np.asarray(rows[corpus.log.time[rows].argsort(kind="stable")])
 
 
-def _item_counts(corpus: Corpus, rows: Ints, likes: Ints, strengths: Floats) -> NDArray[np.void]:
-    log, records = corpus.log, counts.blank(len(corpus.items) + 1)
-    firsts = rows[np.unique(_pairs(corpus, rows), return_index=True)[1]]
-    counts.add_chances(records, log.item[firsts].astype(np.int64), log.time[firsts].astype(float))
-    if len(likes):
-        counts.add_likes(
-            records,
-            log.item[likes].astype(np.int64),
-            log.time[likes].astype(float),
-            strengths.astype(np.float32),
-        )
-    return records
+def _first_showings(corpus: Corpus, rows: Ints) -> Ints:
+    """Enough of each item's impressions to tell whether it is untried."""
+    log = corpus.log
+    rows = rows[log.types.are(IMPRESSION)[rows]]
+    rows = rows[np.unique(_pairs(corpus, rows), return_index=True)[1]]
+    rows = rows[log.item[rows].argsort(kind="stable")]
+    rows = rows[np.arange(len(rows)) - log.item[rows].searchsorted(log.item[rows]) < 2 * FEW_CHANCES]
+    return np.asarray(rows[log.time[rows].argsort(kind="stable")])
 
 
-def signal_arrays(corpus: Corpus, rows: Ints, repeats: float, seed: int) -> dict[str, NDArray[np.generic]]:
-    """From these log rows, by file name."""
-    log, rng = corpus.log, np.random.default_rng(seed)
-    likes, strengths = _likes(corpus, rows)
-    arrays: dict[str, NDArray[np.generic]] = {files.ITEM_COUNTS: _item_counts(corpus, rows, likes, strengths)}
-    arrays[files.CO_LIKES], arrays[files.CO_LIKE_WEIGHTS] = in_same_sets(
-        log.user[likes], log.item[likes], CO_LIKES, rng
+def _events(corpus: Corpus, keys: Ints, rows: Ints) -> Records:
+    log, events = corpus.log, np.empty(len(rows), EVENT)
+    events["user"], events["time"], events["item"] = keys[log.user[rows]], log.time[rows], log.item[rows]
+    # A like on one of our own lists partly tells what was shown.
+    worths = log.place_weights(rows) * np.where(log.shown[rows], log.response_reliability(), 1)
+    events["liking"] = log.liking[rows] * np.where(log.liking[rows] > 0, worths, 1)
+    events["is_rating"] = ~np.isnan(log.rating[rows])
+    return events
+
+
+def recent(corpus: Corpus, rows: Ints) -> Recent:
+    """The live state's start, after these log rows."""
+    ids, pasts = (
+        corpus.users["user_id"][: corpus.trained_users].to_pylist(),
+        blank_pasts(len(corpus.items) + 1),
     )
-    if corpus.schema.timed and not log.shuffled_ties:
-        entries = _entries(corpus, rows)
-        table = in_sequence(log.user[entries], log.item[entries], corpus.baskets[entries], SUCCESSORS)
-        arrays[files.SUCCESSORS], arrays[files.SUCCESSOR_WEIGHTS] = table
-    if repeats >= FULL_OF_REPEATS:
-        arrays[files.REPEAT_RATES] = _repeat_rates(corpus, rows)
-    sizes = np.bincount(corpus.baskets[log.clicked])
-    if sizes[sizes > 1].sum() > LEAST_BASKET_SHARE * sizes.sum():
-        liked = rows[log.clicked[rows]]
-        table = in_same_sets(corpus.baskets[liked], log.item[liked], BASKET_NEIGHBOURS, rng)
-        arrays[files.BASKETS], arrays[files.BASKET_WEIGHTS] = table
-    return arrays | fatigue_arrays(corpus, rows)
+    keys = np.array([user_key(digest(user_id)) for user_id in ids], np.int64)
+    if "added_at" in corpus.items.column_names:
+        pasts["added"][:-1] = corpus.items["added_at"].fill_null(NEVER)
+    taken, shown = in_time_order(corpus, rows), _first_showings(corpus, rows)
+    return cut(_events(corpus, keys, taken), _events(corpus, keys, shown), pasts)

@@ -1,4 +1,4 @@
-"""Put the held-out rows to a bundle that has not seen them: learn the blend, and take the figures."""
+"""Put the held-out rows to a bundle that has not seen them: learn the ranker, and take the figures."""
 
 import dataclasses
 from pathlib import Path
@@ -8,23 +8,30 @@ import numpy as np
 from msgspec.structs import replace
 
 from reelrank.bundle import files
-from reelrank.bundle.manifest import Blend
+from reelrank.bundle.manifest import Ranker
 from reelrank.engine.engine import Engine
 from reelrank.engine.explain import logit_terms
+from reelrank.engine.features import PRIORS
 from reelrank_training.data.dataset import Dataset
 from reelrank_training.encoding.corpus import Corpus
-from reelrank_training.encoding.log import LEAST_UNPROMPTED
 from reelrank_training.encoding.split import Split
 from reelrank_training.evaluate import frozen, live
 from reelrank_training.evaluate.metrics import Figures, Outcomes
 from reelrank_training.summary import Contribution
-from reelrank_training.train.blend import Worths, learn_blend
+from reelrank_training.train.ranker import RATE, RankerLearner
+from reelrank_training.train.replay import choices
 
-MAX_ROWS, MAX_USERS, MAX_MOMENTS, CONTRIBUTION_ROWS = 20_000, 1000, 2500, 1000
+MAX_ROWS, MAX_USERS, MAX_MOMENTS, CONTRIBUTION_ROWS = 20_000, 1000, 1500, 1000
+# The end of the held-out rows on which the ranker is compared with the rules. It learns from them afterwards.
+COMPARED_SHARE, LAST_EPOCHS = 0.35, 2
+# A trending list tells of the last days, even where the long run predicts better.
+TRENDING_HALF_LIVES = ("4d", "1d", "6h")
 
 
 class Validation(NamedTuple):
-    blend: Blend
+    ranker: Ranker
+    # None where the log had nothing to teach one.
+    learner: RankerLearner | None
     rows: int
     outcomes: Outcomes
     # By contender. Empty for a log that could not be cut at one moment.
@@ -32,18 +39,28 @@ class Validation(NamedTuple):
     contributions: list[Contribution]
 
 
-def _worths(dataset: Dataset, corpus: Corpus, split: Split) -> Worths:
-    """A like on a list would teach the blend to repeat that list, so it counts only if others are few."""
-    log, likes = corpus.log, split.validation[corpus.log.clicked[split.validation]]
-    rows = np.setdiff1d(likes, log.unprompted(likes))
-    others_are_few = (len(likes) - len(rows)) * min(1, MAX_MOMENTS / max(len(likes), 1)) < LEAST_UNPROMPTED
-    placed = dataset.interactions.take(corpus.source_rows[rows])
-    pairs = zip(placed["user_id"].to_pylist(), placed["item_id"].to_pylist(), strict=True)
-    return dict(zip(pairs, (log.place_weights(rows) * others_are_few).tolist(), strict=True))
+def _learn_ranker(
+    directory: Path, dataset: Dataset, corpus: Corpus, split: Split, rng: np.random.Generator
+) -> tuple[RankerLearner | None, np.ndarray, float]:
+    """From the moments before a time, which leaves the last for a fair comparison with the simple rules."""
+    since = np.inf
+    if split.later is not None:
+        likes = split.later[corpus.log.clicked[split.later]]
+        since = float(np.quantile(corpus.log.time[likes], 1 - COMPARED_SHARE, method="lower"))
+    engine = Engine(directory)
+    found = choices(engine, corpus, split, dataset.interactions, rng)
+    if not len(taught := np.flatnonzero(found.times < since)):
+        return None, taught, since
+    learner = RankerLearner(found, rng)
+    learner.fit(taught)
+    learner.write(directory)
+    files.write_manifest(directory, replace(engine.manifest, ranker=Ranker(tuple(PRIORS))))
+    return learner, np.arange(len(found.times)), since
 
 
 def validate(directory: Path, dataset: Dataset, corpus: Corpus, split: Split, seed: int) -> Validation:
-    rng, engine = np.random.default_rng(seed), Engine(directory)
+    rng = np.random.default_rng(seed)
+    learner, lines, since = _learn_ranker(directory, dataset, corpus, split, rng)
     # Whole users at random, since a ranking is judged by all that its user liked.
     rows = split.validation[corpus.log.labelled[split.validation]]
     rows = rows if len(rows) else split.validation
@@ -51,14 +68,8 @@ def validate(directory: Path, dataset: Dataset, corpus: Corpus, split: Split, se
     rows = rows[places.argsort(kind="stable")][:MAX_ROWS]
     held_out = dataset.interactions.take(corpus.source_rows[rows])
     later = None if split.later is None else dataset.interactions.take(corpus.source_rows[split.later])
-    repeats = frozen.has_repeats(engine, held_out)
-    moments = (
-        live.moments(engine, later, MAX_MOMENTS) if later else frozen.moments(engine, held_out, MAX_USERS)
-    )
-    blend = learn_blend(engine, moments, _worths(dataset, corpus, split), repeats, rng)
-    files.write_manifest(directory, replace(engine.manifest, blend=blend))
-
-    engine, labelled = Engine(directory), frozen.with_non_clicks(engine, held_out, rng)
+    engine = Engine(directory)
+    repeats, labelled = frozen.has_repeats(engine, held_out), frozen.with_non_clicks(engine, held_out, rng)
     is_cold = np.ones(engine.catalogue.size, bool)
     is_cold[corpus.log.item[split.train]] = False
     outcomes = dataclasses.replace(
@@ -69,5 +80,12 @@ def validate(directory: Path, dataset: Dataset, corpus: Corpus, split: Split, se
     terms = logit_terms(engine, next(frozen.instances(engine, sample)))
     contributions = [Contribution(fields, float(np.abs(values).mean())) for fields, values in terms.items()]
     contributions = sorted((one for one in contributions if one.size), key=lambda one: -one.size)
-    replay = live.replay(engine, later, repeats, MAX_MOMENTS).metrics() if later else {}
-    return Validation(blend, len(split.validation), outcomes, replay, contributions)
+    replay = live.replay(engine, later, repeats, MAX_MOMENTS, since=since) if later else None
+    ranker = engine.manifest.ranker
+    if replay and replay.by_half_life:
+        ranker = replace(ranker, half_life=max(TRENDING_HALF_LIVES, key=replay.by_half_life.__getitem__))
+    if learner:
+        learner.train(lines, LAST_EPOCHS, RATE / 2)
+    return Validation(
+        ranker, learner, len(split.validation), outcomes, replay.metrics() if replay else {}, contributions
+    )

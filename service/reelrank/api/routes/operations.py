@@ -18,7 +18,6 @@ from reelrank.api.replies import (
 from reelrank.api.routing import gives, new_router, worker_of
 from reelrank.bundle import files
 from reelrank.bundle.manifest import against_rules
-from reelrank.engine.signals.repeats import is_full_of_repeats
 from reelrank.errors import NotFoundError
 from reelrank.events import probability_meaning
 from reelrank.serving.overview import Overview, overview
@@ -57,7 +56,7 @@ async def model(request: Request) -> Response:
             metrics=manifest.metrics,
             replay=manifest.replay,
             against_rules=against_rules(manifest.replay),
-            full_of_repeats=is_full_of_repeats(manifest),
+            full_of_repeats=manifest.is_full_of_repeats,
             canary=deployment.canary.version if deployment.canary else None,
             canary_share=deployment.share,
             store=StoreSummary(

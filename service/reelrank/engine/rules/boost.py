@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reelrank.engine.catalogue import Catalogue, Mask
-from reelrank.engine.graphs import Floats
+from reelrank.engine.catalogue import Catalogue
+from reelrank.engine.compiled import Floats, Mask
 from reelrank.engine.rules.filter import Filter, Unmatched, matching
 
 

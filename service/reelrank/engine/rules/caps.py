@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from reelrank.engine.catalogue import Catalogue, Mask
+from reelrank.engine.catalogue import Catalogue
+from reelrank.engine.compiled import Mask
 from reelrank.engine.rules.filter import blaming
 from reelrank.features.columns import Column, Group
 

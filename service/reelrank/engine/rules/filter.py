@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from reelrank.engine.catalogue import Catalogue, Mask
+from reelrank.engine.catalogue import Catalogue
+from reelrank.engine.compiled import Mask
 from reelrank.errors import InputError
 from reelrank.features.columns import Condition, Match
 

@@ -1,0 +1,16 @@
+"""The columns from which an item is scored. A new group is a file here, and a name below."""
+
+from reelrank.engine.features.content import CONTENT
+from reelrank.engine.features.counts import COUNTS
+from reelrank.engine.features.fatigue import FATIGUE
+from reelrank.engine.features.likeness import SIMILARITY, STEERING
+from reelrank.engine.features.models import MODELS
+from reelrank.engine.features.neighbours import NEIGHBOURS
+from reelrank.engine.features.repeats import REPEATS
+from reelrank.engine.features.trending import TRENDING
+from reelrank.engine.features.user import USER
+
+# What a fit gives to the ranker.
+LEARNED = (COUNTS, NEIGHBOURS, CONTENT, USER, MODELS, REPEATS)
+GROUPS = (*LEARNED, STEERING, FATIGUE, SIMILARITY, TRENDING)
+PRIORS = {name: prior for group in LEARNED for name, prior in group.priors.items()}

@@ -1,0 +1,74 @@
+"""How each kind of list is scored: by the ranker, plus the named terms that a log cannot teach."""
+
+from collections.abc import Mapping
+from itertools import accumulate
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from reelrank.engine.compiled import Floats, Positions
+from reelrank.engine.engine import Engine
+from reelrank.engine.features import GROUPS, PRIORS
+from reelrank.engine.options import Purpose
+from reelrank.engine.request import Request
+from reelrank.errors import BundleError
+
+# Weights by feature.
+_AFTER_RANKER = {"steering.content": 2.5, "steering.co_likes": 4.0, "fatigue.passed_over": 1.0}
+_TERMS: dict[Purpose, Mapping[str, float]] = {
+    "next": _AFTER_RANKER,
+    "basket": {"steering.content": 1.0, "fatigue.passed_over": 1.0},
+    # Similarity has no outcome in a log to be learned from.
+    "similar": {"neighbours.co_likes": 10.0, "content.similar": 3.0, "popularity.likes": 0.1},
+    "popular": {"popularity.likes": 1.0},
+    "trending": {"trend.recent_likes": 1.0},
+}
+
+
+class Scoring:
+    """The columns that some weights and the ranker need, and the score that follows from them."""
+
+    def __init__(self, engine: Engine, weights: Mapping[str, float], uses_ranker: bool) -> None:
+        self._ranker, self._checked = engine.ranker, engine.click.checked
+        learned = self._ranker.features if uses_ranker else ()
+        needed = {*weights, *learned}
+        groups = [group for group in GROUPS if needed.intersection(group.priors)]
+        self._fills = list(
+            zip(
+                (one.fill for one in groups),
+                accumulate((len(one.priors) for one in groups), initial=0),
+                strict=False,
+            )
+        )
+        self.names = [name for group in groups for name in group.priors]
+        if unknown := needed.difference(self.names):
+            raise BundleError(f"bundle {engine.version} has the feature {min(unknown)}. Upgrade reelrank.")
+        self._weights = np.array([weights.get(name, 0) for name in self.names], np.float32)
+        places = [self.names.index(name) for name in learned]
+        # A slice is much quicker, and serves unless the features have changed since the fit.
+        self._learned = slice(len(places)) if places == list(range(len(places))) else places
+        self._has_graph = bool(places)
+
+    def fill(self, request: Request, positions: Positions, rows: Floats) -> None:
+        for fill, first in self._fills:
+            fill(request, positions, rows, first)
+
+    def scores(self, rows: Floats) -> Floats:
+        scores: Floats = rows @ self._weights
+        if self._has_graph and len(rows):
+            scores += self._ranker.scores(rows[:, self._learned])
+        return self._checked(scores)
+
+
+_KNOWN: WeakKeyDictionary[Engine, dict[Purpose, Scoring]] = WeakKeyDictionary()
+
+
+def scoring_for(engine: Engine, purpose: Purpose) -> Scoring:
+    known = _KNOWN.setdefault(engine, {})
+    if purpose not in known:
+        ranker, is_personal = engine.manifest.ranker, purpose in ("next", "basket")
+        weights = _TERMS[purpose]
+        if is_personal and not ranker.features:
+            weights = PRIORS | ranker.weights | dict(weights)
+        known[purpose] = Scoring(engine, weights, is_personal)
+    return known[purpose]

@@ -1,0 +1,85 @@
+"""An item's likes, counted at several half-lives. A user counts once for an item, by their latest verdict."""
+
+import math
+
+import numpy as np
+
+from reelrank.bundle.recent import Records
+from reelrank.engine.compiled import Doubles, Record, kernel
+
+HOUR, DAY = 3600, 86_400
+# After the first, each is a quarter of the one before, so that one exponential gives all the decays.
+HALF_LIVES = {
+    "ever": math.inf,
+    "64d": 64 * DAY,
+    "16d": 16 * DAY,
+    "4d": 4 * DAY,
+    "1d": DAY,
+    "6h": 6 * HOUR,
+    "90m": 1.5 * HOUR,
+}
+SPANS = len(HALF_LIVES)
+_LONGEST = HALF_LIVES["64d"]
+# `likes` are as they stood at `as_of`, the item's latest event. `repeats` counts who liked it again.
+COUNTS = np.dtype([("as_of", "f8"), ("likes", "f8", SPANS), ("repeats", "f8")])
+
+
+@kernel
+def decays(seconds: float, found: Doubles) -> None:
+    """One for each half-life. They also fall towards the past, so a request for then does not see today."""
+    found[0], decay = 1.0, 2.0 ** -min(abs(seconds) / _LONGEST, 60.0)
+    for span in range(1, SPANS):
+        found[span] = decay
+        # Smaller powers give subnormal numbers, which are slow.
+        decay = (decay * decay) ** 2 if decay > 1e-6 else 0.0
+
+
+@kernel
+def add_like(counts: Record, time: float, strength: float, repeats: float, scratch: Doubles) -> None:
+    """Amounts below 0 take a like back."""
+    decays(time - counts["as_of"], scratch)
+    likes = counts["likes"]
+    for span in range(SPANS):
+        if time > counts["as_of"]:
+            likes[span] = likes[span] * scratch[span] + strength
+        else:
+            likes[span] += strength * scratch[span]
+    counts["as_of"] = max(counts["as_of"], time)
+    counts["repeats"] += repeats
+
+
+@kernel
+def traffic(totals: Records, usual: Doubles, now: float) -> Doubles:
+    """[2, half-lives]: the likes of all items, and what each like of the long run adds to an item's.
+
+    Where a service has fewer likes than `usual`, the missing ones are made up in the long run's proportions.
+    So after a silence every half-life tells of the long run, and five new clicks are not all the traffic.
+    """
+    found = np.empty((2, SPANS))
+    decays(now - totals[0]["as_of"], found[0])
+    likes = totals[0]["likes"]
+    for span in range(SPANS):
+        recent = max(likes[span] * found[0, span], 0.0)
+        found[0, span] = max(recent, usual[span])
+        found[1, span] = (found[0, span] - recent) / max(likes[0], usual[span], 1.0)
+    return found
+
+
+def usual_likes(events: Records) -> Doubles:
+    """By half-life, the likes of all items that a quiet hour of this log had behind it."""
+    liked = events[events["liking"] > 0]
+    if not len(liked):
+        return np.zeros(SPANS)
+    usual = np.quantile(_running_totals(liked)[len(liked) // 2 :], 0.25, axis=0)
+    usual[0] = 0
+    return np.asarray(usual)
+
+
+@kernel
+def _running_totals(liked: Records) -> Doubles:
+    totals, scratch = np.zeros((len(liked), SPANS)), np.empty(SPANS)
+    for at in range(1, len(liked)):
+        decays(liked[at]["time"] - liked[at - 1]["time"], scratch)
+        for span in range(SPANS):
+            totals[at, span] = (totals[at - 1, span] + liked[at - 1]["liking"]) * scratch[span]
+    return totals
