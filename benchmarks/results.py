@@ -17,13 +17,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reelrank.archive.contents import file_name
-from reelrank.archive.parquet import widened, write_table
+from reelrank.archive.parquet import to_entries, widened, write_table
 from reelrank.registry import Registry
 from reelrank.results.replies import ResultsQuery
 from reelrank.results.report import report
 from reelrank.results.summaries import summarise
 from reelrank.store.batches import log_line
-from reelrank.store.records import Event
 
 DAY = 24 * 3600
 
@@ -59,8 +58,8 @@ def main() -> None:
             table = day_of_events(start, options.events_per_day, rng)
             write_table(registry, file_name(int((start + DAY) * 1e9)), table)
         print(f"Summing a year's archive: {seconds(summarise, registry):.1f} s")
-        rows = day_of_events(now - DAY, options.events_per_day, rng).select(Event.__struct_fields__)
-        log = b"".join(log_line(Event(**row | {"context": {}})) for row in rows.to_pylist())
+        newest = day_of_events(now - DAY, options.events_per_day, rng)
+        log = b"".join(log_line(entry) for entries in to_entries(newest) for entry in entries)
         today = datetime.now(UTC).date()
         for days in (30, 365):
             asked = ResultsQuery(today - timedelta(days - 1), today)

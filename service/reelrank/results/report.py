@@ -116,3 +116,5 @@ def report(registry: Registry, log_lines: bytes, asked: ResultsQuery) -> Results
         return _report(registry, logged, asked)
     except ConflictError:
         return _report(registry, logged, asked)
+    finally:
+        pa.default_memory_pool().release_unused()

@@ -32,8 +32,8 @@ TOTALS, MONTHS, ORDERS = "totals", "months", "orders"
 _FOLDER, _FORMAT = "results", 1
 _INDEX = f"{_FOLDER}/index.json"
 _REMEDY = f"Restore it, or delete {_INDEX} to count again from the archive"
-# About a million entries: as many as are held in memory at once.
-_GROUP_BYTES = 25 * 2**20
+# Of archive files held in memory at once: new ones, and older ones to search. An entry takes 25.
+_GROUP_BYTES, _SEARCHED_BYTES = 12 * 2**20, 2 * 2**20
 
 
 class Index(Struct, frozen=True):
@@ -85,15 +85,15 @@ class Summaries:
         files = sorted(self._sizes, key=number_of)
         self._counted = [name for name in files if number_of(name) <= self.index.through]
         # The archive's other files, oldest first.
-        self.uncounted = list(self._groups(files[len(self._counted) :]))
+        self.uncounted = list(self._groups(files[len(self._counted) :], _GROUP_BYTES))
 
-    def _groups(self, names: list[str]) -> Iterator[list[str]]:
+    def _groups(self, names: list[str], most_bytes: int) -> Iterator[list[str]]:
         group, size = [], 0
         for name in names:
             group.append(name)
             size += self._sizes[name]
             # Files without a number stay together, since `through` cannot tell them apart.
-            if (size > _GROUP_BYTES and number_of(name)) or name == names[-1]:
+            if (size > most_bytes and number_of(name)) or name == names[-1]:
                 yield group
                 group, size = [], 0
 
@@ -127,7 +127,7 @@ class Summaries:
         known.update(*(table["scenario"].unique().drop_null().to_pylist() for table in before))
         events, orders = credited(
             entries,
-            (pa.concat_tables(self.entries(group)) for group in self._groups(recent[::-1])),
+            (pa.concat_tables(self.entries(group)) for group in self._groups(recent[::-1], _SEARCHED_BYTES)),
             lambda: self.part(ORDERS),
             registry.manifest(registry.active()).schema,
             known,

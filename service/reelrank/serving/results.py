@@ -13,8 +13,8 @@ from reelrank.serving.deployment import Versions
 from reelrank.store.base import Store
 from reelrank.store.batches import SHARDS
 
-# The most entries of the log that a report reads. Each takes about 500 bytes of memory meanwhile.
-_LOGGED_ENTRIES = 1_000_000
+# The most entries of the log that a report reads. Each takes up to a kilobyte of memory meanwhile.
+_LOGGED_ENTRIES = 500_000
 
 
 def _report(registry: Registry, log_lines: bytes, asked: ResultsQuery, cut_short: bool) -> ResultsReply:
