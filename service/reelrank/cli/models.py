@@ -167,6 +167,7 @@ def rollback(home: Home = DEFAULT_HOME, models: Models = None, redis_url: RedisU
 
 
 app.command()(experiments.experiment)
+app.command()(experiments.holdout)
 
 
 @app.command()

@@ -33,4 +33,4 @@ def options_for(state: State, user_id: str | None, options: RankOptions) -> Rank
         return options
     if options.order_by == "trending" or options.seeds or getattr(options, "query", None):
         return options
-    return replace(options, order_by=POPULAR)
+    return replace(options, order_by="popular")

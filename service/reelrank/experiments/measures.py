@@ -90,8 +90,8 @@ def _in_words(name: str, measure: Measure | None) -> str:
         )
     more, ends = "more" if added > 0 else "less", sorted([abs(least), abs(most)])
     return (
-        f"Users with personalised lists brought {abs(found.estimate or 0):.0%} {more} in {what} "
-        f"than users with the popular list: about {abs(added):,.0f} {more} so far "
+        f"Per user, personalised lists brought {abs(found.estimate or 0):.0%} {more} in {what} "
+        f"than the popular list: about {abs(added):,.0f} {more} so far "
         f"(between {ends[0]:,.0f} and {ends[1]:,.0f})."
     )
 
