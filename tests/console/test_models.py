@@ -8,6 +8,7 @@ from reelrank.bundle.verdict import Check, Verdict
 from reelrank.experiments.lift import Lift
 from reelrank.experiments.results import Look, Results
 from reelrank.registry import Registry
+from reelrank.state import Run
 from tests.console.driver import PHONE, paste
 from tests.harness import Server, event, publish_variant, wait_until
 
@@ -67,6 +68,18 @@ def test_a_canary_gets_a_verdict_over_one_period_and_a_rollback_shows(visit, hom
         expect(opened.value.get_by_role("heading", level=1)).to_have_text(active)
         assert opened.value.evaluate("() => document.documentElement.scrollWidth") <= 320
         page.goto("about:blank")
+
+
+def test_the_last_retraining_runs_are_listed_with_their_reasons(visit, server):
+    runs = visit(server, "/#models").card("Retraining runs")
+    expect(runs).to_contain_text("None yet")
+    registry = Registry.at(server.home)
+    registry.record_run(Run("nothing new", ended=time.time()))
+    registry.record_run(Run("bad data", reason="Half of the <b>rows</b> are gone.", ended=time.time()))
+    expect(runs.get_by_role("listitem")).to_contain_text(
+        ["bad data Half of the <b>rows</b> are gone.", "nothing new"]
+    )
+    expect(runs).to_contain_text("Retraining needs attention")
 
 
 def test_a_version_leads_with_its_figures_in_live_time(visit, shop):

@@ -5,6 +5,7 @@ import { liveView } from "../live.js";
 import { empty } from "../parts.js";
 import { experimentCard } from "./experiment.js";
 import { historyCard } from "./history.js";
+import { runsCard } from "./runs.js";
 import { versionCard } from "./version.js";
 
 const heading = (title) => h("h2.part", title);
@@ -23,6 +24,7 @@ function draw(overview, model) {
   const runningFirst = experiments.toReversed().sort((a, b) => Boolean(a.ended) - Boolean(b.ended));
   return h("div.stack",
     problems(overview, model),
+    runsCard(overview),
     heading("Experiments"),
     experiments.length
       ? runningFirst.map((one) => experimentCard(one, model))
@@ -38,7 +40,7 @@ function draw(overview, model) {
 export const modelsView = () =>
   liveView({
     title: "Models",
-    summary: "Experiments and versions, newest first.",
+    summary: "Retraining runs, experiments and versions, newest first.",
     calls: [{ path: "models" }, { path: "model" }],
     // A reply reads every manifest in the registry.
     everyMs: 5000,
