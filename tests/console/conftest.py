@@ -62,7 +62,7 @@ def visit(browser):
     for console in opened:
         console.page.context.close()
         assert console.errors == []
-        assert [url for _, url in console.requests if not url.startswith((f"{console.url}/", "data:"))] == []
+        assert [url for _, url in console.requests if not url.startswith(tuple(console.origins))] == []
 
 
 @pytest.fixture

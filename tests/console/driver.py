@@ -13,6 +13,7 @@ PHONE = {"viewport": {"width": 320, "height": 640}, "has_touch": True}
 class Console:
     def __init__(self, context, url):
         self.url, self.requests = url, []
+        self.origins = [f"{url}/", "data:"]
         # Chromium logs every failed request. A test that causes one names it here.
         self.tolerated = []
         self._messages = []

@@ -112,3 +112,33 @@ def test_a_value_that_is_typed_is_saved_by_the_next_click(visit, shop):
     console.page.get_by_role("button", name="Save scenario").click(delay=300)
     expect(console.editor).to_contain_text("Saved.")
     assert shop.get("/scenarios/typed") == {"filter": {"maker": ["M3"]}}
+
+
+def test_rules_hold_between_their_dates_and_a_scenario_can_be_public(visit, shop):
+    stored = {"boost": [{"filter": {"brand": ["Dune"]}, "by": 9, "until": "2001-01-01T12:00:30+02:00"}]}
+    shop.call("PUT", "/scenarios/season", stored)
+    console = visit(shop)
+    console.unfold("Scenarios")
+    console.press("Load season")
+    boost = console.page.locator(".rules > li").first
+    expect(boost.get_by_label("Until")).to_have_value("2001-01-01T10:00")
+    expect(boost).to_contain_text("It has ended")
+
+    pins = [
+        {"item_id": "p11", "position": 1, "until": "2998-12-31"},
+        {"item_id": "p12", "position": 1, "from": "2999-01-01"},
+    ]
+    for title, end, day in [("Mug no. 11", "Until", "2998-12-31"), ("Mug no. 12", "From", "2999-01-01")]:
+        pin = console.add_rule("Pin an item")
+        console.pick(title, pin.get_by_role("searchbox"))
+        pin.get_by_label("Place", exact=True).fill("1")
+        pin.get_by_text("Dates").click()
+        pin.get_by_label(end, exact=True).fill(day)
+    expect(pin).to_contain_text("It has not started yet")
+    expect(console.titles.first).to_have_text("Mug no. 11")
+
+    console.page.get_by_label("Public").check()
+    console.press("Save scenario")
+    console.press("Confirm")
+    expect(console.editor).to_contain_text("season public")
+    assert shop.get("/scenarios/season") == stored | {"pin": pins, "public": True}

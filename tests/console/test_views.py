@@ -58,7 +58,13 @@ def test_traffic_is_summed_over_the_workers(locked_server):
 
 @pytest.mark.parametrize(
     ("view", "landmark"),
-    [("try", ".ranking"), ("items/1", ".switch"), ("models", "table"), ("health", ".tiles")],
+    [
+        ("try", ".ranking"),
+        ("page", ".shelf"),
+        ("items/1", ".switch"),
+        ("models", "table"),
+        ("health", ".tiles"),
+    ],
 )
 def test_views_fit_a_small_phone_in_the_dark(visit, server, view, landmark):
     console = visit(server, f"/#{view}", **PHONE, color_scheme="dark")

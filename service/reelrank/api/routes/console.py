@@ -1,6 +1,7 @@
 """The web console, the API's own documentation, and the figures behind the Health view."""
 
 import asyncio
+from html import escape
 from importlib.resources import files
 
 from fastapi import FastAPI, HTTPException, Request, Response
@@ -46,8 +47,11 @@ def mount_assets(app: FastAPI) -> None:
 
 
 @router.get("/", include_in_schema=False)
-def console() -> Response:
-    return HTMLResponse((_CONSOLE / "index.html").read_bytes(), headers=_headers(_STRICT))
+def console(request: Request) -> Response:
+    # The policy enforces the list. The page gets it too, so that it can say which origin is missing.
+    origins = " ".join(request.app.state.access.image_origins)
+    page = (_CONSOLE / "index.html").read_text().format(image_origins=escape(origins))
+    return HTMLResponse(page, headers=_headers(f"{_STRICT} {origins}".strip()))
 
 
 @router.get("/access", include_in_schema=False)

@@ -6,9 +6,16 @@ import { healthView } from "./health/view.js";
 import { itemsView } from "./items/view.js";
 import { forgetKeys, hasKeys, keyChanges } from "./keys.js";
 import { modelsView } from "./models/view.js";
+import { pageView } from "./page/view.js";
 import { tryView } from "./try/view.js";
 
-const views = new Map([["#try", tryView()], ["#items", itemsView()], ["#models", modelsView()], ["#health", healthView()]]);
+const views = new Map([
+  ["#try", tryView()],
+  ["#page", pageView()],
+  ["#items", itemsView()],
+  ["#models", modelsView()],
+  ["#health", healthView()],
+]);
 let current;
 
 function route() {

@@ -14,6 +14,7 @@ export const featuresOn = (model, side) =>
 export const isMoney = (name) => MONEY.test(name);
 /** A feature holds these as text, and an attribute as booleans. */
 export const isFlag = (value) => [true, false, "true", "false"].includes(value);
+export const holdsLinks = ({ examples }) => examples.some((one) => /^https?:\/\//i.test(one));
 /** An item may have a feature that is named `attributes`, whose value is never an object. */
 export const attributesOf = ({ attributes }) => (attributes?.constructor === Object ? attributes : {});
 

@@ -4,6 +4,7 @@ import { orMissing, path, send } from "../api.js";
 import { curlBox } from "../curl.js";
 import { fill, h } from "../dom.js";
 import { amount, day, titleOf, words } from "../format.js";
+import { imageField, picture, unlistedNote } from "../images.js";
 import { Panel } from "../panel.js";
 import { card, confirmed, empty } from "../parts.js";
 import { attributesOf, featureSummary, featuresOn, valueText } from "../values.js";
@@ -63,6 +64,7 @@ export function itemPage(model, itemId, onSwitch) {
       return;
     }
     const { item, withdrawn } = activity;
+    const image = { ...item, ...attributesOf(item) }[imageField(model)];
     const switchCurl = curlBox();
     switchCurl.show(switchCall(withdrawn));
     curl.show(activityCall, ...(withdrawn ? [] : [similarCall]));
@@ -73,6 +75,7 @@ export function itemPage(model, itemId, onSwitch) {
           h("span.muted", "Id ", h("code", item.item_id)),
           h("button.switch", { "data-focus": "switch", onclick: () => switchOffer(activity) }, withdrawn ? "Offer again" : "Withdraw")),
         outcome,
+        picture(image) || unlistedNote([image]),
         h("div.columns.even",
           values("Features", featuresOn(model, "item").map(({ name }) => [name, item[name]]), "The model reads none."),
           values("Attributes", Object.entries(attributesOf(item)), "None. PATCH /items adds values for rules, such as stock.")),

@@ -3,7 +3,7 @@
 import { fill, h } from "../dom.js";
 import { day } from "../format.js";
 import { card, debounced } from "../parts.js";
-import { featuresOn } from "../values.js";
+import { featuresOn, holdsLinks } from "../values.js";
 import { conditionSet, fieldSet, numberInput, valueField, verbatim } from "./fields.js";
 import { purposeField } from "./purpose.js";
 import { rulesField } from "./rules.js";
@@ -47,7 +47,7 @@ function lengthField(given) {
   return { element: [h("label", "Length", input), problem], value: () => (isSet() ? input.valueAsNumber : undefined) };
 }
 
-const itemValues = (model) => [...featuresOn(model, "item"), ...model.attributes.map(asFeature)];
+const itemValues = (model) => [...featuresOn(model, "item"), ...model.attributes.map(asFeature)].filter((one) => !holdsLinks(one));
 
 /** The controls for the fields that a scenario may hold, filled with `given`. */
 function rankingControls(stage, given) {
@@ -169,7 +169,8 @@ export function optionsForm(stage, onChange) {
     toolbar,
     editor: card("Shape the list", groups),
     options() {
-      const { k = USUAL_LENGTH, ...rest } = ranking.value();
+      // A scenario's `for_each` and `count` make shelves of a page, and /rank gives one list.
+      const { k = USUAL_LENGTH, for_each, count, ...rest } = ranking.value();
       return { ...rest, k };
     },
     lacking: () => ranking.purpose.lacking(),

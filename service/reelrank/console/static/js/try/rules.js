@@ -5,25 +5,29 @@ import { h, newId } from "../dom.js";
 import { spaced, titleOf } from "../format.js";
 import { itemPicker, lookUp } from "../search.js";
 import { announce, conditionSet, numberInput } from "./fields.js";
+import { overlap, periodField, whyNotNow } from "./period.js";
 import { whyNotPinned } from "./pinning.js";
 
-function boost(features, { filter, by }) {
+function boost(features, { filter, by, ...dates }) {
+  const period = periodField(dates);
   const conditions = conditionSet(features, filter);
   const factor = numberInput("Factor", by, { min: 1e-9, max: 1e9, step: "any" });
   return {
     field: "boost",
     title: ["Boost ×", factor, h("span.muted", "Below 1 buries")],
-    element: conditions.element,
-    value: () => ({ filter: conditions.value(), by: factor.valueAsNumber }),
+    element: [conditions.element, period.element],
+    value: () => ({ filter: conditions.value(), by: factor.valueAsNumber, ...period.value() }),
     problem() {
       if (factor.validity.rangeOverflow) return "The factor can be a billion at most.";
       if (!factor.validity.valid) return "The factor must be above 0. To hide items, use a filter.";
-      return !conditions.value() && "Choose which items to boost.";
+      return conditions.value() ? period.problem() : "Choose which items to boost.";
     },
+    idle: ({ body }) => whyNotNow(period.value(), body),
   };
 }
 
 function pin(stage, { position, ...given }) {
+  const period = periodField(given);
   const place = numberInput("Place", position, { min: 1 });
   const name = h("bdi.cause", given.item_id);
   let item_id = given.item_id?.toString();
@@ -33,19 +37,20 @@ function pin(stage, { position, ...given }) {
     name.textContent = titleOf(item);
     announce(name);
   });
-  const value = () => ({ item_id, position: place.valueAsNumber });
+  const value = () => ({ item_id, position: place.valueAsNumber, ...period.value() });
   return {
     field: "pin",
     title: ["Pin at place", place, name],
-    element: picker,
+    element: [picker, period.element],
     value,
     problem(earlier) {
       if (!place.validity.valid) return "The place must be a whole number, from 1.";
       if (item_id === undefined) return "Find the item to pin.";
-      if (earlier.some((one) => one.position === place.valueAsNumber)) return `Another pin has place ${place.value}.`;
-      return earlier.some((one) => one.item_id === item_id) && "Another pin has this item.";
+      const rivals = earlier.filter((one) => overlap(one, value()));
+      if (rivals.some((one) => one.position === place.valueAsNumber)) return `Another pin has place ${place.value}.`;
+      return rivals.some((one) => one.item_id === item_id) ? "Another pin has this item." : period.problem();
     },
-    idle: (ranking, signal) => whyNotPinned(stage.trial, value(), ranking, signal),
+    idle: (ranking, signal) => whyNotNow(value(), ranking.body) ?? whyNotPinned(stage.trial, value(), ranking, signal),
   };
 }
 

@@ -18,6 +18,7 @@ export function scenariosGroup(trial, form) {
   const stored = new Panel(1);
   const name = h("input", { required: true, maxlength: 40, pattern: "[a-z0-9][a-z0-9_\\-]*", autocapitalize: "off",
     title: "Lower-case letters, digits, _ and -", "aria-label": "Scenario name", placeholder: "Name, such as home" });
+  const isPublic = h("input", { type: "checkbox" });
   const outcome = h("div", { role: "status" });
   const curl = curlBox();
   const report = (tone, ...text) => fill(outcome, h(`p.notice.${tone}`, h("span", text)));
@@ -26,7 +27,7 @@ export function scenariosGroup(trial, form) {
 
   function fields() {
     const { [form.perRequest()]: _, ...kept } = form.options();
-    return kept;
+    return { ...kept, public: isPublic.checked || undefined };
   }
 
   function request(scenario) {
@@ -78,7 +79,8 @@ export function scenariosGroup(trial, form) {
     ];
     if (!(await change("PUT", scenario, fields(), question))) return refresh();
     form.showAsServed();
-    report("good", "Saved. A request with ", h("code", JSON.stringify(request(scenario))), " gets the list that is shown.",
+    const result = fields().for_each ? " in a page gets its shelves, which the Page view shows." : " gets the list that is shown.";
+    report("good", "Saved. A request with ", h("code", JSON.stringify(request(scenario))), result,
       form.perRequest() && [" Send ", h("code", form.perRequest()), " with each request."]);
     refresh((list) => known.set(scenario, tagOf(list, scenario)));
   }
@@ -96,7 +98,9 @@ export function scenariosGroup(trial, form) {
       if (!Object.hasOwn(list[part], scenario)) return report("warn", `Someone has deleted ${scenario}.`);
       name.value = scenario;
       known.set(scenario, tagOf(list, scenario));
-      form.load(list[part][scenario]);
+      const { public: wasPublic, ...rest } = list[part][scenario];
+      isPublic.checked = Boolean(wasPublic);
+      form.load(rest);
       report("good", message);
     });
 
@@ -104,7 +108,7 @@ export function scenariosGroup(trial, form) {
     const button = (selector, text, label, onclick) => h(selector, { "aria-label": label, "data-focus": label, onclick }, text);
     const exists = Object.hasOwn(scenarios, scenario);
     return h("li.actions",
-      h("span", h("code", scenario), " ", !exists && h("span.badge", "deleted")),
+      h("span", h("code", scenario), " ", exists ? scenarios[scenario].public && h("span.badge.new", "public") : h("span.badge", "deleted")),
       exists && button("button", "Load", `Load ${scenario}`,
         () => load("scenarios", scenario, `Loaded ${scenario}. Changes stay here until you save.`)),
       Object.hasOwn(previous, scenario) && button("button.quiet", "Earlier form", `Earlier form of ${scenario}`,
@@ -118,6 +122,7 @@ export function scenariosGroup(trial, form) {
     h("div.stack.editor",
       h("p.muted", "A scenario stores the purpose, filters and rules on the server, so that a storefront only sends its name."),
       h("form.inline.adding", { onsubmit: save }, name, h("button.primary", "Save scenario")),
+      h("label.check", isPublic, "Public: a web page may ask for it with an event key"),
       outcome, stored.element, curl.element));
   name.addEventListener("input", (event) => {
     event.stopPropagation();
