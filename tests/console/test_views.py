@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.console.driver import PHONE, READ_KEY, paste, try_example
-from tests.harness import Server, wait_until
+from tests.harness import Server, event, wait_until
 
 
 def test_health_follows_the_traffic(visit, server):
@@ -62,11 +62,13 @@ def test_traffic_is_summed_over_the_workers(locked_server):
         ("try", ".ranking"),
         ("page", ".shelf"),
         ("items/1", ".switch"),
+        ("results", ".totals"),
         ("models", "table"),
         ("health", ".tiles"),
     ],
 )
 def test_views_fit_a_small_phone_in_the_dark(visit, server, view, landmark):
+    server.send(event("1", "1", "purchase", value=1234567.5))
     console = visit(server, f"/#{view}", **PHONE, color_scheme="dark")
     page = console.page
     expect(page.locator(landmark).first).to_be_visible()

@@ -5,6 +5,7 @@ const fixed = (value, digits) =>
 
 export const count = (value) => fixed(value, 0);
 export const counted = (value, noun) => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
+export const money = (value) => fixed(value, 2);
 export const signed = (value) => `${value < 0 ? "−" : "+"}${fixed(Math.abs(value), 3)}`;
 export const percent = (share, digits = share > 0 && share < 0.1 ? 1 : 0) => `${fixed(100 * share, digits)}%`;
 export const signedPercent = (share) => `${share < 0 ? "−" : "+"}${percent(Math.abs(share), 1)}`;

@@ -7,12 +7,14 @@ import { itemsView } from "./items/view.js";
 import { forgetKeys, hasKeys, keyChanges } from "./keys.js";
 import { modelsView } from "./models/view.js";
 import { pageView } from "./page/view.js";
+import { resultsView } from "./results/view.js";
 import { tryView } from "./try/view.js";
 
 const views = new Map([
   ["#try", tryView()],
   ["#page", pageView()],
   ["#items", itemsView()],
+  ["#results", resultsView()],
   ["#models", modelsView()],
   ["#health", healthView()],
 ]);

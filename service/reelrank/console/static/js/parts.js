@@ -9,6 +9,7 @@ export function card(title, ...children) {
 
 export const intro = (title, text) => h("div.intro", h("h1", { tabindex: -1 }, title), h("p.muted", text));
 export const empty = (title, ...hint) => h("div.empty", h("strong", title), h("p.muted", hint));
+export const tile = (title, figure, note, chart) => h("div.card.tile", h("h2.label", title), h("strong", figure), h("p.muted", note), chart);
 export const meter = (share) => h("span.meter", { "--share": share, "aria-hidden": "true" });
 
 export const token = (name, remove) =>

@@ -2,14 +2,11 @@
 
 import { h } from "../dom.js";
 import { count, counted, milliseconds, moment, perCent, percent, words } from "../format.js";
-import { card, empty, meter, table } from "../parts.js";
+import { card, empty, meter, table, tile } from "../parts.js";
 import { sparkline, total } from "./trend.js";
 
 const CONDITIONS = { ok: "good", refilling: "warn", "read-only": "bad", down: "bad" };
 const NEWCOMERS = new Map([["user_id", "New visitors"], ["item_id", "New items"]]);
-
-const tile = (title, figure, note, chart) =>
-  h("div.card.tile", h("h2.label", title), h("strong", figure), h("p.muted", note), chart);
 
 function latency(recent, overall) {
   if (recent) return [milliseconds(recent), `${milliseconds(overall)} since the start`];

@@ -28,7 +28,7 @@ function verdict({ treatment, control, goal, ended, results: { lift, note } }) {
 const side = ({ total, shown, rate }, name) => [
   amount(total),
   // A sum of money per item shown is no share.
-  rate !== null && h("span.hint", name.endsWith(".value") ? `${amount(rate)} per item shown` : `${percent(rate, 1)} of ${count(shown)} shown`),
+  rate !== null && h("span.hint", name === "revenue" || name.endsWith(".value") ? `${amount(rate)} per item shown` : `${percent(rate, 1)} of ${count(shown)} shown`),
 ];
 
 function sides({ id, kind, treatment, control, results }) {
@@ -38,17 +38,17 @@ function sides({ id, kind, treatment, control, results }) {
       side(one.treatment, name),
       side(one.control, name),
       one.lift.estimate === null ? "–" : [signedPercent(one.lift.estimate), h("span.hint", interval(one.lift))],
-      words(one.lift.verdict),
+      [words(one.lift.verdict), one.note && h("span.hint", one.note)],
     ]));
   const names = kind === "canary" ? ["Canary", "Active"] : [treatment, control];
   return rows.length > 0 && table(`Both sides of experiment ${id}`, ["Measure", ...names, "Lift", "Verdict"], rows);
 }
 
-function period({ started, ended, share, automatic }) {
+function period({ kind, started, ended, share, automatic }) {
   const since = started ? `from ${moment(started)}` : "over the experiment alone";
   return [
     `Both sides are counted ${since}${ended ? ` to ${moment(ended)}` : ""}`,
-    share && `${perCent(share)} of users on the canary`,
+    share && (kind === "holdout" ? `${perCent(100 - share)} of users get the popular list` : `${perCent(share)} of users on the canary`),
     automatic && !ended && "retraining acts on the verdict",
   ].filter(Boolean).join(" · ");
 }
@@ -59,13 +59,13 @@ export function experimentCard(experiment, model) {
   return h("details.card.entry.experiment", { open: !ended },
     h("summary", { "data-focus": `${id} ${outcome}` },
       h("div",
-        h("h3", `${kind === "canary" ? "Canary " : ""}${treatment} against ${control}`),
+        h("h3", `${{ canary: "Canary ", holdout: "Holdout: " }[kind] ?? ""}${treatment} against ${control}`),
         h(`span.badge.${TONES[results.lift.verdict]}`, ended && results.lift.verdict === "too early" ? "no verdict" : results.lift.verdict),
         h("span.badge", outcome ?? "running"),
         h("p.muted", period(experiment)))),
     h("div.stack",
       unserved && h("p.notice.bad", "This server does not serve the canary."),
-      h("p.verdict", verdict(experiment)),
+      h("p.verdict", results.summary?.replaceAll("`", "") ?? verdict(experiment)),
       liftChart(results.looks),
       sides(experiment)));
 }

@@ -19,7 +19,7 @@ export function liftChart(allLooks) {
   // A label too near to zero's would cover it.
   const ticks = [0, ...[low, high].filter((value) => Math.abs(y(value) - y(0)) > 0.12)];
   const description = `The lift went from ${signedPercent(first.lift.estimate)} to ${signedPercent(last.lift.estimate)}`;
-  return h("figure.lift",
+  return h("figure.chart.lift",
     h("div.ticks", { "aria-hidden": "true" }, ticks.map((value) => h("span", { "--at": y(value) }, value ? signedPercent(value) : "0"))),
     svg("svg", { viewBox: "0 0 1 1", preserveAspectRatio: "none", role: "img", "aria-label": description },
       svg("polygon", { points: [...points("high"), ...points("low").reverse()].join(" ") }),
