@@ -7,7 +7,7 @@ import { amount, day, titleOf, words } from "../format.js";
 import { imageField, picture, unlistedNote } from "../images.js";
 import { Panel } from "../panel.js";
 import { card, confirmed, empty } from "../parts.js";
-import { attributesOf, featureSummary, featuresOn, valueText } from "../values.js";
+import { attributesOf, featureSummary, featuresOn, isFlag, valueText } from "../values.js";
 
 const SIMILAR = 8;
 
@@ -18,9 +18,14 @@ export const itemLinks = (model, items) =>
       item.withdrawn && [" ", h("span.badge.bad", "withdrawn")],
       h("p.muted.one-line", featureSummary(model, item))))));
 
+function beside(name, value) {
+  if (isFlag(value)) return String(value) === "true" ? "Yes" : "No";
+  return value == null ? "–" : valueText(name, value);
+}
+
 const values = (title, pairs, none) =>
   h("div.stack.tight", h("h3.label", title), pairs.length
-    ? h("dl", pairs.map(([name, value]) => [h("dt", words(name)), h("dd", value == null ? "–" : valueText(name, value))]))
+    ? h("dl", pairs.map(([name, value]) => [h("dt", words(name)), h("dd", beside(name, value))]))
     : h("p.muted", none));
 
 function activityPlot({ as_of, likes_per_day }) {

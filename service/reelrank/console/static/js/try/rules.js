@@ -107,7 +107,7 @@ export function rulesField(stage, features, given) {
     };
     const [problem, idle, id] = [h("p.problem"), h("p.idle"), newId()];
     const row = h("li.stack.tight",
-      h("div.actions", rule.title, h("button.quiet", { onclick: remove }, "Remove")),
+      h("div.inline", h("div.actions", rule.title), h("button.quiet", { onclick: remove }, "Remove")),
       rule.element,
       h("div", { id, role: "status" }, problem, idle));
     row.querySelector("input").setAttribute("aria-describedby", id);
