@@ -28,7 +28,8 @@ export function tiles({ routes }, { store }, { points }) {
 }
 
 export const problems = ({ error, store }) =>
-  [error, store.error].map((text) => text && h("p.notice.bad", text));
+  [error, store.error, store.lost_writes > 0 && `Redis has lost ${counted(store.lost_writes, "acknowledged write")} that could not be sent again.`]
+    .map((text) => text && h("p.notice.bad", text));
 
 export const routesCard = ({ routes }) =>
   card("Routes since the start", routes.length
