@@ -74,8 +74,8 @@ class Console:
         """Whether the page, or any table in it, is wider than its room."""
         return self.page.evaluate(
             """() => document.documentElement.scrollWidth > innerWidth
-                || [...document.querySelectorAll("table")].some(
-                    (table) => table.scrollWidth > table.parentElement.clientWidth + 1)"""
+                || [...document.querySelectorAll("table")].filter((table) => table.checkVisibility())
+                    .some((table) => table.scrollWidth > table.parentElement.clientWidth + 1)"""
         )
 
     def enter_key(self, scope, key):

@@ -64,7 +64,7 @@ def test_the_report_opens_with_the_key_of_the_console_until_it_is_forgotten(visi
 def test_the_api_docs_take_a_key(visit, locked_server):
     console = visit(locked_server, "/docs")
     summaries = console.page.locator(".opblock-summary")
-    for path, needs in {"/rank": "read key", "/events": "write or event key", "/readyz": "no key"}.items():
+    for path, needs in {"/predict": "read key", "/events": "write or event key", "/readyz": "no key"}.items():
         expect(summaries.filter(has=console.page.locator(f'[data-path="{path}"]'))).to_contain_text(needs)
     console.press("Authorize")
     console.page.locator(".modal-ux input").fill(READ_KEY)

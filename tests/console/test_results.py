@@ -55,6 +55,7 @@ def test_results_show_a_period_beside_the_one_before(visit, new_shop):
         expect(console.card("By day")).to_contain_text("A bar is 7 days")
         page.get_by_label("To", exact=True).fill("2001-01-01")
         expect(page.locator(".problem")).to_contain_text("a last day that is not before it")
+        console.unfold("Show as a table")
         page.set_viewport_size({"width": 320, "height": 640})
         wait_until(lambda: not console.overflows(), 10)
 

@@ -41,9 +41,9 @@ function draw(byDay, byScenario, overview, chart) {
     hasEvents
       ? [totals(byDay, measures), measures.some(({ title }) => title === "Value") && creditNote(byDay), daysCard(byDay, measures, chart)]
       : h("div.card", empty("No events in this period", "Send impressions, clicks and orders to /events, with their ranking's request_id.")),
+    holdoutCard(overview),
     byScenario.rows.length > 0 && scenariosCard(byScenario, measuresIn(byScenario)),
-    (hasEvents || empty_searches.length > 0) && topLists(byDay),
-    holdoutCard(overview));
+    (hasEvents || empty_searches.length > 0) && topLists(byDay));
 }
 
 export function resultsView() {
