@@ -20,17 +20,20 @@ from reelrank.api.values import (
     Id,
     Ids,
     Seeds,
+    Seen,
     Timestamp,
 )
 from reelrank.engine.options import OrderBy, RankOptions
-from reelrank.engine.shelves import Shelf
 from reelrank.errors import InputError
 from reelrank.features.columns import GROUP_ID, condition_size
 from reelrank.features.times import LARGEST_SECONDS
 from reelrank.scenarios import MAX_SCENARIOS, Scenario
+from reelrank.serving.shelves import Shelf
 
 MAX_CONDITIONS, MAX_BOOSTS, MAX_RULE_VALUES, MAX_PINS, MAX_CAPS = 128, 10, 4096, 100, 8
 MAX_FIELDS, MAX_SHELVES, _USUAL_SHELVES = 32, 20, 3
+# The store forgets what a user was shown a little later than this.
+_LONGEST_ROTATION = 30 * 86_400
 # Sums and squares of values must stay finite.
 MAX_VALUE = 1e15
 
@@ -78,10 +81,18 @@ class RankFields(Body):
     k: int = Field(10, ge=1, le=LIMITS.max_k)
     candidates: Ids | None = Field(None, description="Left out, the whole catalogue is ranked.")
     exclude: Ids | None = None
-    exclude_seen: bool | None = Field(
-        None, description="By default, true unless `candidates` or `only_seen` are given."
+    exclude_seen: Seen | None = Field(
+        None,
+        description="Leave out what the user has had, or had events of these types with. By default, true "
+        "unless `candidates`, `only_seen` or `query` are given.",
     )
-    only_seen: bool = Field(False, description="Only what the user has had before: buy it again.")
+    only_seen: Seen = Field(False, description="Only such items: buy it again, or recently viewed.")
+    rotate: float | None = Field(
+        None,
+        gt=0,
+        le=_LONGEST_ROTATION,
+        description="Items shown to the user within so many seconds make way for the next best.",
+    )
     similar_to: Seeds | None = Field(None, description="Items like these, which are left out.")
     goes_with: Seeds | None = Field(None, description="Items that complete this basket, which is left out.")
     filter: Annotated[dict[str, Condition], Field(max_length=MAX_CONDITIONS)] | None = Field(
@@ -96,7 +107,10 @@ class RankFields(Body):
     max_per: Annotated[dict[str, Annotated[int, Field(ge=1)]], Field(max_length=MAX_CAPS)] | None = Field(
         None, description="By item feature or attribute: the most items that may share a value."
     )
-    order_by: OrderBy = Field("score", description="`trending` is the same for everyone.")
+    order_by: OrderBy = Field("score", description="`trending` and `popular` are the same for everyone.")
+    within: float | None = Field(
+        None, gt=0, le=LARGEST_SECONDS, description="With `trending`: count the likes of so many seconds."
+    )
     diversity: float = Field(0, ge=0, le=1, description="How much score to trade for variety.")
     explore: float = Field(
         0, ge=0, le=1, description="The share of places for items that have had few chances."
@@ -116,6 +130,7 @@ class RankFields(Body):
             exclude=self.exclude or (),
             exclude_seen=self.exclude_seen,
             only_seen=self.only_seen,
+            rotate=self.rotate,
             similar_to=self.similar_to or (),
             goes_with=self.goes_with or (),
             filter=self.filter or {},
@@ -124,6 +139,7 @@ class RankFields(Body):
             pin=pins(self.pin, at) if self.pin else (),
             max_per=self.max_per or {},
             order_by=self.order_by,
+            within=self.within,
             diversity=self.diversity,
             explore=self.explore,
             explain=self.explain,

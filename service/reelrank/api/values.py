@@ -18,6 +18,7 @@ from reelrank.settings import Limits, read
 
 LIMITS = read(Limits)
 MAX_LIST_VALUES, MAX_FEATURES, MAX_TITLE, MAX_SESSION_EVENTS = 256, 1000, 1000, 200
+MAX_TYPES = 200
 # Trackers often quote their numbers. Eight digits are a day in ISO 8601.
 _UNIX_TIME = re.compile(r"\d{9,}(\.\d+)?", re.ASCII)
 _DAY, _DAY_SECONDS = re.compile(r"\d{4}-?\d\d-?\d\d"), 86_400
@@ -89,6 +90,15 @@ Ids = Annotated[
     list[Id], Field(max_length=LIMITS.max_batch, fail_fast=True), GetPydanticSchema(_strings_first)
 ]
 Seeds = Annotated[list[Id], Field(max_length=MAX_SESSION_EVENTS, fail_fast=True)]
+_types = cs.list_schema(_id_text, min_length=1, max_length=MAX_TYPES, fail_fast=True)
+Seen = Annotated[
+    bool | list[str],
+    _one_of(
+        f"must be true, false or a list of 1 to {MAX_TYPES} types of event",
+        cs.bool_schema(strict=True),
+        _types,
+    ),
+]
 
 
 def _time(read: Callable[[float | str], float | str]) -> GetPydanticSchema:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from reelrank.engine.rules.boost import Boost
 from reelrank.engine.rules.filter import Filter
@@ -22,6 +23,9 @@ class RankOptions(Struct, gc=False):
     # Each may name the types of event that count. None excludes unless there are candidates or `only_seen`.
     exclude_seen: bool | Sequence[str] | None = None
     only_seen: bool | Sequence[str] = False
+    # The items that the user was shown within so many seconds, newest first, make way for the next best.
+    rotate: float | None = None
+    shown: Sequence[str] = ()
     similar_to: Sequence[str] = ()
     goes_with: Sequence[str] = ()
     filter: Filter = field(default_factory=dict)
@@ -48,6 +52,12 @@ class RankOptions(Struct, gc=False):
             raise InputError("order_by", "would ignore `similar_to` or `goes_with`; leave it out")
         if self.within and self.order_by != "trending":
             raise InputError("within", 'needs `"order_by": "trending"`')
+
+    def with_shown(self, shown: tuple[Sequence[str], Sequence[float]] | None, now: float) -> "RankOptions":
+        """Given a user's items, and when each was last shown to them."""
+        if not self.rotate or not shown:
+            return self
+        return replace(self, shown=[one for one, at in zip(*shown, strict=True) if at > now - self.rotate])
 
     @property
     def seeds(self) -> Sequence[str]:

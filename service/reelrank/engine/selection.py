@@ -35,9 +35,9 @@ def merits_of(request: Request, scored: Scored) -> Floats:
 class Selection:
     """Pinned items are taken first, then the best, then the explored. Each counts towards the caps."""
 
-    def __init__(self, request: Request, scored: Scored) -> None:
+    def __init__(self, request: Request, scored: Scored, merits: Floats) -> None:
         self._engine, self._options, self._pool = request.engine, request.options, scored.pool
-        self._merits = merits_of(request, scored)
+        self._merits = merits
         self._positions: list[int] = scored.pool.positions.tolist()
         self.caps = Caps(request.engine.catalogue, request.options.max_per)
         self._taken: set[int] = set()

@@ -12,15 +12,15 @@ from msgspec.structs import replace
 
 from reelrank.archive.erasures import read_erasures
 from reelrank.archive.ownership import claim_store
-from reelrank.bundle.tables import UserRecord
-from reelrank.engine.query import query_context
 from reelrank.engine.ranking import RankedItem, RankOptions, rank_all
 from reelrank.engine.rules.pin import Pin
 from reelrank.errors import StoreError
+from reelrank.experiments import holdout
 from reelrank.export.files import SCHEMA
 from reelrank.registry import Registry
 from reelrank.serving.deployment import Versions
 from reelrank.serving.sync import StoreSync
+from reelrank.serving.tasks import RANK
 from reelrank.serving.users import UserLoader
 from reelrank.store.base import Store
 from reelrank.store.opening import open_store
@@ -56,9 +56,18 @@ class Part(NamedTuple):
     erased: int
 
 
+class _Visit(NamedTuple):
+    user_id: str
+    user: None = None
+    context: None = None
+    timestamp: None = None
+    history: None = None
+
+
 class Lists:
     def __init__(self, registry: Registry, store: Store, versions: Versions) -> None:
         self.registry, self.store, self.deployment = registry, store, versions.deployment
+        self._state = versions.state
         self._users, self._erasures = UserLoader(store), read_erasures(registry)
 
     async def part(self, job: Job, user_ids: Sequence[str]) -> Part:
@@ -76,8 +85,8 @@ class Lists:
             own = [user_id for user_id in own if user_id not in left_out]
             for start in range(0, len(own), _BATCH):
                 batch = own[start : start + _BATCH]
-                records = {user_id: found.users[user_id] or UserRecord() for user_id in batch}
-                jobs = [(query_context(engine.layout, records[one], user_id=one), options) for one in batch]
+                visits = [(_Visit(one), holdout.options_for(self._state, one, options)) for one in batch]
+                jobs, _ = RANK.prepare(engine, visits, found)
                 lists.update(zip(batch, (ranking.items for ranking in rank_all(engine, jobs)), strict=True))
         if job.audience is not None:
             lists = {user_id: _chance(job.audience, items) for user_id, items in lists.items()}

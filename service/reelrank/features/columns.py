@@ -268,6 +268,7 @@ class AttributeColumn(Column):
     def __init__(self, name: str, values: Sequence[Value | None] = ()) -> None:
         self.name = name
         self.values: list[Value | None] = []
+        self.changes = 0
         self._labels = _Labels(name, None)
         self._amounts = {"numeric": np.empty(0), "date": np.empty(0)}
         for position, value in enumerate(values):
@@ -299,10 +300,11 @@ class AttributeColumn(Column):
         return None, math.nan, [category(value)]
 
     def set(self, position: int, value: Value | None) -> None:
-        old_kind, _, old_labels = self._read(self.value_at(position))
+        old_kind, _, old_labels = self._read(old := self.value_at(position))
         kind, amount, labels = self._read(value)
         self.values += [None] * (position + 1 - len(self.values))
         self.values[position] = value
+        self.changes += old != value
         if kind:
             self._amounts[kind] = _with_room(self._amounts[kind], position)
             self._amounts[kind][position] = amount

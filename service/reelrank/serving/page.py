@@ -1,26 +1,35 @@
 """Several lists for one visitor, who is read from the store once."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+
+from msgspec.structs import replace
 
 from reelrank.engine.engine import Engine
 from reelrank.engine.query import QueryContext
 from reelrank.engine.ranking import RankOptions
-from reelrank.engine.shelves import Filled, Shelf, fill
 from reelrank.features.encoder import Vocabulary
-from reelrank.serving.reader import Answer, Reader
+from reelrank.serving.shelves import Filled, Shelf, fill
 from reelrank.serving.tasks import RANK, Task, UserRequest
+from reelrank.serving.users import Found
+
+PageJob = tuple[UserRequest, Sequence[Shelf]]
+_Input = tuple[QueryContext, list[Shelf]]
 
 
-async def page(
-    reader: Reader, engine: Engine, request: UserRequest, shelves: Sequence[Shelf]
-) -> Answer[list[Filled]]:
-    def score(
-        engine: Engine, inputs: Sequence[tuple[QueryContext, RankOptions]], vocabulary: Vocabulary
-    ) -> list[list[Filled]]:
-        return [fill(engine, context, shelves, vocabulary) for context, _ in inputs]
+def _prepare(engine: Engine, jobs: Iterable[PageJob], found: Found) -> tuple[list[_Input], set[str]]:
+    jobs = list(jobs)
+    contexts, needed = RANK.prepare(engine, [(request, RankOptions()) for request, _ in jobs], found)
+    inputs = []
+    for (request, shelves), (context, _) in zip(jobs, contexts, strict=True):
+        shown = found.shown.get(request.user_id or "") if any(one.options.rotate for one in shelves) else None
+        inputs.append(
+            (context, [replace(one, options=one.options.with_shown(shown, context.time)) for one in shelves])
+        )
+    return inputs, needed
 
-    heavy = engine.catalogue.size > 40_000 or any(
-        one.options.explain or one.options.k > 100 for one in shelves
-    )
-    job = engine, (request, RankOptions())
-    return (await reader._together(Task(RANK.prepare, score), [job], heavy))[0]
+
+def _fill(engine: Engine, inputs: Sequence[_Input], vocabulary: Vocabulary) -> list[list[Filled]]:
+    return [fill(engine, context, shelves, vocabulary) for context, shelves in inputs]
+
+
+PAGE = Task(_prepare, _fill)

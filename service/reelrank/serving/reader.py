@@ -11,6 +11,7 @@ from itertools import islice
 from typing import Generic, NamedTuple, TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from reelrank.engine.activity import Activity, activity
 from reelrank.engine.catalogue import Catalogue, Item
@@ -26,17 +27,20 @@ from reelrank.features.schema import Values
 from reelrank.serving.batching import Batcher
 from reelrank.serving.deployment import Versions
 from reelrank.serving.pacing import paced
+from reelrank.serving.page import PAGE, PageJob
+from reelrank.serving.shelves import HISTORY, Filled, Shelf
 from reelrank.serving.sync import StoreSync
 from reelrank.serving.tasks import EXPLAIN, PREDICT, RANK, ItemJob, ItemRequest, RankJob, Task, UserRequest
 from reelrank.serving.users import UserLoader
 
 T = TypeVar("T")
 Input = TypeVar("Input")
-Job = TypeVar("Job", ItemJob, RankJob)
+Job = TypeVar("Job", ItemJob, RankJob, PageJob)
 
 # Work beyond these sizes takes milliseconds, so it leaves the event loop.
 _LIGHT_INSTANCES, _LIGHT_CANDIDATES, _LIGHT_K = 16, 4096, 100
 _LIGHT_CATALOGUE, _LIGHT_CONDITIONS = 40_000, 64
+_LIGHT_SHELVES = 8
 _BATCH_PART = 1000
 _SPARE_USERS = 20
 
@@ -150,6 +154,22 @@ class Reader:
         if heavy := is_heavy(engine, options):
             return (await self._together(RANK, [(engine, (request, options))], heavy))[0]
         return await self._rankings.submit((engine, (request, options)))
+
+    async def page(
+        self, request: UserRequest, shelves: Sequence[Shelf], engine: Engine | None = None
+    ) -> Answer[list[Filled]]:
+        engine, for_user = (
+            engine or self._engine(request),
+            partial(holdout.options_for, self._versions.state, request.user_id),
+        )
+        shelves = [
+            one if one.for_each == HISTORY else replace(one, options=for_user(one.options)) for one in shelves
+        ]
+        # Each value of `for_each` is a filter that the engine may not have met yet.
+        is_large = engine.catalogue.size > _LIGHT_CATALOGUE and any(one.for_each for one in shelves)
+        is_long = sum(one.count for one in shelves) > _LIGHT_SHELVES
+        heavy = is_large or is_long or any(is_heavy(engine, one.options) for one in shelves)
+        return (await self._together(PAGE, [(engine, (request, shelves))], heavy))[0]
 
     async def explain(self, request: ItemRequest) -> Answer[Explanation]:
         return (await self._together(EXPLAIN, [(self._engine(request), (request, None))]))[0]

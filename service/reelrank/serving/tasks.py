@@ -94,7 +94,11 @@ def _instances(engine: Engine, jobs: Iterable[ItemJob], found: Found) -> tuple[l
 def _rankings(
     engine: Engine, jobs: Iterable[RankJob], found: Found
 ) -> tuple[list[tuple[QueryContext, RankOptions]], set[str]]:
-    inputs = [(_context(engine, request, found), options) for request, options in jobs]
+    inputs = []
+    for request, options in jobs:
+        known = _context(engine, request, found)
+        shown = found.shown.get(request.user_id or "") if options.rotate else None
+        inputs.append((known, options.with_shown(shown, known.time)))
     return inputs, {token for known, _ in inputs for token in tokens(engine.layout.query, known.values)}
 
 

@@ -1,6 +1,7 @@
 """`reelrank export` beside a real server, on each store."""
 
 import csv
+import time
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -14,7 +15,9 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(scope="module")
 def export(server):
-    server.send(event("1", server.top(user_id="1")[0], rating=5), event("=1+1", "9"), event("gone", "9"))
+    # Scores depend on how long ago an event was, and some seconds pass between an export and its check.
+    events = [event("1", server.top(user_id="1")[0], rating=5), event("=1+1", "9"), event("gone", "9")]
+    server.send(*(one | {"timestamp": time.time() - 86_400} for one in events))
     server.call("DELETE", f"/items/{server.top(user_id='3')[0]}")
     for user in ("2", "gone"):
         server.call("DELETE", f"/users/{user}")

@@ -20,11 +20,10 @@ from reelrank.api.requests import (
 from reelrank.api.routing import BROWSER, REQUEST_ID, gives, new_router, worker_of
 from reelrank.engine.engine import Engine
 from reelrank.engine.ranking import RankedItem
-from reelrank.engine.shelves import Shelf
 from reelrank.errors import InputError
 from reelrank.serving.fields import Fields
 from reelrank.serving.pacing import paced
-from reelrank.serving.page import page
+from reelrank.serving.shelves import Shelf
 from reelrank.serving.worker import Worker
 from reelrank.serving.writer import request_id
 
@@ -121,7 +120,7 @@ async def _paged(request: Request, body: PageRequest, browser: Browser | None) -
     if browser:
         browser.shared.lists.spend(sum(shelf.count - 1 for shelf in shelves))
     engine = worker.versions.deployment.serving([body.user_id])
-    answer = await page(worker.reader, engine, body, shelves)
+    answer = await worker.reader.page(body, shelves, engine)
     replies, unknown = [], dict[str, None]()
     for number, (place, ranking, value, title) in enumerate(answer.result):
         scenario = body.shelves[place].scenario

@@ -13,10 +13,9 @@ from reelrank.api.routing import gives, new_router, worker_of
 from reelrank.engine.ranking import RankOptions
 from reelrank.engine.rules.boost import Boost
 from reelrank.engine.rules.filter import Unmatched
-from reelrank.engine.shelves import Shelf
 from reelrank.errors import InputError, NotFoundError
 from reelrank.serving.fields import Fields
-from reelrank.serving.page import page
+from reelrank.serving.shelves import Shelf
 from reelrank.serving.worker import Worker
 
 router = new_router("scenarios")
@@ -43,7 +42,7 @@ async def _tried(worker: Worker, body: ScenarioBody) -> list[Unmatched]:
     for engine in worker.versions.deployment.engines:
         Fields(engine.catalogue, body.fields or ())
         try:
-            await page(worker.reader, engine, _NOBODY, shelves)
+            await worker.reader.page(_NOBODY, shelves, engine)
         except InputError as error:
             raise InputError(error.field.removeprefix("shelves.0."), error.problem) from None
     unmatched = list((await worker.reader.rank(_NOBODY, options)).result.unmatched)

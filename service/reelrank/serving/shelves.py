@@ -10,7 +10,8 @@ from msgspec.structs import replace
 
 from reelrank.engine.engine import Engine
 from reelrank.engine.query import QueryContext
-from reelrank.engine.ranking import Ranking, RankOptions, rank
+from reelrank.engine.ranking import Ranking, RankOptions, changed, rank_requests
+from reelrank.engine.request import Request, requests_of
 from reelrank.errors import InputError
 from reelrank.events import liking
 from reelrank.features.columns import Group
@@ -46,9 +47,23 @@ class _Page:
     def __init__(self, engine: Engine, context: QueryContext, vocabulary: Vocabulary | None) -> None:
         self._engine, self._context, self._vocabulary = engine, context, vocabulary
         self._shown: list[str] = []
+        self._requests: dict[object, Request] = {}
+
+    def _request(self, options: RankOptions) -> Request:
+        """The query graph runs once, and shelves about the same items share what their sources find."""
+        about = (*options.seeds, None, getattr(options, "query", None))
+        if about not in self._requests:
+            if first := next(iter(self._requests.values()), None):
+                outputs = first.vector, first.hidden, first.pull, first.window
+                self._requests[about] = Request(self._engine, first.query, options, outputs)
+            else:
+                self._requests[about] = requests_of(
+                    self._engine, [(self._context, options)], self._vocabulary
+                )[0]
+        return changed(self._requests[about], options)
 
     def _rank(self, options: RankOptions) -> Ranking:
-        return rank(self._engine, self._context, options, self._vocabulary)
+        return rank_requests([self._request(options)], self._vocabulary)[0]
 
     def _take(self, options: RankOptions) -> Ranking:
         ranking = self._rank(replace(options, exclude=[*options.exclude, *self._shown]))
