@@ -68,3 +68,20 @@ def test_labels_that_differ_in_case_are_one(read):
     assert dataset.items["item.tags"].to_pylist()[:2] == [["A"], ["A"]]
     assert dataset.items["item.shop_id"].to_pylist()[:2] == ["aB", "Ab"]
     assert dataset.schema.parse("item", {"country": "norway"}) == {"country": "Norway"}
+
+
+def test_a_row_for_each_tag_makes_a_list(read):
+    items = "item_id,tag\n10,b\n11,b\n10,a\n"
+    dataset = read(log(), items=items)
+    assert dataset.items["item.tag"].to_pylist()[:2] == [["a", "b"], ["b"]]
+    assert read(log(), items=items, schema=dataset.schema).items == dataset.items
+
+
+def test_a_column_that_both_files_have_is_not_the_id_for_that(read):
+    orders = table(**{"Email": IDS, "Lineitem sku": [f"s{n}" for n in IDS], "Vendor": "ab" * 10})
+    items = table(**{"Title": IDS, "Vendor": "ab" * 10, "Variant SKU": [f"s{n}" for n in IDS]})
+    assert read(orders, items=items).items.to_pylist()[0] == {
+        "item_id": "s10",
+        "title": "10",
+        "item.Vendor": "a",
+    }

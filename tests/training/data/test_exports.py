@@ -92,7 +92,7 @@ def test_with_click_labels_all_is_context_that_a_request_could_send(read, label)
     kept = {"C14": any_of(7, 8, 9), "banner": any_of("top left", "side bar"), "hash": of_user("a9f{}")}
     others = {
         "user_session": ORDERS,
-        "visit": [f"{order:08x}-0c5c-4fd0-a6a3-a4506513270e" for order in ORDERS],
+        "visit": [f"s{order}" for order in ORDERS],
         "shown": [f"SKU-99|{item}" for item in ITEMS],
         "paid": [RNG.randint(1, 9) if click and RNG.random() < 0.4 else 0 for click in CLICKS],
     }
@@ -148,6 +148,8 @@ UNDONE = [order % 5 == 0 for order in ORDERS]
         ("Cancelled at", "2026-01-02 10:00", "", first_lines),
         ("is_returned", "True", "False", list),
         ("Lineitem quantity", -1, 2, list),
+        ("order-status", "Shipped - Returned to Seller", "Returning", list),
+        ("Qty", "(1)", "-0", list),
         ("amount", "-4.50", "0", list),
     ],
 )

@@ -19,10 +19,9 @@ SETTING = re.compile(
     r"((context|geo|utm|traffic|sales|user|is)_)*(device|platform|os|operating_system|browser|app|screen|page"
     r"|placement|surface|channel|source|medium|referrer|country|region|city|locale|language|market|store|shop"
     r"|site|hour|daytime|weekday|weekend|dow|month|season|holiday|weather|(time|hour)_of_day|day_of_week)"
-    r"(_(type|category|name|code))?|(store|shop|site|channel|placement)_id"
+    r"(_(type|category|name|code))?|(sales_)?(store|shop|site|channel|placement)_id"
 )
 DEVICE = r"(?i)^(mobile|phone|tablet|desktop|tv|web|app|ios|android)$"
-UUID = r"^[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}$"
 LEAK_AUC, MOST_BINS = 0.98, 100
 LEAST_PER_CLASS, LEAST_VALUES, COMPARED_ROWS = 8, 20, 200
 
@@ -60,7 +59,7 @@ def _is_one_users(cells: pa.ChunkedArray, users: pa.ChunkedArray) -> bool:
 
 def _objection(cells: FileCells, roles: LogRoles, rows: TextTable, clicked: pa.ChunkedArray | None) -> str:
     name, texts, words = cells.column.name, rows.column(cells.column.name).cells, "_".join(cells.words)
-    users, items = (rows.column(roles.found[role].name).cells for role in ("user_id", "item_id"))
+    users, items = (rows.column(roles.names[role]).cells for role in ("user_id", "item_id"))
     is_setting = bool(SETTING.fullmatch(words)) or cells.are(DEVICE)
     # An ad log's hashed codes may each be one user's too, and tell nobody who that is.
     is_legible = cells.are(r"\pL.* |^\S+ \pL") or (is_setting and clicked is None)
@@ -70,7 +69,9 @@ def _objection(cells: FileCells, roles: LogRoles, rows: TextTable, clicked: pa.C
         return "each item has one value, which belongs in --items"
     if clicked is None:
         return "" if is_setting else "nothing shows that a request could send such a value before the choice"
-    if re.fullmatch(OCCASION_ID, words) or (cells.are(UUID) and _is_one_users(texts, users)):
+    early, late = texts[: len(texts) * 4 // 5], texts[len(texts) * 4 // 5 :].drop_null()
+    recurs = (pc.mean(pc.is_in(late, early)).as_py() or 0) > 0.1 or cells.are(r"^-?\d*[.,]\d+$")
+    if re.fullmatch(OCCASION_ID, words) or (not recurs and _is_one_users(texts, users)):
         return "such values will not recur in later requests"
     if name in roles.suspects or _gives_away(texts, clicked):
         return "such a value is known only after the click, or gives the label away"

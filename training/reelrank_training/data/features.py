@@ -25,6 +25,7 @@ from reelrank_training.data.table import (
     Column,
     TextTable,
     as_text,
+    commonest,
     counted,
     sample,
     says_missing,
@@ -38,6 +39,7 @@ SAMPLE_BYTES = 8_000_000
 # As MySQL, PostgreSQL and IMDb's files write it.
 SQL_NULL = "\\N"
 LINK = r"(?i)^\x02?((https?:)?//|www\.|/\S+$|\S+\.(jpe?g|png|gif|webp|avif|svg)\b)"
+YES_OR_NO = "(?i)^(0|1|true|false|yes|no)$"
 PERSONAL = "such a value identifies a person"
 PERSONAL_NAME = re.compile(
     r"(^|_)(e?mail|(tele|cell)?phone|tel|mobile_(number|no)|street|addr(ess)?|surname)(_(number|no|line|name))?$"
@@ -83,10 +85,8 @@ class FileCells:
 
     def is_personal(self) -> bool:
         # `has_email` is not.
-        is_named = PERSONAL_NAME.search("_".join(self.words)) and not self.are(
-            "(?i)^(0|1|true|false|yes|no)$"
-        )
-        return bool(is_named) or self.are(PERSONAL_VALUE)
+        is_named = PERSONAL_NAME.search("_".join(self.words)) and not self.are(YES_OR_NO)
+        return bool(is_named) or (self.are(PERSONAL_VALUE) and "version" not in self.words)
 
     def distinct_share(self) -> float:
         return float(len(self._distinct) / pc.count(self.values).as_py())
@@ -165,10 +165,11 @@ def _attribute_kind(cells: FileCells) -> str:
     return inferred(cells, ATTRIBUTE_KINDS)[0]
 
 
-def _is_each_users_own(cells: FileCells) -> bool:
+def _is_each_users_own(cells: FileCells, kind: str) -> bool:
     """Names and streets are, in any language."""
-    alone = sum(count == 1 for count in Counter(cells.texts).values())
-    return 2 * alone > max(len(cells.texts), LEAST_ROWS_TO_JUDGE) and POSTAL_WORDS.isdisjoint(cells.words)
+    if kind not in ("categorical", "text") or POSTAL_WORDS.intersection(cells.words):
+        return False
+    return 2 * [*Counter(cells.texts).values()].count(1) > max(len(cells.texts), LEAST_ROWS_TO_JUDGE)
 
 
 def _learnable(cells: FileCells) -> tuple[str, str]:
@@ -179,9 +180,7 @@ def _learnable(cells: FileCells) -> tuple[str, str]:
     objection = KINDS[kind].objection(cells) if cells.texts else "it has no values"
     if side == "item" and objection == NEAR_UNIQUE:
         return ATTRIBUTE, objection
-    if side == "user" and (
-        cells.is_personal() or (kind in ("categorical", "text") and _is_each_users_own(cells))
-    ):
+    if side == "user" and (cells.is_personal() or _is_each_users_own(cells, kind)):
         objection = PERSONAL
     if objection:
         cells.notes.append(f"{column}: left out, as {objection}; to keep it, set its kind in [data.{side}]")
@@ -221,12 +220,11 @@ def _chosen(table: TextTable, names: Sequence[str], side: Side, reading: Reading
             yield Feature(name, side, kind, KINDS[kind].length(cells), separator)
 
 
-def _spellings(values: pa.ChunkedArray) -> tuple[str, ...]:
-    """Of labels that differ only in letter case, the commonest."""
-    counts = pc.value_counts(
-        (pc.list_flatten(values) if pa.types.is_list(values.type) else values).drop_null()
-    )
-    labels = counts.sort("descending", by="counts").field("values")
+def _spellings(cells: FileCells, kind: str, values: pa.ChunkedArray) -> tuple[str, ...]:
+    """Of labels that differ only in letter case, the commonest. In ids and links, case counts."""
+    if kind not in ("categorical", "list") or cells.words[-1] in ("id", "hash", "key") or cells.are(LINK):
+        return ()
+    labels = commonest(pc.list_flatten(values) if kind == "list" else values).field("values")
     folded = pc.value_counts(pc.utf8_lower(labels))
     repeated = folded.field("values").filter(pc.greater(folded.field("counts"), 1))
     return tuple(labels.take(pc.index_in(repeated, pc.utf8_lower(labels))).to_pylist())
@@ -248,13 +246,7 @@ def feature_columns(table: TextTable, names: Sequence[str], side: Side, reading:
         if name := find_name([feature.name], names):
             cells = FileCells(table.column(name), side, notes)
             values = _canonical(cells, feature)
-            # In ids and links, letter case counts.
-            are_words = feature.kind in ("categorical", "list") and cells.words[-1] not in (
-                "id",
-                "hash",
-                "key",
-            )
-            if not reading.schema and are_words and not cells.are(LINK) and (spellings := _spellings(values)):
+            if not reading.schema and (spellings := _spellings(cells, feature.kind, values)):
                 values = _canonical(cells, feature := structs.replace(feature, spellings=spellings))
             columns[feature] = values
         else:

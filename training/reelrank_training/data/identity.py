@@ -9,16 +9,22 @@ import pyarrow.compute as pc
 from reelrank.errors import DataError
 from reelrank.features.kinds.list import ELEMENT_MARK
 from reelrank_training.data.dataset import Reading
-from reelrank_training.data.roles import LogRoles, share_found
-from reelrank_training.data.sources import Role, find_name, setting
-from reelrank_training.data.table import WARNED_SHARE, Column, TextTable, counted, sample
+from reelrank_training.data.roles import PERSON_ID, LogRoles, share_found, single_share
+from reelrank_training.data.sources import Role, find_name, named, setting
+from reelrank_training.data.table import (
+    SAMPLE_ROWS,
+    WARNED_SHARE,
+    Column,
+    TextTable,
+    commonest,
+    counted,
+    plain_ids,
+    sample,
+)
 from reelrank_training.data.values import read_numbers
 
 LONGEST_ID = 256
-NOBODY = re.compile(
-    r"[(<\[]?(\\N|null|none|nan|n/a|undefined|unknown|not set|guest|anonymous|-1?|0[0-]{7,})[)>\]]?",
-    re.IGNORECASE,
-)
+NOBODY = r"(?i)[(<\[]?(\\N|null|none|nan|n/a|undefined|unknown|not set|guest|anonymous|-1?|0[0-]{7,})[)>\]]?"
 LEAST_ROWS, LEAST_IDS = 10, {"user_id": 10, "item_id": 20}
 # An id with this share of the rows, and several times the next one's, is no person or product.
 PLACEHOLDER_SHARE, PLACEHOLDER_LEAD = 0.3, 3
@@ -62,13 +68,9 @@ def with_text_ids(table: TextTable, name: str, reading: Reading) -> TextTable:
             "export the ids as text or integers",
             share=count / len(cells),
         )
-    # pandas writes 7 as `7.0` once a column has an empty cell.
-    if (
-        pc.all(pc.ends_with(cells, ".0")).as_py()
-        and pc.all(pc.match_substring_regex(cells, r"^-?\d+\.0$")).as_py()
-    ):
-        reading.notes.append(f"{column}: every id ends in .0, which was removed")
-        cells = pc.utf8_slice_codeunits(cells, 0, -2)
+    if pc.all(pc.ends_with(cells, ".0")).as_py():
+        reading.notes.append(f"{column}: whole numbers end in .0, which was removed")
+        cells = plain_ids(cells)
     too_long = pc.greater(pc.utf8_length(cells), LONGEST_ID)
     column.refuse(too_long, f"is longer than the {LONGEST_ID} characters that an id may have")
     column.refuse(pc.starts_with(cells, ELEMENT_MARK), "is a list, not one id")
@@ -80,10 +82,9 @@ def _placeholders(column: Column, role: Role, roles: LogRoles, has_clicks: bool)
     schema, cells = roles.reading.schema, sample(column.cells)
     if roles.reading.config.missing_in(column.name) is not None:
         return []
-    commonest = pc.value_counts(cells.drop_null()).sort("descending", by="counts")[:100].to_pylist()
-    counts = {entry["values"]: entry["counts"] for entry in commonest}
+    counts = {entry["values"]: entry["counts"] for entry in commonest(cells)[:100].to_pylist()}
     least = max(LEAST_ROWS, WARNED_SHARE * len(cells))
-    found = [value for value, count in counts.items() if count >= least and NOBODY.fullmatch(value)]
+    found = [value for value, count in counts.items() if count >= least and re.fullmatch(NOBODY, value)]
     if schema:
         found += filter(None, schema.columns.get(f"{role}.missing", "").split("\n"))
     # One advert may well get a third of the impressions.
@@ -111,17 +112,22 @@ def _visitors_users(users: pa.ChunkedArray, visitors: pa.ChunkedArray) -> pa.Chu
 
 
 def _filled_users(table: TextTable, roles: LogRoles, users: pa.ChunkedArray) -> pa.ChunkedArray:
-    if users.null_count and (name := roles.visitor_column(table, users)):
-        visitors = table.column(name).cells
-        count = pc.sum(pc.and_(pc.is_null(users), pc.is_valid(visitors))).as_py()
-        roles.reading.notes.append(f"{table.column(name)}: stands in for the user in {counted(count, 'row')}")
-        too_long = pc.greater(pc.utf8_length(visitors), LONGEST_ID - len("visitor:"))
-        return pc.coalesce(users, _visitors_users(users, pc.if_else(too_long, None, visitors)))
-    return users
+    is_open = users.null_count and not roles.reading.schema
+    for name in (name for name in roles.candidates("visitor_id") if is_open and named(PERSON_ID, [name])):
+        unsigned = table.cells[name].filter(pc.is_null(users))
+        # A till or a tenant has many users.
+        is_shared = single_share(table.column(name).cells[:SAMPLE_ROWS], users[:SAMPLE_ROWS], 1) < 0.7
+        if 2 * unsigned.null_count < len(unsigned) and not is_shared:
+            roles.take("visitor_id", name, f"it fills in for {counted(len(unsigned), 'missing user')}")
+    if "visitor_id" not in roles.names:
+        return users
+    visitors = plain_ids(table.column(roles.names["visitor_id"]).cells)
+    visitors = pc.if_else(pc.less(pc.utf8_length(visitors), LONGEST_ID - len("visitor:")), visitors, None)
+    return pc.coalesce(users, _visitors_users(users, visitors))
 
 
 def with_real_ids(table: TextTable, roles: LogRoles, role: Role, has_clicks: bool) -> TextTable:
-    table = with_text_ids(table, name := roles.found[role].name, roles.reading)
+    table = with_text_ids(table, name := roles.names[role], roles.reading)
     column = table.column(name)
     ids, placeholders = column.cells, _placeholders(column, role, roles, has_clicks)
     is_nobody = pc.is_in(ids, pa.array(placeholders, pa.string()))
@@ -136,10 +142,9 @@ def with_real_ids(table: TextTable, roles: LogRoles, role: Role, has_clicks: boo
     if role == "item_id":
         return table.skip(is_nobody, "with no real item", [], is_data=False)
     # Beside click labels such rows stay together: training learns context and items from them, and no taste.
-    users = _filled_users(
-        table, roles, ids if has_clicks or not placeholders else pc.if_else(is_nobody, None, ids)
-    )
-    if placeholders and "order_id" in roles.found:
-        orders = pc.utf8_slice_codeunits(table.column(roles.found["order_id"].name).cells, 0, LONGEST_ID // 2)
+    known = pc.if_else(is_nobody, None, ids) if placeholders and not has_clicks else ids
+    users = _filled_users(table, roles, known)
+    if placeholders and "order_id" in roles.names:
+        orders = pc.utf8_slice_codeunits(table.column(roles.names["order_id"]).cells, 0, LONGEST_ID // 2)
         users = pc.coalesce(users, pc.binary_join_element_wise(ids, orders, ":"))
     return table.with_column(name, pc.coalesce(users, ids) if placeholders else users)

@@ -13,6 +13,7 @@ from reelrank.events import IMPRESSION
 from reelrank.features.schema import Feedback, Schema
 from reelrank_training.data.context import context_names
 from reelrank_training.data.dataset import Reading
+from reelrank_training.data.evidence import find_by_evidence
 from reelrank_training.data.features import FileCells, feature_columns
 from reelrank_training.data.identity import with_real_ids
 from reelrank_training.data.orders import one_item_a_row, without_undone
@@ -199,11 +200,12 @@ def _event_column(column: Column, role: Role, notes: list[str]) -> pa.ChunkedArr
 
 
 def _usable_rows(roles: LogRoles, label: Role | None, needed: list[Role]) -> TextTable:
-    table, reading = one_item_a_row(roles.table, roles), roles.reading
-    names = roles.names
+    table, reading, names = one_item_a_row(roles.table, roles), roles.reading, roles.names
     if "order_id" in names:
-        shared = [names[role] for role in ("user_id", "timestamp", "time_of_day", "type") if role in names]
-        table = table.spread(names["order_id"], [*shared, *roles.others], always=shared[:2])
+        shared = [
+            names[role] for role in ("user_id", "timestamp", "time_of_day", "visitor_id") if role in names
+        ]
+        table = table.spread(names["order_id"], [*shared, *roles.others], always=shared)
     for role in ID_ROLES:
         table = with_real_ids(table, roles, role, has_clicks=label == "clicked")
     table = without_undone(table, roles, is_labelled=bool(label))
@@ -226,6 +228,8 @@ def _chosen_rows(columns: dict[str, pa.ChunkedArray], label: Role | None) -> pa.
 
 def read_log(found: LogRoles, threshold: float | None, reading: Reading) -> Log:
     schema, notes, roles = reading.schema, reading.notes, found.names
+    if schema is None:
+        find_by_evidence(found, threshold)
     label = _label_role(roles, threshold, reading)
     timed = schema.timed if schema else "timestamp" in roles
     needed: list[Role] = [*ID_ROLES]
@@ -236,7 +240,6 @@ def read_log(found: LogRoles, threshold: float | None, reading: Reading) -> Log:
         reason = ", which the model was fitted with" if schema else ", which --click-threshold applies to"
         raise missing_column(found.table, role, reason=reason)
     table = _usable_rows(found, label, needed)
-    roles = found.names
     of = {role: table.column(name) for role, name in roles.items()}
 
     columns: dict[str, pa.ChunkedArray] = {role: of[role].values for role in ID_ROLES}
@@ -258,20 +261,18 @@ def read_log(found: LogRoles, threshold: float | None, reading: Reading) -> Log:
             notes += _unrated_notes(of[label], labels, reading)
     columns |= {"rating": labels.rating, "clicked": labels.clicked}
     columns |= {role: _event_column(of[role], role, notes) for role in EVENT_ROLES if role in of}
-    for role, (_, reason) in found.found.items():
-        is_unused = role in ("rating", "clicked") and role != label
-        reading.record(
-            "context", of[role], *((IGNORE, "it would give the label away") if is_unused else (role, reason))
-        )
+    for role, column in of.items():
+        if role in ("rating", "clicked") and role != label:
+            reading.record("context", column, IGNORE, "it would give the label away")
+        else:
+            reading.record("context", column, role, found.reasons.get(role, "its name"))
 
-    features = feature_columns(
-        table, context_names(table, found, _chosen_rows(columns, label)), "context", reading
-    )
+    context = context_names(table, found, _chosen_rows(columns, label))
+    features = feature_columns(table, context, "context", reading)
     decided = {str(role): name for role, name in roles.items()} | found.decided
+    scale = labels.threshold, labels.rating_range
     return Log(
-        Schema(
-            tuple(features), labels.feedback, timed, labels.threshold, labels.rating_range, columns=decided
-        ),
+        Schema(tuple(features), labels.feedback, timed, *scale, columns=decided),
         pa.table({**columns, **{feature.key: values for feature, values in features.items()}}),
         of["title"].cells if "title" in of else None,
     )

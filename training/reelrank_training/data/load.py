@@ -22,19 +22,15 @@ from reelrank_training.data.table import TextTable, printable
 
 # What lies beside the tables of an export.
 NO_TABLE = r"(readme|licen).*|.*manifest(\.json)?|.*\.(crc|md|toml|ya?ml|sql|py|ipynb|pdf|metadata)"
-_NO_LOG = Log(
-    Schema((), "positive", timed=True, columns={"user_id": "user_id", "item_id": "item_id"}),
-    pa.schema(
-        {
-            "user_id": "string",
-            "item_id": "string",
-            "timestamp": "double",
-            "rating": "double",
-            "clicked": "bool",
-        }
-    ).empty_table(),
-    titles=None,
-)
+_NO_ROWS = {
+    "user_id": "string",
+    "item_id": "string",
+    "timestamp": "double",
+    "rating": "double",
+    "clicked": "bool",
+}
+_NO_SCHEMA = Schema((), "positive", timed=True, columns={"user_id": "user_id", "item_id": "item_id"})
+_NO_LOG = Log(_NO_SCHEMA, pa.schema(_NO_ROWS).empty_table(), titles=None)
 
 
 def _tables(location: str, files: Sequence[File]) -> list[File]:
@@ -95,11 +91,7 @@ def _load(sources: Sources, schema: Schema | None) -> Dataset:
             sides["item_id"] = read_table(sources.items or location, item_files, "items", reading)
     if schema is None:
         _check_named(sources.overrides, [table, *sides.values()])
-    log = (
-        read_log(LogRoles(table, sides, reading, sources.click_threshold), sources.click_threshold, reading)
-        if table
-        else _NO_LOG
-    )
+    log = read_log(LogRoles(table, sides, reading), sources.click_threshold, reading) if table else _NO_LOG
     rows, roles = log.interactions, log.schema.columns
     del table
     users = read_profiles(sides.pop("user_id", None), "user", rows["user_id"], roles, reading)

@@ -1,21 +1,18 @@
 """Read the item and user tables, and give every id of the log a row in them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from itertools import pairwise
 from typing import Literal, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from reelrank.errors import DataError
 from reelrank.features.schema import Feature
 from reelrank_training.data.dataset import Reading
 from reelrank_training.data.features import expected, feature_columns, missing_features
 from reelrank_training.data.identity import with_text_ids
-from reelrank_training.data.roles import find_key, missing_column
+from reelrank_training.data.reshaping import one_row_an_id
+from reelrank_training.data.roles import missing_column, require_header, share_found
 from reelrank_training.data.sources import (
     ATTRIBUTE,
     GROUP_ID,
@@ -23,18 +20,14 @@ from reelrank_training.data.sources import (
     Role,
     find_name,
     name_words,
-    squashed,
-    word_set,
+    named,
 )
 from reelrank_training.data.table import Column, TextTable, counted, plain_ids
-from reelrank_training.data.times import unix_seconds
 
 ProfileSide = Literal["user", "item"]
 ID_ROLE: dict[ProfileSide, Role] = {"user": "user_id", "item": "item_id"}
 # On average. Larger groups are categories, and a list may well hold several items of one.
 MOST_VARIANTS = 30
-PROPERTY_WORDS = word_set("property attribute key field feature spec")
-MOST_PROPERTIES = 50
 
 
 class Profiles(NamedTuple):
@@ -47,53 +40,30 @@ class Profiles(NamedTuple):
     group: str = ""
 
 
-def _merge_repeats(table: TextTable, id_name: str, notes: list[str]) -> TextTable:
-    """An id's last value of each column counts. A shop's export names a product in its first row only."""
-    ids, rows = table.cells[id_name].combine_chunks(), np.arange(len(table.cells))
-    codes = np.asarray(ids.dictionary_encode().indices)
-    if codes.max() + 1 == len(codes):
-        return table
-
-    def last_rows(filled: pa.ChunkedArray) -> NDArray[np.int64]:
-        last = np.full(codes.max() + 1, -1)
-        np.maximum.at(last, codes, np.where(filled, rows, -1))
-        return last.take(codes)
-
-    for name in table.names:
-        last = last_rows(pc.is_valid(table.cells[name]))
-        table = table.with_column(name, table.cells[name].take(np.where(last < 0, rows, last)))
-    superseded = pa.chunked_array([last_rows(pc.is_valid(ids)) != rows])
-    reason = f"whose {id_name!r} comes again in a later row, keeping the values that the later row lacks"
-    return table.skip(superseded, reason, notes, is_data=False)
-
-
-def _pivoted(table: TextTable, key: str, reading: Reading) -> TextTable:
-    """A table with a row for each id and property gets a column for each property."""
-    for names, values in pairwise(name for name in table.names if name != key):
-        is_named = name_words(values)[-1] in ("value", "val") or PROPERTY_WORDS.intersection(
-            name_words(names)
-        )
-        if not is_named or table.cells[values].type not in (pa.string(), pa.int64(), pa.float64()):
-            continue
-        properties = table.column(names).cells
-        pairs = pa.table({"id": table.cells[key], "name": properties}).drop_null().group_by(["id", "name"])
-        if len(pairs.aggregate([])) < 1.2 * len(pc.unique(table.cells[key])):
-            continue
-        commonest = pc.value_counts(properties.drop_null()).sort("descending", by="counts").field("values")
-        earlier = [one.name for one in expected(reading.schema, "item")] if reading.schema else []
-        kept = sorted({*commonest[:MOST_PROPERTIES].to_pylist(), *earlier} & {*commonest.to_pylist()} - {key})
-        reading.notes.append(
-            f"{table.file}: has a row for each {key!r} and {names!r}; of its {len(commonest):,} properties, "
-            f"the commonest {len(kept)} became columns"
-        )
-        cells, time = table.column(values).cells, find_name(USUAL_NAMES["timestamp"], table.names)
-        for name in kept:
-            table = table.with_column(name, pc.if_else(pc.equal(properties, name), cells, None))
-        if time and time not in kept and not table.cells[time].null_count:
-            table = table.take(np.argsort(unix_seconds(table.column(time), None, reading), kind="stable"))
-        spent = {names, values, time, find_name(["meta_id"], table.names)} - {None, *kept}
-        return _merge_repeats(replace(table, cells=table.cells.drop_columns(list(spent))), key, [])
-    return table
+def _find_key(
+    table: TextTable, role: Role, ids: pa.ChunkedArray, reading: Reading, logged_name: str
+) -> tuple[str, str]:
+    """A side table's id column."""
+    usual = USUAL_NAMES[role]
+    earlier = reading.schema.columns.get(f"{role}.key", "") if reading.schema else ""
+    own = reading.config.columns.get(role) or ("" if find_name([logged_name], usual) else logged_name)
+    # Beside a column `id`, one named `product` or `username` is a name rather than the key.
+    names = [earlier, own, *(name for name in usual if name.endswith("_id")), "id", logged_name, *usual]
+    if name := find_name(names, table.names):
+        is_settled = reading.schema or find_name([reading.config.columns.get(role, "")], [name])
+        if not is_settled and share_found(ids, table, name) <= 0.5:
+            # A shop's export has both an `ID` and a `SKU`.
+            others = filter(None, (find_name([wanted], table.names) for wanted in names))
+            if other := next((one for one in others if share_found(ids, table, one) > 0.9), None):
+                return other, "it holds the log's ids"
+        return name, "its name"
+    require_header(table, role, "items" if role == "item_id" else "users")
+    matching = [name for name in table.names if share_found(ids, table, name) > 0.5]
+    # A rank may run over the same numbers.
+    matching = [name for name in matching if name_words(name)[-1] == "id"] or matching
+    if len(matching) != 1:
+        raise missing_column(table, role, own or logged_name)
+    return matching[0], "it holds the log's ids"
 
 
 def _skip_totals(table: TextTable, id_name: str, logged: pa.Array, notes: list[str]) -> TextTable:
@@ -127,13 +97,10 @@ def _title_name(table: TextTable, id_name: str, reading: Reading, is_logged: boo
     features = [feature.name for feature in reading.schema.on("item")] if reading.schema else []
     others = [name for name in free if name not in features]
     # As `Book-Title` or `track_name`. A `brand_name` repeats.
-    named = [name for name in others if name_words(name)[-1] == "title" or squashed(name) == "prodname"] + [
-        name
-        for name in others
-        if name_words(name)[-1] == "name"
-        and len(pc.unique(table.column(name).cells)) > 0.9 * len(table.cells) > 10
-    ]
-    return None if "title" in config.columns else find_name([*USUAL_NAMES["title"], "name", *named], free)
+    least = 0.9 * len(table.cells)
+    own = [one for one in named("(.*_)?name", others) if len(pc.unique(table.column(one).cells)) > least > 10]
+    wanted_names = [*USUAL_NAMES["title"], "name", *named(r"(.*_)?title|prod_?name", others), *own]
+    return None if "title" in config.columns else find_name(wanted_names, free)
 
 
 def _group_name(table: TextTable, key: str, reading: Reading) -> str | None:
@@ -144,12 +111,11 @@ def _group_name(table: TextTable, key: str, reading: Reading) -> str | None:
             raise missing_column(table, GROUP_ID, wanted)
         return find_name([wanted], table.names)
     free = [name for name in table.names if name != key and not find_name([name], list(reading.config.item))]
+    ids = table.cells[key]
     for name in filter(None, (find_name([wanted], free) for wanted in USUAL_NAMES[GROUP_ID])):
-        cells = table.column(name).cells.take(
-            pc.index_in(pc.unique(table.cells[key]).drop_null(), table.cells[key])
-        )
+        cells = table.column(name).cells.take(pc.index_in(pc.unique(ids).drop_null(), ids))
         filled, groups = pc.count(cells).as_py(), pc.count_distinct(cells).as_py()
-        if (groups < filled or squashed(name) == "groupid") and filled <= MOST_VARIANTS * groups:
+        if (groups < filled or find_name([GROUP_ID], [name])) and filled <= MOST_VARIANTS * groups:
             return name
     return None
 
@@ -179,11 +145,11 @@ def read_profiles(
             raise DataError(f"[data.{side}] sets feature kinds, but there is no --{side}s file")
         return _without_file(side, logged, expected(schema, side) if schema else [])
 
-    key, reason = find_key(table, role, logged_ids, reading, logged_roles[role])
+    key, reason = _find_key(table, role, logged_ids, reading, logged_roles[role])
     table = _skip_totals(with_text_ids(table, key, reading), key, logged, notes)
     if group := _group_name(table, key, reading) if side == "item" else None:
         table = table.spread(group, [name for name in table.names if name != key])
-    table = _merge_repeats(_pivoted(table.skip_without([key], notes), key, reading), key, notes)
+    table = one_row_an_id(table.skip_without([key], notes), key, reading)
     _check_match(table.column(key), logged, side, schema is None, notes)
     reading.record(side, table.column(key), role, reason)
 

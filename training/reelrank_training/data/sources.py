@@ -80,6 +80,11 @@ def name_words(name: str) -> list[str]:
     return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)] or [""]
 
 
+def named(pattern: str, names: Iterable[str]) -> list[str]:
+    """The names whose words, joined by `_`, match."""
+    return [name for name in names if re.fullmatch(pattern, "_".join(name_words(name)))]
+
+
 def setting(table: str, key: str, value: object) -> str:
     """Lines for the config, to end a message with."""
     return f"\n\n[{table}]\n{toml_line(key, value)}"

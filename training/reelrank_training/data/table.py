@@ -30,13 +30,18 @@ def printable(text: str) -> str:
     return re.sub(r"[\0-\t\v-\x1f\x7f-\x9f]", lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
+def commonest(cells: pa.ChunkedArray) -> pa.StructArray:
+    """The `values` and their `counts`, the largest first."""
+    return pc.value_counts(cells.drop_null()).sort("descending", by="counts")
+
+
 def matching(cells: pa.ChunkedArray, pattern: str) -> pa.ChunkedArray:
     return pc.if_else(pc.match_substring_regex(cells, pattern), cells, None)
 
 
 def plain_ids(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     """pandas writes 7 as `7.0` once a column has an empty cell."""
-    return pc.replace_substring_regex(cells, r"^(\d+)\.0$", r"\1")
+    return pc.replace_substring_regex(cells, r"^(-?\d+)\.0$", r"\1")
 
 
 def trimmed(cells: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:

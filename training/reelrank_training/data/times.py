@@ -26,7 +26,7 @@ SECONDS_A_DAY = 86400.0
 SECONDS_AT_2040 = 2208988800.0
 
 # No short name of a zone: DuckDB would take BST for Bangladesh's.
-ISO_8601 = r"^\d{4}[-/]\d[-/\d:.T +]*(Z|UTC|[A-Z][a-z][\w/+-]+)?$"
+ISO_8601 = r"^\d{4}[-/]\d[-/\d:.T +]*(Z|UTC|utc|[A-Z][a-z][\w/+-]+|\w+\d\wDT)?$"
 SPELT_DATE = r"^\d{4}[-/.]\d\d?[-/.]\d|^\d\d?[/.]\d\d?[/.]\d\d|^\d\d?-\d\d?-\d{4}|[A-Za-z]{3}.*\d|:.*[A-Z]"
 CLOCK = r"(?i)(?:^|[ T:,])(?P<h>\d\d?):(?P<m>\d\d)(?::(?P<s>\d\d(?:[.,]\d+)?))?(?: ?(?P<half>[ap])\.?m\b\.?)?"
 YEAR_LAST = re.compile(r"(?:[A-Za-z]+,? )?(\d\d?)([/.-])\d\d?\2")
@@ -88,6 +88,12 @@ def _clock_seconds(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     return computed(f"if({h} <= 24 AND {m} < 60, 3600 * {hours} + 60 * {m} + {s}, NULL)", parts)
 
 
+def _before_2040(seconds: pa.ChunkedArray, cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Someone born in '55 was not born in 2055."""
+    too_late = pc.and_not(pc.greater(seconds, SECONDS_AT_2040), pc.match_substring_regex(cells, r"\d{4}"))
+    return pc.if_else(too_late, pc.subtract(seconds, 36525 * SECONDS_A_DAY), seconds)
+
+
 def _spelt(column: Column, known: pa.ChunkedArray, pattern: str = SPELT_DATE) -> pa.ChunkedArray:
     """Fill in what is not `known`. dateutil is slow, so it reads each day once, without the clock time."""
     if not known.null_count:
@@ -109,7 +115,7 @@ def _spelt(column: Column, known: pa.ChunkedArray, pattern: str = SPELT_DATE) ->
             'such as "%d/%m/%Y" or "%m/%d/%Y %H:%M"',
         )
     midnights = min(day_first, month_first, key=lambda reading: reading.null_count)
-    return pc.coalesce(known, pc.add(midnights, _clock_seconds(cells)))
+    return pc.coalesce(known, _before_2040(pc.add(midnights, _clock_seconds(cells)), cells))
 
 
 def _iso(cells: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -194,16 +200,13 @@ def date_seconds(column: Column) -> pa.ChunkedArray:
     if pa.types.is_timestamp(column.values.type):
         return given
     seconds = pc.coalesce(
-        *([] if given is None else [given]),
+        *([] if given is None else [_before_2040(given, cells)]),
         _compact(cells),
         _iso(cells),
         _from_spreadsheet(read_numbers(matching(cells, r"^\d{5}(\.\d+)?$"), ".")),
         _by_size(read_numbers(matching(cells, r"^-?\d{9,}(\.\d+)?$"), ".")),
     )
-    seconds = _spelt(column, seconds, rf"{SPELT_DATE}|^\d{{4}}(-\d\d)?$")
-    # Someone born in '55 was not born in 2055.
-    too_late = pc.and_not(pc.greater(seconds, SECONDS_AT_2040), pc.match_substring_regex(cells, r"\d{4}"))
-    return pc.if_else(too_late, pc.subtract(seconds, 36525 * SECONDS_A_DAY), seconds)
+    return _spelt(column, seconds, rf"{SPELT_DATE}|^\d{{4}}(-\d\d)?$")
 
 
 def _doubt_zeros(column: Column, seconds: pa.ChunkedArray, reading: Reading) -> None:
