@@ -37,6 +37,10 @@ class Feed:
                 # Events that are no longer ignored must be read again.
                 self._cursors.pop(engine, None)
 
+    def start_again(self) -> None:
+        """After the store has gone back in time, new events may lie where lost ones were read."""
+        self._cursors.clear()
+
     async def follow(self, engine: Engine) -> None:
         """Each version reads the feed from its start, since it knows best which events it was fitted with."""
         while True:

@@ -110,6 +110,8 @@ class StoreSync:
             # This worker may remember item changes that the store and the archive lack, even another's.
             await self._store.put_items(list(self._versions.items.values()))
             self._revision, self._review_at, self._went_back = 0, 0, False
+            if status.epoch == before.epoch:
+                self._feed.start_again()
         await self.follow_items()
         for engine in self._versions.deployment.engines:
             await self._follow(engine)

@@ -45,6 +45,7 @@ _FROM_VERSION_1 = [
     "INSERT INTO batches SELECT place, coalesce(substr(user, 1, 1), '0'), 1, log_line(entry) FROM log",
     "DROP TABLE log",
 ]
+_PAGE = 10_000
 _DISK_FAULTS = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY)
 
 
@@ -279,8 +280,14 @@ class EmbeddedStore(Store):
         return [decode_item(state) for _, state in rows], rows[-1][0] if rows else after
 
     async def oldest_logged(self, limit: int) -> Logged:
-        batch, place = self._after("batches", 0, limit)
-        return Logged(batch, [(place,)] if place else [])
+        parts, place, left = [], 0, limit
+        # In pages, since reads run on the event loop.
+        while left > 0 and (page := self._after("batches", place, min(left, _PAGE)))[1] > place:
+            batch, place = page
+            parts.append(batch)
+            left -= batch.size
+            await asyncio.sleep(0)
+        return Logged(Batch.joined(parts), [(place,)] if place else [])
 
     async def trim(self, places: Sequence[Place]) -> None:
         for (place,) in places:

@@ -216,7 +216,8 @@ class Link:
         try:
             await self.probe([("EVAL", "return 1", 2, self.key("users", "0"), self.key("users", "1"))])
         except StoreError as error:
-            if not isinstance(error.__cause__, ClusterCrossSlotError):
+            # redis-py knows the error only in the form that Redis itself gives it.
+            if not isinstance(error.__cause__, ClusterCrossSlotError) and "CROSSSLOT" not in str(error):
                 raise
             self.sharded, self._failure = True, None
 
