@@ -64,7 +64,8 @@ def _midnight(column: Column, text: str, day_first: bool) -> float | None:
         if seconds is None and hours is None:
             raise DataError(
                 f"{column}, {column.first(pc.match_substring(column.cells, name))}: the time zone {name} is "
-                f"ambiguous. Give its hours east of UTC in the config:{setting('data.zones', str(name), 1)}"
+                "ambiguous. Give its hours east of UTC in the config, in place of this 1:"
+                + setting("data.zones", str(name), 1)
             )
         return round(3600 * (hours or 0)) if seconds is None else seconds
 
