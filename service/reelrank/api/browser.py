@@ -1,5 +1,6 @@
 """What a web page may do with an event key, which anyone can read off the page, and with a user's token."""
 
+import re
 import time
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -128,7 +129,7 @@ def not_public() -> HTTPException:
 
 def for_a_page(error: InputError) -> InputError:
     """The text of an error in a scenario's rules can name attributes and their values."""
-    own = next(part for part in error.field.split(".") if part != "shelves" and not part.isdigit())
-    if own in _OPEN_FIELDS[1:]:
+    own = re.sub(r"^shelves\.\d+\.", "", error.field).partition(".")[0]
+    if own in ("shelves", *_OPEN_FIELDS[1:]):
         return error
     return InputError("scenario", "cannot serve this request; send it with a read key to see why")

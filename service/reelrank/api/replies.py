@@ -76,6 +76,8 @@ class RankReply(Struct, gc=False, omit_defaults=True):
     unknown: list[str]
     degraded: bool
     unmatched: list[Unmatched] | None = None
+    # With `explain`: the user is in the holdout, and so got the popular list.
+    held_out: bool = False
 
 
 class ExplainReply(Struct):

@@ -21,6 +21,7 @@ from reelrank.api.routing import BROWSER, REQUEST_ID, gives, new_router, worker_
 from reelrank.engine.engine import Engine
 from reelrank.engine.ranking import RankedItem
 from reelrank.errors import InputError
+from reelrank.experiments import holdout
 from reelrank.serving.fields import Fields
 from reelrank.serving.pacing import paced
 from reelrank.serving.shelves import Shelf
@@ -89,9 +90,10 @@ async def _ranked(request: Request, body: RankRequest, browser: Browser | None) 
         # They would tell a page the values in the scenario's rules, and whether an item exists.
         unknown, unmatched = [], ()
     name = request_id(answer.version, unique)
-    return json_reply(
-        RankReply(shown, name, answer.version, unknown, answer.degraded, list(unmatched) or None)
-    )
+    reply = RankReply(shown, name, answer.version, unknown, answer.degraded, list(unmatched) or None)
+    if options.explain:
+        reply.held_out = holdout.options_for(worker.versions.state, body.user_id, options) is not options
+    return json_reply(reply)
 
 
 @router.post("/rank", responses=gives(RankReply))
