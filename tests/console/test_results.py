@@ -3,10 +3,8 @@ from datetime import UTC, datetime
 
 from playwright.sync_api import expect
 
-from reelrank.experiments import holdout
-from reelrank.registry import Registry
 from tests.console.driver import paste
-from tests.harness import Server, event, wait_until
+from tests.harness import Server, event, run, wait_until
 from tests.synthetic import DAY
 
 
@@ -28,7 +26,7 @@ def test_results_show_a_period_beside_the_one_before(visit, new_shop):
             shop.send(event(user, best["item_id"], "purchase", value=value, **then))
         shop.send(event("c2", best["item_id"], "return", value=10.5, timestamp=now - DAY))
         shop.send(event("c3", "p1", "purchase", value=7, timestamp=now - DAY))
-        Registry.at(home).change(lambda state: holdout.started(state, 5, "purchase"))
+        run("reelrank", "models", "holdout", "--share", 5, home=home)
         page.get_by_label("Period").select_option("Last 7 days")
 
         value = page.locator(".tile", has=page.get_by_role("heading", name="Value", exact=True))

@@ -1,10 +1,12 @@
 import re
 from csv import DictReader
 from statistics import mean
+from typing import get_args
 
 import pytest
 from playwright.sync_api import expect
 
+from reelrank.engine.reasons import Cause
 from tests.console.driver import PHONE, paste, try_example
 from tests.console.fits import quick_fit
 from tests.harness import Server, event, wait_until
@@ -22,7 +24,7 @@ def test_rating_changes_the_ranking_and_stores_nothing_until_saved(console, serv
     console.expect_ranking(after)
     expect(console.ranking.locator(".changes")).to_contain_text("new")
     rows = console.ranking.locator(".ranking > li")
-    at, personal = next(one for one in enumerate(after["items"]) if one[1]["why"]["cause"] == "history")
+    at, personal = next(one for one in enumerate(after["items"]) if "item_id" in one[1]["why"])
     expect(rows.nth(at)).to_contain_text(f"Because you rated {personal['because']['title']}")
     first = rows.first
     expect(first).to_contain_text(f"{after['items'][0]['probability']:.0%}")
@@ -71,7 +73,7 @@ def waterfall(console, name):
 
 def test_an_item_opens_into_the_reasons_for_its_place_and_similar_items(console, server):
     ranked = server.rank(user_id="9", explain=True)["items"]
-    at, item = next(one for one in enumerate(ranked) if one[1]["why"]["cause"] == "history")
+    at, item = next(one for one in enumerate(ranked) if "item_id" in one[1]["why"])
     console.become("9")
     console.expect_ranking({"items": ranked})
     console.titles.nth(at).click()
@@ -98,9 +100,11 @@ def test_an_item_opens_into_the_reasons_for_its_place_and_similar_items(console,
     expect(console.dialog).to_contain_text("the list's average")
 
 
-def test_every_term_of_a_score_has_a_name_in_plain_words(server):
+def test_every_cause_and_every_term_of_a_score_has_a_name_in_plain_words(server):
     named = re.findall(r'\["(\w+)", "', server.http.get("/static/js/try/why.js").text)
     ranked = server.rank(user_id="9", history=[{"item_id": "1", "rating": 5}], explain=True)
+    worded = re.findall(r"^  (\w+): ", server.http.get("/static/js/try/wording.js").text, re.M)
+    assert set(get_args(Cause)) <= set(worded)
     # The click term is named after what the model's probability means.
     assert {term for item in ranked["items"] for term in item["why"]["terms"]} <= {*named, "click"}
 

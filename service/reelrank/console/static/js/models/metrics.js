@@ -22,6 +22,7 @@ const MEASURES = new Map([
   ["moments", ["Rankings", "", count]],
 ]);
 
+const contenderTitle = (name) => (name === "session_knn" ? "Session kNN" : words(name));
 export const measureTitle = (name) => MEASURES.get(name)?.[0] ?? name;
 
 /** `metrics` is by contender, then by measure. */
@@ -29,7 +30,7 @@ export function metricsTable(label, metrics) {
   const contenders = Object.values(metrics);
   const present = new Set(contenders.flatMap(Object.keys));
   const names = [...new Set([...MEASURES.keys(), ...present])].filter((name) => present.has(name));
-  return table(label, ["Measure", ...Object.keys(metrics).map(words)], names.map((name) => {
+  return table(label, ["Measure", ...Object.keys(metrics).map(contenderTitle)], names.map((name) => {
     const [title, hint, format] = MEASURES.get(name) ?? [name, "", decimal];
     return [
       [title, h("span.hint", hint)],

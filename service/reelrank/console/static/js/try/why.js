@@ -9,6 +9,7 @@ import { cause, chanceName, ruleNotes, unknownNote } from "./wording.js";
 const SIGNALS = new Map([
   ["base", "The same for every item"],
   ["taste", "Fit with this visitor's taste"],
+  ["habits", "Fit with this visitor's habits"],
   ["steering", "Like what this visitor has just chosen"],
   ["neighbours", "Chosen by the same people"],
   ["sequence", "What others chose next"],
@@ -33,9 +34,8 @@ const sum = (values) => values.reduce((total, value) => total + value, 0);
 /** By how much each signal puts the item above the list's average, the largest first. */
 function leads(model, item, list) {
   const found = new Map();
-  for (const [{ why, score }, weight] of [[item, 1], ...list.map((one) => [one, -1 / list.length])]) {
-    // The terms are the model's, and a boost comes on top of them.
-    for (const [signal, value] of [...Object.entries(why.terms), ["boost", score - sum(Object.values(why.terms))]]) {
+  for (const [{ why }, weight] of [[item, 1], ...list.map((one) => [one, -1 / list.length])]) {
+    for (const [signal, value] of Object.entries(why.terms)) {
       const name = signal === "click" ? words(chanceName(model)) : (SIGNALS.get(signal) ?? words(signal));
       found.set(name, (found.get(name) ?? 0) + weight * value);
     }

@@ -54,6 +54,7 @@ export function unknownNote(unknown) {
 const named = (item) => h("bdi.cause", titleOf(item));
 
 function fromHistory({ model }, { why, because }) {
+  if (!because) return "Suits your history as a whole";
   if (because.type === "rating") return ["Because you rated ", named(why), ` ${because.rating}/${model.rating_range?.[1] ?? 5}`];
   const { past, noun } = eventWords(model, because.type);
   return [past ? `Because you ${past} ` : `Because of your ${noun}: `, named(why)];
@@ -61,12 +62,14 @@ function fromHistory({ model }, { why, because }) {
 
 const CAUSES = {
   history: fromHistory,
-  similar: (_, { why }) => ["Similar to ", named(why)],
-  basket: (_, { why }) => ["Goes with ", named(why)],
+  similar: (_, { why }) => ["Similar to ", why.item_id ? named(why) : "these items together"],
+  basket: (_, { why }) => ["Goes with ", why.item_id ? named(why) : "the basket as a whole"],
   repeat: () => "You have had it before",
   trend: () => "Often chosen of late",
   new: () => "New in the catalogue",
   popularity: () => "Popular overall",
+  probability: ({ model }) => `Has a high ${chanceName(model)}`,
+  other: () => "No single reason stands out",
 };
 
 export const cause = (stage, item) => CAUSES[item.why.cause]?.(stage, item) ?? words(item.why.cause);
