@@ -24,6 +24,7 @@ from reelrank_training.models.ensemble import ModelOptions
 from reelrank_training.models.fatigue import fatigue_arrays
 from reelrank_training.recipe import Recipe
 from reelrank_training.report.page import write_report
+from reelrank_training.search_files import write_search_files
 from reelrank_training.summary import TRAINING_SUMMARY, DataSummary, TrainingSummary
 from reelrank_training.train.click_learner import FeatureDropout, labelled
 from reelrank_training.train.fit import Fitted, fit_models
@@ -91,22 +92,30 @@ def build_bundle(
     as_of: float,
     on_round: OnRound = _quiet,
     group: ProcessGroup | None = None,
+    earlier: Path | None = None,
 ) -> Manifest:
     """Fit, and leave an unsealed bundle in `directory`. `as_of` is the time just before the data was read.
 
+    `earlier` is the bundle that is being retrained.
     In a group, the leader calls this and the others call `assist`.
     """
     began, options = time.monotonic(), ModelOptions.of(recipe)
     if not (recipe.sources.logs or len(dataset.interactions)):
         corpus, blank = untrained(dataset, options)
         with files.writing(directory):
+            write_search_files(directory, corpus, recipe.seed, options.text_model, earlier, on_round)
             return _Exporter(corpus, recipe, as_of).write(directory, blank)[0]
     corpus = _encoded(dataset, recipe)
     exporter = _Exporter(corpus, recipe, as_of)
+    with files.writing(directory):
+        write_search_files(directory, corpus, recipe.seed, options.text_model, earlier, on_round)
+    search_files = list(directory.iterdir())
 
     def validated(trial: Fitted) -> Validation:
         on_round("validation", 0, 1)
         with files.writing(directory), tempfile.TemporaryDirectory(dir=directory) as folder:
+            for path in search_files:
+                Path(folder, path.name).symlink_to(path.absolute())
             exporter.write(Path(folder), trial)
             found = validate(Path(folder), dataset, corpus, trial.split, recipe.seed)
         on_round("validation", 1, 1)

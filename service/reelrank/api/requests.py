@@ -93,6 +93,11 @@ class RankFields(Body):
         le=_LONGEST_ROTATION,
         description="Items shown to the user within so many seconds make way for the next best.",
     )
+    query: str | None = Field(
+        None,
+        max_length=LIMITS.max_id_length,
+        description="Words to search for. Only items that match are listed, the best match first.",
+    )
     similar_to: Seeds | None = Field(None, description="Items like these, which are left out.")
     goes_with: Seeds | None = Field(None, description="Items that complete this basket, which is left out.")
     filter: Annotated[dict[str, Condition], Field(max_length=MAX_CONDITIONS)] | None = Field(
@@ -131,6 +136,7 @@ class RankFields(Body):
             exclude_seen=self.exclude_seen,
             only_seen=self.only_seen,
             rotate=self.rotate,
+            query=self.query,
             similar_to=self.similar_to or (),
             goes_with=self.goes_with or (),
             filter=self.filter or {},

@@ -4,7 +4,7 @@ import struct
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import chain, islice, repeat
+from itertools import repeat
 from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple, TypeVar, cast
@@ -25,16 +25,18 @@ from reelrank.engine.items import (
     ranged_features,
     unknown_features,
 )
-from reelrank.engine.search import TitleSearch
 from reelrank.engine.state.live import LiveState
 from reelrank.features.changes import ItemState, patched
 from reelrank.features.columns import AttributeColumn, Column, FeatureColumn, IdColumn
 from reelrank.features.encoder import Encoded, tokens
 from reelrank.features.schema import Value, Values
+from reelrank.search import documents
+from reelrank.search.item_search import ItemSearch
+from reelrank.search.matching import Matches
 
 _Cell = TypeVar("_Cell", bound=np.generic)
 _Kept = TypeVar("_Kept")
-_FEW_IDS = 50
+_FEW_IDS, _LEAST_SOUGHT = 50, 48
 # What `remembered` keeps takes up to about 10 bytes for each item.
 _KEPT_BYTES, _MOST_KEPT, _LONGEST_KEY = 64 * 2**20, 256, 2**16
 
@@ -75,6 +77,14 @@ def _feature_at(tables: Tables, changed: dict[int, Values], name: str, position:
     return (changed[position] if position in changed else tables.item_features(position)).get(name)
 
 
+def _content_at(
+    tables: Tables, titles: list[str | None], changed: dict[int, Values], position: int
+) -> documents.Item:
+    return documents.Item(
+        titles[position] or "", changed[position] if position in changed else tables.item_features(position)
+    )
+
+
 class Catalogue:
     """Positions run: the bundle's items, the `stranger` (any unlisted id), then items added since.
 
@@ -105,7 +115,9 @@ class Catalogue:
         # By casefolded name. It is replaced and never changed, since readers walk it.
         stored = files.read_attributes(directory).items()
         self.attributes = {name.casefold(): AttributeColumn(name, values) for name, values in stored}
-        self._titles, self._kept = TitleSearch(), dict[str, object]()
+        self._kept: dict[str, object] = {}
+        self._content_at = partial(_content_at, tables, self.titles, self._changed_features)
+        self.item_search = ItemSearch(directory, manifest.schema.on("item"), self.stranger, self._content_at)
 
     def _columns_of_features(self, directory: Path) -> dict[str, FeatureColumn]:
         schema = self._manifest.schema
@@ -192,14 +204,27 @@ class Catalogue:
                 kept[key] = found
         return cast(_Kept, found)
 
-    def search(self, query: str, count: int) -> list[int]:
-        """The item with this id, then the titles that hold every word."""
-        size, own = self.size, self.positions.get(query.strip())
-        titled = (
-            at for at in self._titles.matches(self.titles[:size], query) if at not in (own, self.stranger)
+    def matches(self, query: str) -> Matches:
+        found = self.item_search.matches(query)
+        if (position := self.positions.get(query.strip())) is not None:
+            found.name(position)
+        return found
+
+    def is_unencoded(self, item_ids: Sequence[str]) -> bool:
+        """Whether the sentence encoder has yet to read one of them."""
+        meanings = self.item_search.meanings
+        return bool(meanings and any(meanings.is_waiting(self.positions.get(one, -1)) for one in item_ids))
+
+    def search(self, query: str, count: int, withdrawn: bool = False) -> list[int]:
+        """The best matches. Without a query, the items that were most popular at the fit."""
+        allowed = self.withdrawn[: self.size] == withdrawn
+        allowed[self.stranger] = False
+        found = (
+            self.matches(query).best(max(count, _LEAST_SOUGHT), allowed)
+            if query.strip()
+            else allowed.nonzero()
         )
-        found = titled if own is None else chain([own], titled)
-        return list(islice((at for at in found if not self.withdrawn[at]), count))
+        return cast(list[int], found[0][:count].tolist())
 
     def apply(self, states: Sequence[ItemState]) -> None:
         """Each item may come once."""
@@ -265,6 +290,10 @@ class Catalogue:
         titles = [one.title for one in described.values()]
         for follow in filter(None, (follower() for follower in self._followers)):
             follow(Described(np.array(positions), encoded, titles, list(items.values()), size))
+        # After the followers, since the encoder's thread may tell them of these items at once.
+        for (position, features), title in zip(items.items(), titles, strict=True):
+            old = self._content_at(position) if position < self.size else None
+            self.item_search.put(position, documents.Item(title, features), old)
         self.ids += added
         self.titles += [None] * len(added)
         for (position, features), title, one in zip(items.items(), titles, encoded, strict=True):

@@ -5,6 +5,7 @@ therefore borrows the score of the established items that are most like it in co
 days, or sooner if it is shown in vain. No log can teach this, since a log holds only what was chosen.
 """
 
+import threading
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,8 @@ MOST_HELPED = 256
 LOOKALIKES, _ESTABLISHED = 4, 2000
 # Of equally alike items, the more popular are taken.
 _POPULARITY_SHARE = 0.05
+# The cosine of the sentence encoder's vectors at which two items are wholly alike.
+_CLOSE_MEANING = 0.5
 # The help halves in this time, and with this many showings in vain.
 _HALF_LIFE, _HALVING_SHOWINGS = 4 * DAY, FEW_CHANCES / 4
 # A smaller share of the help is not worth its work.
@@ -59,6 +62,10 @@ class Lookalikes:
         turns = np.random.default_rng(list(manifest.version.encode())).random(len(added))
         newest = np.flatnonzero((added < NEVER) | unmet)
         newest = np.sort(newest[np.argsort((added % NEVER + turns)[newest])[-MOST_HELPED:]])
+        self._meanings, self._lock = catalogue.item_search.meanings, threading.Lock()
+        if self._meanings:
+            self._directions = self._meanings.vectors.directions(self._established)
+            self._meanings.tell(self._encoded)
         self.helped = self._found(newest, np.where(added[newest] < NEVER, added[newest], manifest.as_of))
         catalogue.tell(self._describe)
 
@@ -68,6 +75,10 @@ class Lookalikes:
             positions, since, established = positions[:0], since[:0], np.zeros(LOOKALIKES, np.int64)
             self._popularity = np.zeros(LOOKALIKES)
         likeness = vectors[positions] * self._content.overall @ vectors[established].T
+        if self._meanings and len(positions):
+            own = self._meanings.vectors.directions(positions)
+            by_meaning = np.minimum(own @ self._directions.T / _CLOSE_MEANING, 1)
+            likeness += own.any(axis=1, keepdims=True) * (by_meaning - likeness) / 2
         likeness[positions[:, None] == established] = -1
         nearest = (-likeness - self._popularity).argpartition(LOOKALIKES - 1, axis=1)[:, :LOOKALIKES]
         trust = np.take_along_axis(likeness, nearest, 1).mean(axis=1).clip(0, 1)
@@ -75,10 +86,16 @@ class Lookalikes:
         return Helped(positions, established[nearest], trust, borrowed, since)
 
     def _describe(self, items: Described) -> None:
-        positions = items.positions[self._catalogue.state.pasts["added"][items.positions] < NEVER][
-            -MOST_HELPED:
-        ]
-        if len(positions):
+        self._help(items.positions)
+
+    def _encoded(self, position: int) -> None:
+        self._help(np.array([position]))
+
+    def _help(self, positions: Positions) -> None:
+        positions = positions[self._catalogue.state.pasts["added"][positions] < NEVER][-MOST_HELPED:]
+        if not len(positions):
+            return
+        with self._lock:
             found = self._found(positions, self._catalogue.state.pasts["added"][positions])
             both = Helped._make(map(np.concatenate, zip(found, self.helped, strict=True)))
             both = both.take(np.unique(both.positions, return_index=True)[1])

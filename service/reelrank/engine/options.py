@@ -13,14 +13,15 @@ from reelrank.errors import InputError
 
 OrderBy = Literal["score", "probability", "trending", "popular"]
 # The question that a list answers.
-Purpose = Literal["next", "basket", "similar", "trending", "popular"]
+Purpose = Literal["next", "basket", "similar", "search", "trending", "popular"]
 
 
 class RankOptions(Struct, gc=False):
     k: int = 10
     candidates: Sequence[str] | None = None
     exclude: Sequence[str] = ()
-    # Each may name the types of event that count. None excludes unless there are candidates or `only_seen`.
+    # Each may name the types of event that count.
+    # None excludes unless there are candidates, a query or `only_seen`.
     exclude_seen: bool | Sequence[str] | None = None
     only_seen: bool | Sequence[str] = False
     # The items that the user was shown within so many seconds, newest first, make way for the next best.
@@ -28,6 +29,7 @@ class RankOptions(Struct, gc=False):
     shown: Sequence[str] = ()
     similar_to: Sequence[str] = ()
     goes_with: Sequence[str] = ()
+    query: str | None = None
     filter: Filter = field(default_factory=dict)
     # It holds beside the request's own, even where both name one feature.
     scenario_filter: Filter | None = None
@@ -44,6 +46,10 @@ class RankOptions(Struct, gc=False):
     exhaustive: bool = False
 
     def __post_init__(self) -> None:
+        if self.query is not None and not self.query.strip():
+            self.query = None
+        if self.query and (self.seeds or self.order_by != "score"):
+            raise InputError("query", "cannot be combined with `similar_to`, `goes_with` or `order_by`")
         if self.only_seen and self.exclude_seen is True:
             raise InputError("only_seen", "cannot be combined with `exclude_seen`, which would leave nothing")
         if self.similar_to and self.goes_with:
@@ -65,13 +71,15 @@ class RankOptions(Struct, gc=False):
 
     @property
     def purpose(self) -> Purpose:
+        if self.query:
+            return "search"
         if self.seeds:
             return "similar" if self.similar_to else "basket"
         return self.order_by if self.order_by in ("trending", "popular") else "next"
 
     @property
     def excludes_seen(self) -> bool | Sequence[str]:
-        by_default = self.candidates is None and not self.only_seen
+        by_default = self.candidates is None and not (self.only_seen or self.query)
         return by_default if self.exclude_seen is None else self.exclude_seen
 
     @property

@@ -7,6 +7,7 @@ import numpy as np
 
 from reelrank.engine.catalogue import Catalogue
 from reelrank.engine.compiled import Floats, Mask, Positions, highest, kernel
+from reelrank.engine.features.search import matches
 from reelrank.engine.request import Request
 from reelrank.engine.scope import Scope, scope_of
 from reelrank.engine.seen import seen_items
@@ -15,6 +16,7 @@ from reelrank.engine.seen import seen_items
 MOST_SCORED_WHOLE = 256
 # The quotas suit a list of up to this length, and grow with a longer one.
 _USUAL_DEPTH = 16
+_MATCHES = 48
 # Any difference between two boosts counts for more than any between two merits.
 _BOOSTS_FIRST = 1e9
 # A floor for merits that may lie below 0.
@@ -139,6 +141,18 @@ def gathered(request: Request, sources: Iterable[Source], scope: Scope, is_open:
     return _distinct(is_open, np.concatenate([request.seeds[:0], *taken]), 2 * request.options.depth)
 
 
+def _matching(request: Request, sources: Iterable[Source], scope: Scope, is_open: Mask) -> Pool:
+    """A query's best matches, and the pins. Where more match, the sources add those that they like."""
+    options, query, count = request.options, request.once(matches), _MATCHES * depth_factor(request)
+    found = query.best(len(is_open) if options.exhaustive else count, is_open)[0]
+    pins = request.engine.catalogue.locate([pin.item_id for pin in options.pin if pin.position <= options.k])
+    positions = _distinct(is_open, np.append(found, pins[pins < len(is_open)]), 0)
+    if len(found) != count:
+        return Pool(positions, scope)
+    others = gathered(request, sources, scope, is_open)
+    return Pool(np.append(positions, others[query.relevance_of(others) > 0]), scope, (), False)
+
+
 def pool_of(request: Request, sources: Iterable[Source], within: Mask | None = None) -> Pool:
     """Given candidates are the pool. Where they are very many, the sources choose among them."""
     options, catalogue = request.options, request.engine.catalogue
@@ -147,7 +161,7 @@ def pool_of(request: Request, sources: Iterable[Source], within: Mask | None = N
     most, unlisted = np.inf if options.exhaustive else MOST_SCORED_WHOLE * depth_factor(request), list[str]()
     if options.candidates is not None:
         listed, unlisted = _given(request, options.candidates, scope, barred, earlier)
-        if len(listed) <= most:
+        if len(listed) <= most and not options.query:
             return Pool(
                 np.append(listed, [catalogue.stranger] * len(unlisted)) if unlisted else listed,
                 scope,
@@ -157,6 +171,8 @@ def pool_of(request: Request, sources: Iterable[Source], within: Mask | None = N
     is_open = scope.allowed.copy()
     closed = np.concatenate([catalogue.locate(barred), earlier, [catalogue.stranger]])
     is_open[closed[closed < len(is_open)]] = False
+    if options.query:
+        return _matching(request, sources, scope, is_open)
     if scope.count <= most + len(closed) and not unlisted and np.count_nonzero(is_open) <= most:
         return Pool(np.flatnonzero(is_open), scope)
     positions = gathered(request, sources, scope, is_open)

@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from reelrank.engine.compiled import Floats, Positions
+from reelrank.engine.features.search import matches
 from reelrank.engine.pipeline import Scored, scored
 from reelrank.engine.request import Request, requests_of
 from reelrank.engine.scoring import Scoring, scoring_for
@@ -17,7 +18,7 @@ from reelrank.features.encoder import Vocabulary
 from reelrank.features.history import Action, History
 
 Cause = Literal[
-    "history", "trend", "repeat", "basket", "similar", "new", "popularity", "probability", "other"
+    "history", "trend", "repeat", "basket", "similar", "search", "new", "popularity", "probability", "other"
 ]
 
 # Terms and places are measured against this many of the most popular items, beside the pool's.
@@ -44,6 +45,8 @@ class Why(Struct, gc=False, omit_defaults=True):
     terms: dict[str, float]
     item_id: str | None = None
     title: str | None = None
+    # The query's words that it has, as they were corrected or completed.
+    matched: list[str] | None = None
 
 
 def _columns(scoring: Scoring, *terms: str) -> list[int]:
@@ -128,6 +131,8 @@ def explanations(
     wide = pool._replace(positions=np.append(pool.positions, rivals))
     everything = set(options.seeds or request.context.history.items)
     others = _without_items(request, [everything, *({item} for item in suspects)], vocabulary)
+    if options.query:
+        request.share(matches, others)
     whole, usual, *without = scored(
         [request, request, *others], [wide, pool._replace(positions=favourites), *[wide] * len(others)]
     )
@@ -163,6 +168,8 @@ def explanations(
         why = Why(cause, {name: float(values[at]) for name, values in terms.items() if values[at]})
         if because and cause == personal:
             why.item_id, why.title = because.item_id, because.title
+        if options.query and own.features[places[at], scoring.names.index("search.relevance")]:
+            why = Why("search", why.terms, matched=request.once(matches).words_in(pool.positions[places[at]]))
         found.append((because, why))
     return found
 

@@ -86,6 +86,11 @@ class Request:
         self.traffic = traffic(catalogue.state.taken.tables.totals, catalogue.state.usual, self.now)
         self._found: dict[object, object] = {}
 
+    def share(self, find: Callable[["Request"], object], others: Sequence["Request"]) -> None:
+        """With requests that would find the same."""
+        for other in others:
+            other._found[find] = self.once(find)
+
     def once(self, find: Callable[["Request"], _Result]) -> _Result:
         """For what both a source and a feature need."""
         if find not in self._found:

@@ -13,13 +13,22 @@ from reelrank.engine.options import Purpose
 from reelrank.engine.request import Request
 from reelrank.errors import BundleError
 
+# How much of the ranker's score counts. In a search, it only orders items that match about equally.
+_IN_SEARCH = 0.2
+_RANKER_SHARES: dict[Purpose, float] = {"next": 1.0, "basket": 1.0, "search": _IN_SEARCH}
 # Weights by feature.
-_AFTER_RANKER = {"steering.content": 2.5, "steering.co_likes": 4.0, "fatigue.passed_over": 1.0}
+_STEERING = {"steering.content": 2.5, "steering.co_likes": 4.0}
 _TERMS: dict[Purpose, Mapping[str, float]] = {
-    "next": _AFTER_RANKER,
+    "next": _STEERING | {"fatigue.passed_over": 1.0},
     "basket": {"steering.content": 1.0, "fatigue.passed_over": 1.0},
     # Similarity has no outcome in a log to be learned from.
-    "similar": {"neighbours.co_likes": 10.0, "content.similar": 3.0, "popularity.likes": 0.1},
+    "similar": {
+        "content.similar": 4.0,
+        "neighbours.alike": 5.0,
+        "neighbours.co_likes": 12.0,
+        "popularity.likes": 0.1,
+    },
+    "search": {"search.relevance": 5.0, **{name: _IN_SEARCH * weight for name, weight in _STEERING.items()}},
     "popular": {"popularity.likes": 1.0},
     "trending": {"trend.recent_likes": 1.0},
 }
@@ -28,9 +37,9 @@ _TERMS: dict[Purpose, Mapping[str, float]] = {
 class Scoring:
     """The columns that some weights and the ranker need, and the score that follows from them."""
 
-    def __init__(self, engine: Engine, weights: Mapping[str, float], uses_ranker: bool) -> None:
-        self._ranker, self._checked = engine.ranker, engine.click.checked
-        learned = self._ranker.features if uses_ranker else ()
+    def __init__(self, engine: Engine, weights: Mapping[str, float], ranker_share: float = 0) -> None:
+        self._ranker, self._ranker_share, self._checked = engine.ranker, ranker_share, engine.click.checked
+        learned = self._ranker.features if ranker_share else ()
         needed = {*weights, *learned}
         groups = [group for group in GROUPS if needed.intersection(group.priors)]
         self._fills = list(
@@ -56,7 +65,7 @@ class Scoring:
     def scores(self, rows: Floats) -> Floats:
         scores: Floats = rows @ self._weights
         if self._has_graph and len(rows):
-            scores += self._ranker.scores(rows[:, self._learned])
+            scores += self._ranker_share * self._ranker.scores(rows[:, self._learned])
         return self._checked(scores)
 
 
@@ -66,9 +75,8 @@ _KNOWN: WeakKeyDictionary[Engine, dict[Purpose, Scoring]] = WeakKeyDictionary()
 def scoring_for(engine: Engine, purpose: Purpose) -> Scoring:
     known = _KNOWN.setdefault(engine, {})
     if purpose not in known:
-        ranker, is_personal = engine.manifest.ranker, purpose in ("next", "basket")
-        weights = _TERMS[purpose]
-        if is_personal and not ranker.features:
-            weights = PRIORS | ranker.weights | dict(weights)
-        known[purpose] = Scoring(engine, weights, is_personal)
+        ranker, share, weights = engine.manifest.ranker, _RANKER_SHARES.get(purpose, 0), _TERMS[purpose]
+        if share and not ranker.features:
+            weights = {name: share * one for name, one in (PRIORS | ranker.weights).items()} | dict(weights)
+        known[purpose] = Scoring(engine, weights, share)
     return known[purpose]

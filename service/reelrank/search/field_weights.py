@@ -7,7 +7,6 @@ and that does not make two items alike. So a coefficient counts only as far as i
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -20,41 +19,46 @@ _SEEDS, _OTHERS = 32, 128
 # The prior is this over the root of the cosine's standard deviation, which is near to what logs of films,
 # games and gifts gave for fields of every kind.
 _PRIOR, _LEAST_DEVIATION = 0.4, 0.01
+_CLOSE_COSINE, _LEAST_DETAIL = 0.1, 0.25
 # A field whose cosine varies less than this between random items counts in full.
 _FINE_DEVIATION = 0.1
 # By kind of field, how far it is about the subject. A title is a name, and an amount describes no subject.
 # The log rewards shared words also for a series' or a maker's stock phrases, which vectors mostly pass over.
-_SHARES = {"title": 0.15, "numeric": 0.3, "date": 0.3, "vector": 2.5, "meaning": 2.5}
+_SHARES = {"title": 0.15, "numeric": 0.3, "date": 0.3, "vector": 4.0, "meaning": 4.0}
 
 
 class FieldWeights(msgspec.Struct):
+    """They give two random items a likeness of `baseline`, and a close pair about 1 more."""
+
     by_field: list[float]
-    # The likeness of two random items.
     baseline: float
+    # From 0 to 1: how much that says. A few genres say less than descriptions do.
+    detail: float
 
 
-class Spread(NamedTuple):
-    """Of each field's cosine between random items."""
+class Spread:
+    """Each field's cosines between random items."""
 
-    means: Floats
-    deviations: Floats
-
-    @classmethod
-    def of(cls, count: int, by_field: Callable[[int, Positions], Floats]) -> "Spread":
-        draws = np.random.RandomState(0).randint(count, size=(min(count, _SEEDS), 1 + _OTHERS))
-        cosines = np.vstack([by_field(row[0], row[row != row[0]]) for row in draws])
-        if not len(cosines):
-            cosines = np.zeros((1, cosines.shape[1]), np.float32)
-        return cls(cosines.mean(axis=0), np.maximum(cosines.std(axis=0), _LEAST_DEVIATION))
-
-    @property
-    def prior(self) -> Floats:
-        return np.asarray(_PRIOR / np.sqrt(self.deviations))
+    def __init__(self, count: int, by_field: Callable[[int, Positions], Floats]) -> None:
+        draws = np.random.RandomState(0).randint(count, size=(min(count, _SEEDS), _OTHERS + 1))
+        seeds = draws[:, :1]
+        # Any item but the seed.
+        others = (seeds + 1 + draws[:, 1:] % max(count - 1, 1)) % count
+        self._cosines = np.array([by_field(seed, row) for seed, row in zip(seeds[:, 0], others, strict=True)])
+        self._deviations = np.maximum(self._cosines.std(axis=(0, 1)), _LEAST_DEVIATION)
+        self.prior: Floats = _PRIOR / np.sqrt(self._deviations)
 
     def weights(self, fields: Sequence[Feature], coefficients: Floats) -> FieldWeights:
-        fineness = np.square(np.minimum(1, np.log(self.deviations) / np.log(_FINE_DEVIATION)))
+        fineness = np.square(np.minimum(1, np.log(self._deviations) / np.log(_FINE_DEVIATION)))
         weights = coefficients * fineness * [_SHARES.get(one.kind, 1) for one in fields]
-        return FieldWeights(weights.tolist(), float(weights @ self.means))
+        likeness = self._cosines @ weights
+        # Where hardly any two items share a word, a close pair is still well apart from the rest.
+        close = max(likeness.max(axis=1).mean() - likeness.mean(), _CLOSE_COSINE * weights.max())
+        return FieldWeights(
+            (weights / close).tolist(),
+            float(likeness.mean() / close),
+            float(np.clip(close, _LEAST_DETAIL, 1)),
+        )
 
 
 def read_weights(folder: Path) -> FieldWeights | None:

@@ -10,7 +10,7 @@ import numpy as np
 from reelrank.bundle import files
 from reelrank.features.schema import Feature
 from reelrank.search import build
-from reelrank.search.arrays import Floats, Mask, Positions, Rows
+from reelrank.search.arrays import Floats, Positions, Rows
 from reelrank.search.documents import Document, Item, document, fields_of, sentence
 from reelrank.search.field_weights import FieldWeights, Spread, read_weights
 from reelrank.search.index import Index
@@ -87,21 +87,19 @@ class ItemSearch:
             if self.meanings:
                 self.meanings.put(position, sentence(self._fields, item))
 
-    def matches(self, text: str, count: int, allowed: Mask) -> Matches:
-        return Matches(
-            text, count, allowed, self._reader, self._contents.inverted, self._contents.terms, self.meanings
-        )
+    def matches(self, text: str) -> Matches:
+        return Matches(text, self._reader, self._contents.inverted, self._contents.terms, self.meanings)
 
     def _document(self, position: int) -> Document:
         return document(self._fields, self._language, self._item_at(position))
 
     def by_field(self, seed: int, positions: Positions) -> Floats:
-        return Likeness(self._contents, FieldWeights([], 0), np.array([seed]), self._document).by_field(
-            positions
-        )
+        return Likeness(
+            self._contents, FieldWeights([], 0.0, 0.0), np.array([seed]), self._document
+        ).by_field(positions)
 
     def spread(self) -> Spread:
-        return Spread.of(self._weighing.items, self.by_field)
+        return Spread(self._weighing.items, self.by_field)
 
     def likeness(self, seeds: Positions) -> Likeness:
         """A seed that was changed a moment ago is encoded first."""

@@ -65,11 +65,11 @@ class Likeness:
         return cosines
 
     def scores(self, positions: Positions) -> Floats:
-        """0 is as alike as two random items."""
+        """0 is as alike as two random items, and 1 as the nearest of a hundred."""
         return self.by_field(positions) @ self._weights - self._baseline
 
-    def nearest(self, count: int, allowed: Mask) -> Positions:
-        """The most alike of the allowed items, best first."""
+    def nearest(self, count: int, allowed: Mask) -> tuple[Positions, Floats]:
+        """The most alike of the allowed items, best first, and their scores."""
         contents, by_term = self._contents, self._profile @ self._weights
         weights = dict(zip(self._terms.tolist(), by_term.tolist(), strict=True))
         terms = {
@@ -88,4 +88,5 @@ class Likeness:
                 near = contents.vectors[field].near(direction, _CODES_TRIED * count, allowed)
                 found.append(near[largest(contents.vectors[field].cosines(direction, near), count)])
         positions = np.unique(np.concatenate(found))
-        return positions[largest(self.scores(positions), count)]
+        best = largest(scores := self.scores(positions), count)
+        return positions[best], scores[best]

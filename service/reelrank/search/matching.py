@@ -6,16 +6,16 @@ A relevance of about 1 is that of a title that has every word.
 import numpy as np
 
 from reelrank.search import index as queries
-from reelrank.search.arrays import Floats, Mask, Positions, largest
+from reelrank.search.arrays import Floats, Mask, Positions, among, largest
 from reelrank.search.index import Index, TitleScores
 from reelrank.search.meanings import Meanings
 from reelrank.search.query import Reader
 from reelrank.search.terms import STRENGTH_UNIT, Terms, checksum
 from reelrank.search.words import exact_key, fold, is_unspaced, title_key
 
-# Added for naming a title: as it is spelt, by its key, or by a shorter name.
-# No other match reaches the first two.
-EXACT, _WHOLE, _SHORTER = 10.0, 8.0, 0.5
+# For naming an item: by its id, by its title as that is spelt, by the title's key, or by a shorter name.
+# No other match reaches the first three.
+_ID, _EXACT, _WHOLE, _SHORTER = 12.0, 10.0, 8.0, 0.5
 # The most that is added for a title with one slip and for the start of one, at a key of `_SURE_KEY` letters.
 # Shorter keys get less, since they are near to many titles by chance.
 _SLIP, _START, _SURE_KEY = 1.5, 0.4, 14
@@ -23,7 +23,7 @@ _SHORTEST_SLIP, _SHORTEST_START = 5, 3
 # An item must have this share of the query's telling words, and of the best item's relevance.
 _LEAST_COVERAGE, _LEAST_OF_BEST = 0.33, 0.35
 # What a cosine of 1 with the query adds, and the cosine at which an item matches without any word.
-_MEANING, _LEAST_COSINE = 2.0, 0.3
+_MEANING, _LEAST_COSINE = 3.0, 0.3
 # Of the items with the nearest codes, this many for each one needed get their cosine taken.
 _CODES_TRIED = 4
 
@@ -31,23 +31,16 @@ _CODES_TRIED = 4
 def _title_scores(key: str) -> TitleScores:
     sure = min(1, len(key) / _SURE_KEY)
     slip = _SLIP * sure * (len(key) >= _SHORTEST_SLIP and not key.isdigit())
-    return TitleScores(EXACT, _WHOLE, _SHORTER, slip, _START * sure * (len(key) >= _SHORTEST_START))
+    return TitleScores(_EXACT, _WHOLE, _SHORTER, slip, _START * sure * (len(key) >= _SHORTEST_START))
 
 
 class Matches:
-    """`positions` are the `count` best of the allowed items, best first."""
+    """One query, for one thread. It scores an item against the best that `best` has found so far."""
 
     def __init__(
-        self,
-        text: str,
-        count: int,
-        allowed: Mask,
-        reader: Reader,
-        index: Index,
-        terms: Terms,
-        meanings: Meanings | None,
+        self, text: str, reader: Reader, index: Index, terms: Terms, meanings: Meanings | None
     ) -> None:
-        self._terms, self._meanings = terms, meanings
+        self._index, self._terms, self._meanings = index, terms, meanings
         self._words = words = reader.words(text)
         weights = np.array([reader.weight(word) for word in words], np.float32)
         self._weights = weights / max(weights.sum(), 1e-9)
@@ -64,20 +57,35 @@ class Matches:
 
         key, telling = title_key(fold(text)), [word.readings for word in words if word.is_telling]
         corrected = key if any(is_unspaced(word.typed) for word in words) else title_key(self._understood)
-        by_name = queries.named(exact_key(text), key, corrected, _title_scores(key), telling)
-        named, scores = index.best(by_name, count, allowed)
-        self._named = {at: score for at, score in zip(named.tolist(), scores.tolist(), strict=True) if score}
+        self._by_name = queries.named(exact_key(text), key, corrected, _title_scores(key), telling)
         wanted = {stem: one.worth for readings in telling for stem, one in readings.items()}
-        found = [named, index.best(queries.any_term(wanted, in_title=True), count, allowed)[0]]
-        if meanings and self._direction is not None:
-            near = meanings.vectors.near(self._direction, _CODES_TRIED * count, allowed)
-            found.append(near[largest(meanings.vectors.cosines(self._direction, near), count)])
+        self._by_terms = queries.any_term(wanted, in_title=True)
+        self._named: dict[int, float] = {}
+        self._known: dict[int, float] = {}
+        self._least = 0.0
+
+    def name(self, position: int) -> None:
+        """The query is this item's id."""
+        self._named[position] = _ID
+
+    def best(self, count: int, allowed: Mask) -> tuple[Positions, Floats]:
+        """The best matches among the allowed items, best first, and their relevance."""
+        named, scores = self._index.best(self._by_name, count, allowed)
+        found = [named, self._index.best(self._by_terms, count, allowed)[0]]
+        found.append(np.array([at for at, score in self._named.items() if score == _ID], np.int64))
+        self._named = dict(zip(named.tolist(), scores.tolist(), strict=True)) | self._named
+        if self._meanings and self._direction is not None:
+            vectors = self._meanings.vectors
+            near = vectors.near(self._direction, _CODES_TRIED * count, allowed)
+            found.append(near[largest(vectors.cosines(self._direction, near), count)])
         positions = np.unique(np.concatenate(found))
+        positions = positions[among(allowed, positions)]
         by_words = self._by_words(positions)
-        self._least = _LEAST_OF_BEST * by_words.max(initial=0)
+        self._least = max(self._least, _LEAST_OF_BEST * by_words.max(initial=0))
         relevance = self._relevance(positions, by_words)
         best = largest(relevance, min(count, int(np.count_nonzero(relevance))))
-        self.positions, self.relevance = positions[best], relevance[best]
+        self._known.update(zip(positions.tolist(), relevance.tolist(), strict=True))
+        return positions[best], relevance[best]
 
     def _meaning(self, text: str) -> Floats | None:
         """None for nonsense, to which an encoder would give a vector like any other."""
@@ -114,7 +122,11 @@ class Matches:
 
     def relevance_of(self, positions: Positions) -> Floats:
         """Of any items. 0 where one does not match."""
-        return self._relevance(positions, self._by_words(positions))
+        if len(new := np.array([at for at in positions.tolist() if at not in self._known], np.int64)):
+            self._known.update(
+                zip(new.tolist(), self._relevance(new, self._by_words(new)).tolist(), strict=True)
+            )
+        return np.array([self._known[at] for at in positions.tolist()], np.float32)
 
     def words_in(self, position: int) -> list[str]:
         """The query's telling words that this item has, as they were understood."""

@@ -70,9 +70,11 @@ def write_meanings(
             )
     if new:
         on_progress(len(new), len(new))
-    arrays = vector_arrays(
-        np.array([known[one] for one in digests]), len(texts) / (len(texts) + _HALF_CENTRED)
-    )
+    write_vectors(folder, np.array([known[one] for one in digests]), digests)
+
+
+def write_vectors(folder: Path, numbers: NDArray[np.int8], digests: Sequence[int]) -> None:
+    arrays = vector_arrays(numbers, centred=len(numbers) / (len(numbers) + _HALF_CENTRED))
     named = {_file(array): values for array, values in arrays.items()}
     files.write_arrays(folder, named | {_DIGESTS: np.array(digests, np.uint64)})
 
@@ -86,6 +88,11 @@ class Meanings:
         self._digests = Rows(files.read_array(folder, _DIGESTS))
         self._waiting: dict[int, str] = {}
         self._lock, self._is_working = threading.Lock(), False
+        self._followers: list[WeakMethod[Callable[[int], None]]] = []
+
+    def tell(self, method: Callable[[int], None]) -> None:
+        """Of each item that has got its vector, in the thread that encoded it."""
+        self._followers.append(WeakMethod(method))
 
     def put(self, position: int, text: str) -> None:
         if self._digests.take(np.array([position]))[0] == (digest := _digest(text)):
@@ -115,6 +122,8 @@ class Meanings:
             if self._waiting.get(position) is text:
                 self.vectors.put(position, vector)
                 del self._waiting[position]
+        for follow in filter(None, (follower() for follower in self._followers)):
+            follow(position)
 
     def _finish_newest(self) -> bool:
         """The newest, so that a single item does not wait behind a bulk feed. False if none is left."""

@@ -79,8 +79,12 @@ class Vectors:
         return np.asarray(self._numbers.take(positions) * scales[:, :1] - scales[:, 1:] * self._origin)
 
     def cosines(self, direction: Floats, positions: Positions) -> Floats:
+        """Given several directions, a row for each."""
         scales, numbers = self._scales.take(positions), self._numbers.take(positions).astype(np.float32)
-        return np.asarray(scales[:, 0] * (numbers @ direction) - scales[:, 1] * (self._origin @ direction))
+        direction = direction.astype(np.float32, copy=False)
+        return np.asarray(
+            scales[:, 0] * (direction @ numbers.T) - scales[:, 1] * (direction @ self._origin[:, None])
+        )
 
     def near(self, direction: Floats, count: int, allowed: Mask) -> Positions:
         """The allowed items with the nearest codes. Ask for several times as many as are needed."""

@@ -40,7 +40,7 @@ Job = TypeVar("Job", ItemJob, RankJob, PageJob)
 # Work beyond these sizes takes milliseconds, so it leaves the event loop.
 _LIGHT_INSTANCES, _LIGHT_CANDIDATES, _LIGHT_K = 16, 4096, 100
 _LIGHT_CATALOGUE, _LIGHT_CONDITIONS = 40_000, 64
-_LIGHT_SHELVES = 8
+_LIGHT_SHELVES, _LIGHT_QUERY = 8, 64
 _BATCH_PART = 1000
 _SPARE_USERS = 20
 
@@ -73,6 +73,8 @@ def is_heavy(engine: Engine, options: RankOptions) -> bool:
         or options.k > _LIGHT_K
         or len(options.candidates or ()) + len(options.exclude) > _LIGHT_CANDIDATES
     ):
+        return True
+    if len(options.query or "") > _LIGHT_QUERY or engine.catalogue.is_unencoded(options.similar_to):
         return True
     is_large = engine.catalogue.size > _LIGHT_CATALOGUE
     if is_large and options.reads_catalogue:
@@ -176,7 +178,11 @@ class Reader:
 
     async def similar(self, item_id: str, k: int) -> Answer[list[RankedItem]]:
         engine = self._versions.deployment.active
-        heavy = k > _LIGHT_K or engine.catalogue.size > _LIGHT_CATALOGUE
+        heavy = (
+            k > _LIGHT_K
+            or engine.catalogue.size > _LIGHT_CATALOGUE
+            or engine.catalogue.is_unencoded([item_id])
+        )
         items = await self._run(heavy, lambda: similar(engine, item_id, k))
         return self._answer(items, engine, False, (0, 0))
 

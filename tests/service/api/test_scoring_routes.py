@@ -186,7 +186,7 @@ def test_similar_items_share_a_genre(server):
 
 def test_search_takes_words_in_any_order_and_case(server):
     assert ids(server.get("/items?query=wedding+LAST+1+(")["items"])
-    assert all("Last Wedding" in item["title"] for item in server.get("/items?query=wedding last")["items"])
+    assert "Last Wedding" in server.get("/items?query=wedding last")["items"][0]["title"]
     assert server.get("/items?query=%25")["items"] == []
 
 

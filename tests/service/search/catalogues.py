@@ -66,9 +66,9 @@ class Catalogue:
 
     def find(self, query, count=10, allowed=None):
         allowed = self.everything() if allowed is None else allowed
-        return self.titles(self.search.matches(query, count, allowed).positions)
+        return self.titles(self.search.matches(query).best(count, allowed)[0])
 
     def like(self, position, count=3):
         allowed = self.everything()
         allowed[position] = False
-        return self.titles(self.search.likeness(np.array([position])).nearest(count, allowed))
+        return self.titles(self.search.likeness(np.array([position])).nearest(count, allowed)[0])

@@ -37,4 +37,4 @@ def test_a_vector_counts_whole(tmp_path, length):
         cosines, allowed = unit @ unit[seed], np.arange(2000) != seed
         likeness = catalogue.search.likeness(np.array([seed]))
         assert likeness.by_field(np.arange(2000))[:, 1] == pytest.approx(cosines, abs=0.01)
-        assert cosines[likeness.nearest(10, allowed)[0]] == pytest.approx(cosines[allowed].max(), abs=0.01)
+        assert cosines[likeness.nearest(10, allowed)[0][0]] == pytest.approx(cosines[allowed].max(), abs=0.01)

@@ -87,9 +87,9 @@ def test_nonsense_finds_nothing(catalogue, query):
 
 @given(st.text(max_size=256))
 def test_any_text_is_a_query(catalogue, query):
-    matches = catalogue.search.matches(query, 5, catalogue.everything())
-    assert len(set(matches.positions.tolist())) == len(matches.positions) <= 5
-    assert (matches.relevance > 0).all()
+    positions, relevance = catalogue.search.matches(query).best(5, catalogue.everything())
+    assert len(set(positions.tolist())) == len(positions) <= 5
+    assert (relevance > 0).all()
 
 
 @settings(max_examples=25)
@@ -100,11 +100,12 @@ def test_any_title_is_found_by_itself(tmp_path_factory, title):
 
 
 def test_any_item_can_be_scored_and_says_which_words_it_has(catalogue):
-    matches = catalogue.search.matches("the jurasic park", 10, catalogue.everything())
+    matches = catalogue.search.matches("the jurasic park")
+    positions, best = matches.best(10, catalogue.everything())
     relevance = matches.relevance_of(np.arange(len(ITEMS) + 1))
-    assert np.flatnonzero(relevance).tolist() == sorted(matches.positions)
-    assert relevance[matches.positions] == pytest.approx(matches.relevance)
-    assert matches.words_in(matches.positions[0]) == ["jurassic", "park"]
+    assert np.flatnonzero(relevance).tolist() == sorted(positions)
+    assert relevance[positions] == pytest.approx(best)
+    assert matches.words_in(positions[0]) == ["jurassic", "park"]
 
 
 def test_a_change_replaces_what_an_item_is_found_by(tmp_path):

@@ -84,7 +84,7 @@ class _Walk:
         self, engine: Engine, corpus: Corpus, split: Split, contexts: pa.Table, rng: np.random.Generator
     ) -> None:
         self._engine, self._corpus, self._rng, log = engine, corpus, rng, corpus.log
-        self._scoring, self._contexts = Scoring(engine, PRIORS, uses_ranker=False), contexts
+        self._scoring, self._contexts = Scoring(engine, PRIORS), contexts
         everything = np.arange(len(log))
         self._recent = recent(corpus, everything)
         self._rows = in_time_order(corpus, everything)[-len(self._recent.events) :]

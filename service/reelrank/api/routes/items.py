@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import islice
 from typing import Annotated, Any
 
 from fastapi import Path, Query, Request, Response
@@ -25,7 +24,6 @@ from reelrank.api.values import LIMITS, path_id
 from reelrank.engine.catalogue import Catalogue, Item
 from reelrank.errors import InputError, StoreError
 from reelrank.features.columns import GROUP_ID
-from reelrank.features.kinds.text import fold
 from reelrank.serving.pacing import paced
 
 router = new_router("items")
@@ -62,10 +60,7 @@ def _listed(catalogue: Catalogue, texts: Sequence[str]) -> list[str]:
 
 
 def _withdrawn(catalogue: Catalogue, query: str, k: int) -> list[str]:
-    size, words = catalogue.size, fold(query).split()
-    ids = (catalogue.ids[at] for at in catalogue.withdrawn[:size].nonzero()[0].tolist())
-    texts = ((one, f"{one} {catalogue.titles[catalogue.positions[one]]}") for one in ids)
-    return list(islice((one for one, text in texts if all(word in fold(text) for word in words)), k))
+    return [catalogue.ids[at] for at in catalogue.search(query, k, withdrawn=True)]
 
 
 @router.get("/items", responses=gives(SearchReply))
@@ -76,7 +71,7 @@ async def search_items(
     ids: Annotated[list[str] | None, Query(description="These items, in order, with commas between.")] = None,
     withdrawn: Annotated[bool, Query(description="Only items that are withdrawn.")] = False,
 ) -> Response:
-    """Find items by their titles, read many by their ids, or list those that are withdrawn."""
+    """Search as `/rank` does but without a user, read many by their ids, or list those that are withdrawn."""
     only(request, *(("query", "k", "ids") if ids is None else ("ids",)), "withdrawn")
     worker = worker_of(request)
     if ids is None and not withdrawn:
@@ -101,7 +96,7 @@ async def search_items(
 
 @router.get("/items/{item_id:path}/similar", responses=gives(SimilarReply))
 async def similar_items(request: Request, item_id: KnownItem, k: Count = 10) -> Response:
-    """Items that the same people choose."""
+    """Items that are alike, by what they are and by who chooses them."""
     only(request, "k")
     answer = await worker_of(request).reader.similar(path_id("item_id", item_id), k)
     items = [SimilarItem(item.item_id, item.title, item.score) for item in answer.result]

@@ -1,7 +1,7 @@
 """How like some items an item is, by its content and by who likes both.
 
-With a request's seeds, that makes the list of similar items. With a visitor's first few ratings, it steers
-their list: people expect that at once, and a log shows only what they chose from what they were shown.
+A basket, or a visitor's first few ratings, steer the list by it: people expect that at once, and a log shows
+only what they chose from what they were shown.
 """
 
 import numpy as np
@@ -54,4 +54,3 @@ def fill(request: Request, positions: Positions, rows: Floats, first: int) -> No
 
 
 STEERING = Group({"steering.content": 0.0, "steering.co_likes": 0.0}, fill)
-SIMILARITY = Group({"content.similar": 0.0, "neighbours.co_likes": 0.0}, fill)

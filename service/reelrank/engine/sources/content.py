@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 
-from reelrank.engine.features import likeness
+from reelrank.engine.features import likeness, similarity
 from reelrank.engine.features.content import probes
-from reelrank.engine.pool import Nominees, depth_factor
+from reelrank.engine.pool import ANY_MERIT, Nominees, depth_factor
 from reelrank.engine.request import Request
 from reelrank.engine.scope import Scope
+
+_SIMILAR = 60
 
 
 def content(request: Request, scope: Scope) -> Iterator[Nominees]:
@@ -24,3 +26,12 @@ def alike(request: Request, scope: Scope) -> Iterator[Nominees]:
         )
         yield Nominees(*found, (quota,))
         yield Nominees(*request.once(likeness.co_likes), (2 * quota,))
+
+
+def similar(request: Request, scope: Scope) -> Iterator[Nominees]:
+    if len(request.seeds):
+        # The pool passes over what the request excludes, which on a later page is the most alike.
+        count = _SIMILAR * depth_factor(request) + len(request.seeds) + len(request.options.exclude)
+        positions, scores = request.once(similarity.likeness).nearest(count, scope.allowed)
+        yield Nominees(positions, scores[:, None], (_SIMILAR,), ANY_MERIT)
+        yield Nominees(*request.once(likeness.co_likes), (2 * _SIMILAR,))

@@ -1,0 +1,30 @@
+"""How like the items of `similar_to` an item is: by what it is, and by who likes both."""
+
+from reelrank.engine.compiled import Floats, Positions
+from reelrank.engine.features.base import Group, fill_votes
+from reelrank.engine.features.likeness import co_likes
+from reelrank.engine.request import Request
+from reelrank.search.likeness import Likeness
+
+
+def likeness(request: Request) -> Likeness:
+    return request.engine.catalogue.item_search.likeness(request.seeds)
+
+
+def fill(request: Request, positions: Positions, rows: Floats, first: int) -> None:
+    """Two hits have many fans in common whatever they are about. So shared fans count among alike items.
+
+    Among others, they count as far as the items' own detail falls short, or where nearly all are shared.
+    """
+    if request.options.similar_to and len(request.seeds):
+        catalogue = request.engine.catalogue
+        alike, detail = request.once(likeness).scores(positions), catalogue.item_search.weights.detail
+        fill_votes(
+            catalogue.state.taken.tables.item_scratch, *request.once(co_likes), 0.0, positions, rows, first
+        )
+        shared = rows[:, first].copy()
+        rows[:, first] = shared * (1 - detail + detail * shared)
+        rows[:, first + 1], rows[:, first + 2] = shared * alike.clip(0, 1), detail * alike
+
+
+SIMILARITY = Group({"neighbours.co_likes": 0.0, "neighbours.alike": 0.0, "content.similar": 0.0}, fill)
