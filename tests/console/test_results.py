@@ -59,4 +59,9 @@ def test_results_show_a_period_beside_the_one_before(visit, new_shop):
 
         console.open_view("Models")
         expect(page.locator(".experiment")).to_contain_text("5% of users get the popular list")
+
+        users = (f"c{n}" for n in range(1000))
+        console.open_view("Try it")
+        console.become(next(user for user in users if shop.rank(user_id=user, explain=True).get("held_out")))
+        expect(console.ranking).to_contain_text("This user is in the holdout")
         page.goto("about:blank")

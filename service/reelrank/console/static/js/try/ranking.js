@@ -43,7 +43,8 @@ function dropped(plain, items) {
     gone.map((item, at) => [at > 0 && "; ", h("bdi.cause", titleOf(item))]), ".");
 }
 
-const warnings = ({ order_by, timestamp }, { items, degraded, unmatched = [] }) => [
+const warnings = ({ order_by, timestamp }, { items, degraded, held_out, unmatched = [] }) => [
+  held_out && h("p.notice.warn", "This user is in the holdout, and so gets the plain popular list."),
   timestamp && h("p.notice.warn", `This is the list as of ${day(timestamp)}. A request made today can get another.`),
   order_by === "trending" && items.length > 0 && items.every(({ why }) => why.cause !== "trend") &&
     h("p.notice.warn", "Nothing stands out in the latest events, so these are the favourites of the whole log."),
