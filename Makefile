@@ -10,6 +10,7 @@ NEWEST_PYTHON ?= 3.14
 JOBS ?= $(shell $(PYTHON) -c 'import os; print(min(os.cpu_count() + 1, 8))')
 
 BIN := .venv/bin
+TS := clients/typescript
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 # The tests start hundreds of Pythons, and each would compile the sources again.
@@ -25,11 +26,17 @@ TORCH := $(shell grep -o '"torch[<=>][^"]*"' pyproject.toml)
 PIP_INSTALL := $(BIN)/pip install $(addprefix --constraint ,$(CONSTRAINTS))
 
 .NOTPARALLEL:
-.PHONY: demo test test-newest-python check lint tools
+.PHONY: demo test test-newest-python check lint tools typescript storefront
 
 demo: .venv/.installed-demo
 	@$(BIN)/python scripts/first_fit.py data/demo
 	@$(BIN)/python scripts/serve_demo.py $(PORT)
+
+# Beside `make demo`, in another terminal.
+storefront: typescript
+	@REELRANK_URL=http://127.0.0.1:$(PORT) PORT=8100 node examples/storefront/server.mjs
+
+typescript: $(TS)/dist/index.js
 
 test: tools lint
 	$(PYTEST) $(PYTEST_ARGS)
@@ -40,14 +47,21 @@ test-newest-python: tools .venv/.installed-dev
 check: lint
 	$(PYTEST) $(QUICK_TESTS) $(PYTEST_ARGS)
 
-lint: .venv/.installed-dev
+lint: .venv/.installed-dev $(TS)/node_modules/.package-lock.json
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	npm --prefix $(TS) run --silent lint
 
 tools:
 	@scripts/install_tools.sh
+
+$(TS)/node_modules/.package-lock.json: $(TS)/package-lock.json
+	npm --prefix $(TS) ci --no-audit --no-fund
+
+$(TS)/dist/index.js: $(TS)/node_modules/.package-lock.json $(wildcard $(TS)/src/*.ts)
+	npm --prefix $(TS) run --silent build
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "reelrank needs Python 3.11 or later. Name one: make PYTHON=python3.12")'

@@ -17,6 +17,7 @@ reelrank is up. Ask for user 1's top five:
   curl -s {url}/rank -H 'content-type: application/json' -d '{{"user_id": "1", "k": 5}}'
 
 Console: {url}/    API reference: {url}/docs    Stop: Ctrl-C
+An example shop on it: run `make storefront` in another terminal.
 """
 
 
@@ -42,6 +43,8 @@ def main(port: int) -> None:
     os.environ.setdefault("REELRANK_DRAIN_SECONDS", "0")
     # The console polls, which would scroll the invitation away.
     os.environ.setdefault("REELRANK_ACCESS_LOG", "false")
+    # The pages of `make storefront`.
+    os.environ.setdefault("REELRANK_CORS_ORIGINS", "http://127.0.0.1:8100,http://localhost:8100")
     threading.Thread(target=invite, args=[port], daemon=True).start()
     sys.argv = ["reelrank", "serve", "--host", HOST, "--port", str(port)]
     cli.main()

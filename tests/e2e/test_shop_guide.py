@@ -2,14 +2,12 @@
 
 import csv
 import re
-import subprocess
-import sys
-from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
 
-from tests.harness import SCRIPTS, Server, environment, free_port
+from tests.client.typescript import install_packed
+from tests.harness import SCRIPTS, Process, environment, free_port, wait_until
 from tests.synthetic import DAY, START, write_csv
 
 ROOT = Path(__file__).parents[2]
@@ -37,37 +35,46 @@ def write_shop(folder):
             ]
     write_csv(folder / "orders.csv", orders)
     products = [
-        {"item_id": one, "title": f"Red {range_of(one)} {one}", "price": 0.5 + one % 7} for one in PRODUCTS
+        {
+            "item_id": one,
+            "title": f"Red {range_of(one)} {one}",
+            "image_url": f"https://cdn.example/{one}.jpg",
+            "price": 0.5 + one % 7,
+            "category": range_of(one),
+        }
+        for one in PRODUCTS
     ]
     write_csv(folder / "products.csv", products)
-    stock = [
-        {"item_id": one, "quantity": 0 if is_sold_out(one) else 9, "margin": one % 9 / 10} for one in PRODUCTS
-    ]
-    write_csv(folder / "stock.csv", stock)
+    write_csv(
+        folder / "stock.csv", [{"item_id": one, "quantity": 9 * (not is_sold_out(one))} for one in PRODUCTS]
+    )
+
+
+def script_of(page, port):
+    """The page's blocks as one shell session. A line of dashes follows what each one prints."""
+    lines = ['set -e; curl() { command curl -sS --fail-with-body "$@"; echo; }']
+    for language, block in re.findall(r"^```(\w+)\n(.*?)^```", page, re.DOTALL | re.MULTILINE):
+        runner = {"sh": None, "python": "python", "js": "node --input-type=module"}[language]
+        lines.append(f"{runner} <<'END'\n{block}END" if runner else block)
+        if "reelrank serve &" in block:
+            lines.append(
+                "until curl localhost:8000/readyz | grep -q ready; do kill -0 $!; sleep 0.2; done 2>&1"
+            )
+        lines.append("echo ----")
+    return "\n".join([*lines, "echo finished; wait"]).replace("localhost:8000", f"127.0.0.1:{port}")
 
 
 def follow_guide(folder):
     """Return what the blocks print."""
-    port, printed = free_port(), []
-    page = (
-        (ROOT / "docs" / "shop.md").read_text(encoding="utf-8").replace("localhost:8000", f"127.0.0.1:{port}")
-    )
-    env = environment(home="shop") | {"NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}
+    port, page = free_port(), (ROOT / "docs" / "shop.md").read_text(encoding="utf-8")
+    env = environment(port=port, access_log=False) | {"NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}
     env["PATH"] = f"{SCRIPTS}:{env['PATH']}"
     env["PYTHONPATH"] = ":".join(filter(None, [str(ROOT / "clients" / "python"), env.get("PYTHONPATH")]))
-    strict = 'set -e; curl() { command curl -sS --fail-with-body "$@"; echo; }\n'
-    with ExitStack() as stack:
-        for language, block in re.findall(r"^```(\w+)\n(.*?)^```", page, re.DOTALL | re.MULTILINE):
-            if block == "reelrank serve &\n":
-                stack.enter_context(Server(folder / "shop", port=port))
-                continue
-            command = {"sh": ["bash", "-c", strict + block], "python": [sys.executable, "-c", block]}[
-                language
-            ]
-            done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
-            assert done.returncode == 0, block + done.stdout + done.stderr
-            printed.append(done.stdout)
-    return printed
+    with Process() as shell:
+        shell.launch(["bash", "-c", f"cd '{folder}'\n{script_of(page, port)}"], folder / "shell.log", env)
+        wait_until(lambda: shell.process.poll() is not None or "----\nfinished" in shell.log, 600)
+        assert shell.process.poll() is None, shell.log
+        return shell.log.split("----\n")[:-1]
 
 
 def rows(path):
@@ -76,24 +83,24 @@ def rows(path):
 
 
 def test_the_guide_runs_and_its_lists_make_sense(tmp_path):
-    write_shop(tmp_path)
+    write_shop(install_packed(tmp_path))
     printed = follow_guide(tmp_path)
-    (pages,) = (text for text in printed if text.startswith("For you"))
+    (page,) = (text for text in printed if text.startswith("alike"))
     lists = {
-        heading: re.findall(r"^  (\d+)", products, re.MULTILINE)
-        for heading, products in re.findall(r"^(\S.*)\n((?:  .*\n)*)", pages, re.MULTILINE)
+        heading: re.findall(r"^  (\d+) .* https://cdn.example/\1.jpg$", products, re.MULTILINE)
+        for heading, products in re.findall(r"^(\S.*)\n((?:  .*\n)*)", page, re.MULTILINE)
     }
-    assert [len(products) for products in lists.values()] == [8, 8, 8, 6, 4, 6]
+    assert [len(products) for products in lists.values()] == [6, 8, 4, 4, 4]
     had = {row["item_id"] for row in rows(tmp_path / "orders.csv") if row["user_id"] == "12360"}
-    assert had.issuperset(lists["Buy it again"])
-    assert had.isdisjoint(lists["For you"])
-    assert [range_of(one) for one in lists["Like this product"]].count(range_of(22423)) >= 5
+    assert had.issuperset(lists["again"])
+    assert had.isdisjoint(lists["home"])
+    assert [range_of(one) for one in lists["alike"]].count(range_of(22423)) >= 5
+    assert list(map(range_of, lists[RANGES[12360 % 4]])) == [RANGES[12360 % 4]] * 4
 
     email = rows(tmp_path / "email.csv")
     assert len(email) == 5 * len(CUSTOMERS)
     assert np.mean([range_of(row["item_id"]) == RANGES[int(row["user_id"]) % 4] for row in email]) > 0.5
+    assert all(row["item_id"] in row["title"] and row["item_id"] in row["image_url"] for row in email)
     shown = [*(row["item_id"] for row in email), *(one for products in lists.values() for one in products)]
     assert not any(map(is_sold_out, shown))
-    audience = [RANGES[int(row["user_id"]) % 4] for row in rows(tmp_path / "audience.csv")[:10]]
-    assert audience.count(range_of(22423)) >= 8
-    assert "old-system" in printed[-1].partition("judged by")[2]
+    assert "12.75" in printed[-1]
