@@ -69,7 +69,7 @@ export interface RankedItem {
   fields?: Record<string, Value | null> | null;
   explored?: boolean;
   because?: { item_id: string; title: string | null } | null;
-  why?: { cause: string } | null;
+  why?: { cause: string; matched?: string[] | null } | null;
   rules?: string[] | null;
 }
 
@@ -95,7 +95,7 @@ interface Answer {
   degraded: boolean;
 }
 
-export type Ranking = Answer & Omit<Shelf, "shelf" | "value" | "title">;
+export type Ranking = Answer & Omit<Shelf, "shelf" | "value" | "title"> & { held_out?: boolean };
 export type Page = Answer & { shelves: Shelf[] };
 
 export interface Event {

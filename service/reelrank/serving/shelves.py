@@ -51,7 +51,7 @@ class _Page:
 
     def _request(self, options: RankOptions) -> Request:
         """The query graph runs once, and shelves about the same items share what their sources find."""
-        about = (*options.seeds, None, getattr(options, "query", None))
+        about = (*options.seeds, None, options.query)
         if about not in self._requests:
             if first := next(iter(self._requests.values()), None):
                 outputs = first.vector, first.hidden, first.pull, first.window
@@ -96,8 +96,10 @@ class _Page:
 
     def _by_item(self, shelf: Shelf) -> Iterator[tuple[RankOptions, Group, str | None]]:
         options, catalogue = shelf.options, self._engine.catalogue
-        if options.seeds or options.order_by != "score":
-            raise InputError("for_each", '"history" cannot go with `similar_to`, `goes_with` or `order_by`')
+        if options.seeds or options.query or options.order_by != "score":
+            raise InputError(
+                "for_each", '"history" cannot go with `similar_to`, `goes_with`, `query` or `order_by`'
+            )
         for item_id, _ in self._likes(shelf).most_common():
             yield (
                 replace(options, similar_to=[item_id]),

@@ -125,11 +125,12 @@ def test_replies_and_errors_tell_nothing_of_what_the_filter_hides(server):
         post(server, "/rank", {"scenario": "home", "history": history}),
         post(server, "/rank", {"scenario": "home", "similar_to": ["hidden"]}),
         post(server, "/rank", {"scenario": "home", "similar_to": ["nowhere"]}),
+        post(server, "/rank", {"scenario": "home", "query": "secret launch"}),
         post(server, "/rank", {"scenario": "trending", "similar_to": ["hidden"]}),
         post(server, "/page", {"shelves": [{"scenario": "lines"}] * 7}),
         post(server, "/page", {"shelves": [{"for_each": "margin", "scenario": "home"}]}),
     ]
-    assert [reply.status_code for reply in replies] == [200, 200, 200, 200, 422, 422, 403]
+    assert [reply.status_code for reply in replies] == [200, 200, 200, 200, 200, 422, 422, 403]
     assert [shelf.get("value") for shelf in replies[0].json()["shelves"]] == [None, "5"]
     for reply in replies:
         assert not any(word in reply.text.lower() for word in ("secret", '"hidden"', "margin", "typo"))

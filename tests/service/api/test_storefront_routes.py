@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.harness import Server, event
+from tests.harness import Server, event, wait_until
 from tests.synthetic import genre_of
 
 LINK = "https://cdn.example/" + "x" * 2028
@@ -200,3 +200,10 @@ def test_saving_is_conditional_and_keeps_the_earlier_form(server):
         second,
         {"k": 1},
     ]
+
+
+def test_a_search_that_finds_nothing_reaches_the_results(server):
+    assert server.top(query="zzqx") == ids(shelves(server, {"query": "qqzv"})[0]) == []
+    assert server.top(query="night")
+    wait_until(lambda: all(word in str(server.get("/results")) for word in ("zzqx", "qqzv")))
+    assert "night" not in str(server.get("/results"))

@@ -19,7 +19,7 @@ from reelrank.api.requests import (
 )
 from reelrank.api.routing import BROWSER, REQUEST_ID, gives, new_router, worker_of
 from reelrank.engine.engine import Engine
-from reelrank.engine.ranking import RankedItem
+from reelrank.engine.ranking import RankedItem, RankOptions
 from reelrank.errors import InputError
 from reelrank.experiments import holdout
 from reelrank.serving.fields import Fields
@@ -68,6 +68,12 @@ async def _shown(engine: Engine, items: list[RankedItem], names: Sequence[str] |
     ]
 
 
+def _note_search(worker: Worker, options: RankOptions, scenario: str | None, found: int) -> None:
+    # The console's previews ask for reasons, and are no customer's searches.
+    if options.query and not found and not options.explain:
+        worker.results.note_empty_search(options.query, scenario)
+
+
 async def _ranked(request: Request, body: RankRequest, browser: Browser | None) -> Response:
     worker, unique = worker_of(request), request.scope[REQUEST_ID]
     if body.filter or body.boost:
@@ -83,6 +89,7 @@ async def _ranked(request: Request, body: RankRequest, browser: Browser | None) 
     answer = await worker.reader.rank(body, options)
     items, unknown, unmatched = answer.result
     shown = await _shown(deployment.serving([body.user_id]) if names else deployment.active, items, names)
+    _note_search(worker, options, body.scenario, len(items))
     if body.scenario is not None:
         metrics.count_scenario(body.scenario, answer)
     metrics.count_answer("/rank", answer, [item.probability for item in items[:1]], [unknown])
@@ -131,6 +138,7 @@ async def _paged(request: Request, body: PageRequest, browser: Browser | None) -
             items = await _shown(engine, ranking.items, names[place])
         except InputError as error:
             raise error.inside(f"shelves.{place}") from None
+        _note_search(worker, shelves[place].options, scenario, len(items))
         if scenario is not None:
             metrics.count_scenario(scenario, answer._replace(result=ranking))  # type: ignore[arg-type]
             unique = f"{unique}~{scenario}"
