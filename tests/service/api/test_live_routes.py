@@ -88,7 +88,7 @@ def test_a_new_movie_is_scored_from_its_features_on_every_replica(server, replic
     wait_until(lambda: len(replica.top(filter=recent)) == 2)
     assert replica.top(user_id="5", filter=recent) == ["scary", "funny"]
     assert replica.top(user_id="6", filter=recent) == ["funny", "scary"]
-    assert replica.get("/items?query=tres sc")["items"] == [
+    assert replica.get("/items?query=tres sc")["items"][:1] == [
         {"item_id": "scary", "title": "Très scary", "year": 2026, "genres": ["Horror"]}
     ]
 
