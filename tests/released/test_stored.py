@@ -5,9 +5,10 @@ import math
 
 import pytest
 
+from reelrank.registry import Registry
 from tests.harness import wait_until
 from tests.released.installation import Installation, ask, ndcg, recorded
-from tests.released.release import FIRST, RELEASES
+from tests.released.release import FIRST, RELEASES, SECOND
 from tests.released.rules import ROUNDING, assert_obeys, assert_obeys_every_rule
 
 RECORDED = {release: json.loads(recorded(release).read_text(encoding="utf-8")) for release in RELEASES}
@@ -110,3 +111,18 @@ def test_it_can_be_retrained_from_and_rolled_back_to(release, name, tmp_path):
             installation.run("reelrank", "models", "rollback")
             server.wait_for_version(state["previous"][-1])
             assert len(server.top(user_id="1")) == 10
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("release", "name"), [(FIRST, "indexed"), (FIRST, "untimed"), (SECOND, "orders")])
+def test_unchanged_sources_hold_no_new_rows(release, name, tmp_path):
+    """Otherwise the first retrain after an upgrade would take them for a broken export."""
+    # Serving is also tested where training is not installed.
+    from reelrank_training.retrain.fingerprint import DataFingerprint
+    from reelrank_training.retrain.training_data import read_sources
+
+    with Installation.unpacked(name, tmp_path, release) as installation:
+        registry = Registry.at(installation.home)
+        sources = read_sources(registry, registry.manifest(registry.active()))
+        earlier = DataFingerprint.read(registry, registry.active())
+        assert not DataFingerprint.of(sources, None).absent_from(earlier).any()

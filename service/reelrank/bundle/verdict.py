@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-# New rows that neither version has trained on, the latest of those in live time, or a sample of older rows.
+# New rows that neither version has trained on, the replay of the latest of those, or a sample of older rows.
 Rows = Literal["new", "live", "older"]
 
 

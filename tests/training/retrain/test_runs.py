@@ -61,11 +61,11 @@ def test_real_drift_is_promoted(site):
 
 
 def test_one_users_flood_does_not_decide_the_verdict(site):
-    flood = [logged("tireless", f"{item}", rating=1 + item * 7 % 5) for item in range(1, 401)]
+    flood = [logged("tireless", 1 + step % 100, rating=1 + step * 7 % 5) for step in range(400)]
     site.log(*as_events(site.later_rows), *flood)
     assert site.retrain() == Ending.DONE, site.output
-    # The latest 100 of the real rows, a third of the other 500, and ten of the flood's 133.
-    assert site.newest_verdict().rows == pytest.approx(100 + 167 + 10, abs=40)
+    # The latest quarter of the real rows, a quarter of the others, and ten of the flood's 400.
+    assert site.newest_verdict().rows == pytest.approx(142 + 114 + 10, abs=40)
 
 
 def test_a_candidate_that_wins_on_new_rows_and_spoils_older_ones_is_rejected(site, monkeypatch):
@@ -93,7 +93,7 @@ def test_a_handful_of_events_is_promoted_and_a_rollback_stands(site):
     first = site.registry.active()
     site.log(logged("newcomer", 1))
     assert site.retrain() == Ending.DONE
-    assert "1 new row, too few to judge by. No harm on 360 older rows" in site.newest_verdict().reason
+    assert site.newest_verdict().reason == "No harm on 3,000 older rows. 1 new row, too few to judge by."
     assert site.engine().tables.user("newcomer").index >= 0
     assert_nothing_new(site)
     assert site.registry.rollback().active == first
@@ -218,6 +218,7 @@ def test_untimed_positives_gain_timed_clicks_and_non_clicks(tmp_path):
     site = Site.fitted(tmp_path, feedback="positive", timed=False)
     before = site.engine().tables.user("1").history
     early = logged(1, "x", at=100.5)
+    site.log(ItemState(1, "x", "X"))
     ignored = [logged(user, user % 7 + 1, "impression") for user in range(1, 121)]
     site.log(early, *as_events(site.later_rows), *ignored)
     assert site.retrain() == Ending.DONE, site.output

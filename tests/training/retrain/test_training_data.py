@@ -9,10 +9,11 @@ from reelrank.archive.erasures import record_erasure
 from reelrank.errors import ConfigError, RegistryError
 from reelrank.features.changes import ItemState
 from reelrank.state import Period
-from reelrank.store.records import Profile, digest
+from reelrank.store.records import MergedInto, Profile, digest
 from reelrank_training.retrain.ignored import ignore, parse_period, read_ignored
-from tests.synthetic import DAY
-from tests.training.retrain.installation import logged
+from reelrank_training.retrain.training_data import gather, read_sources
+from tests.synthetic import DAY, START, write_csv
+from tests.training.retrain.installation import logged, read_rows
 
 
 def labels(rows):
@@ -51,6 +52,7 @@ def test_an_impression_is_a_non_click_unless_it_is_answered(site):
         "clicked before": ({}, {"at": 99}),
         "another request": ({"request_id": "a"}, {"at": 110, "request_id": "b"}),
     }
+    site.log(*(ItemState(1, item_id, item_id) for item_id in (*cases, "another user")))
     for item_id, (impression, answer) in cases.items():
         site.log(shown(item_id, 100, **impression), logged("u", item_id, **answer))
     site.log(shown("another user", 100), logged("v", "another user", at=101))
@@ -115,7 +117,7 @@ def test_a_rating_off_the_scale_is_left_out_with_a_count(site):
 def test_the_latest_profile_and_item_state_replace_the_sources(site):
     before = site.training_data().dataset
     site.log(Profile(20, "1", {"age": 33, "gone": "x"}), Profile(10, "1", {"age": 1, "occupation": "old"}))
-    site.log(Profile(10, "new", {"age": "no number", "occupation": "pilot"}), logged("stranger", "unlisted"))
+    site.log(Profile(10, "new", {"age": "no number", "occupation": "pilot"}), logged("stranger", 1))
     site.log(ItemState(10, "fresh", "Draft"), ItemState(10, "2", withdrawn=True))
     site.log(ItemState(20, "fresh", "Fresh", {"genres": ["Horror"]}), ItemState(10, "3", withdrawn=True))
     site.log(ItemState(20, "3", "Back", {"year": 2001}))
@@ -128,8 +130,9 @@ def test_the_latest_profile_and_item_state_replace_the_sources(site):
         "title": "Fresh",
         "item.year": None,
         "item.genres": ["Horror"],
+        "added_at": 10,
     }
-    assert (items["3"]["title"], items["unlisted"]["title"]) == ("Back", "unlisted")
+    assert (items["3"]["title"], items["3"]["added_at"]) == ("Back", None)
     assert data.withdrawn == ["2"]
     assert items["2"] == by_id(before.items)["2"]
     assert "stranger" in users
@@ -152,8 +155,49 @@ def test_patches_are_laid_over_the_sources_and_over_puts(site):
     users["new"] = {"user_id": "new", "user.age": 5, "user.occupation": "pilot"}
     items["1"] |= {"title": "Renamed", "item.year": None}
     items["2"] |= {"title": "Put", "item.year": 1, "item.genres": ["New"]}
-    items["new"] = {"item_id": "new", "title": "new", "item.year": None, "item.genres": None}
+    items["new"] = {"item_id": "new", "title": "new", "item.year": None, "item.genres": None, "added_at": 10}
     assert (by_id(after.users), by_id(after.items)) == (users, items)
+
+
+@pytest.mark.parametrize("has_items_file", [True, False])
+def test_which_events_can_put_an_item_on_offer(site, has_items_file):
+    site.log(*(logged(user, "Visit pills.example", public=True) for user in range(30)))
+    site.log(logged("u", "backend"), logged("v", "backend", public=True), logged("u", 1, public=True))
+    site.log(logged("u", "put", public=True), ItemState(1, "put", "Put"))
+    site.log(logged("u", "withdrawn", public=True), ItemState(1, "withdrawn", withdrawn=True))
+    site.archive()
+    active = site.registry.manifest(site.registry.active())
+    sources = read_sources(site.registry, active)
+    if not has_items_file:
+        del active.schema.columns["item_id.key"]
+        active.recipe["sources"]["items"] = None
+    data = gather(site.registry, active, sources, site.settings(), time.time())
+    offered = by_id(data.dataset.items).keys() - by_id(sources.items).keys()
+    assert offered == ({"put"} if has_items_file else {"put", "backend"})
+    assert len(data.dataset.interactions) - data.source_rows == (2 if has_items_file else 4)
+    assert f"left out {33 if has_items_file else 31} events about" in " ".join(data.dataset.notes)
+
+
+def test_an_item_stays_as_new_as_it_is_when_the_items_file_takes_it_in(site, tmp_path):
+    path, began = site.with_own_files(tmp_path / "data").files.items, time.time()
+    site.log(ItemState(began - 60, "put", "Put"))
+    rows = read_rows(path)
+    write_csv(path, [*rows, *(rows[0] | {"item_id": name} for name in ("put", "filed"))])
+    added = {name: row["added_at"] for name, row in by_id(site.training_data().dataset.items).items()}
+    assert (added["put"], added["filed"], added["1"]) == (began - 60, pytest.approx(began, abs=60), None)
+    path.touch()
+    assert by_id(site.training_data().dataset.items)["filed"]["added_at"] == added["filed"]
+
+
+def test_a_merged_visitors_rows_are_the_users(site):
+    site.log(logged("1", 90, "impression", at=START + 400 * DAY), logged("1", 91, at=START + 500 * DAY))
+    site.log(MergedInto(time.time(), "1", into="member", until=START + 450 * DAY))
+    site.log(logged("member", 90, at=START + 400 * DAY + 5))
+    dataset = site.training_data().dataset
+    users = dataset.interactions["user_id"].to_pylist()
+    # The 25 rows of the sources, and the click that answers the visitor's impression.
+    assert (users.count("member"), users.count("1")) == (26, 1)
+    assert "member" in by_id(dataset.users)
 
 
 def test_an_erased_user_keeps_only_what_came_after(site):

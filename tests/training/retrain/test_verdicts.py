@@ -1,7 +1,5 @@
 """The gate's statistics, on made-up predictions whose truth is known."""
 
-from dataclasses import replace
-
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -9,15 +7,10 @@ from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
 from reelrank_training.evaluate.metrics import RankOutcomes, RowOutcomes
-from reelrank_training.retrain.gate.comparison import (
-    MAX_ROWS,
-    Comparison,
-    LiveComparison,
-    held_out,
-    within_cap,
-)
+from reelrank_training.retrain.gate.comparison import Comparison, Predictions, Rankings
 from reelrank_training.retrain.gate.estimates import Estimate
-from reelrank_training.retrain.gate.verdicts import judge, judge_older
+from reelrank_training.retrain.gate.holdout import MAX_PREDICTED, MAX_REPLAYED, hold_out
+from reelrank_training.retrain.gate.verdicts import judge_new, judge_older, too_few_to_judge, with_evidence
 from reelrank_training.retrain.ignored import parse_period
 
 ROWS, USERS = 3000, 200
@@ -32,7 +25,8 @@ class World:
         self.active, self.candidate = (self.truth + rng.normal(0, spread / 8, ROWS) for _ in range(2))
         self.users = rng.integers(USERS, size=ROWS)
         self.arrivals = np.arange(ROWS, dtype=float)
-        self.familiar, self.rating_error = True, 0
+        self.familiar, self.familiar_rows, self.rating_error = True, ROWS, 0
+        self.askers = np.arange(USERS)
         self.items = {"candidate": 50, "active": 50, "most_liked": 1}
         self.ndcg = {"candidate": 0.3, "active": 0.3, "most_liked": 0.1}
 
@@ -47,10 +41,13 @@ class World:
             name: RankOutcomes(one, one, [[user % self.items[name]] for user in range(USERS)], 100)
             for name, one in hits.items()
         }
-        return Comparison(self.users, self.arrivals, np.full(ROWS, self.familiar), *rows, rankings)
+        familiar = np.arange(ROWS) < self.familiar_rows if self.familiar else np.zeros(ROWS, bool)
+        return Comparison(
+            Predictions(self.users, self.arrivals, familiar, *rows), Rankings(self.askers, **rankings)
+        )
 
     def verdict(self):
-        return judge(self.comparison(), self.arrivals, "active", ROWS)
+        return judge_new(self.comparison(), self.arrivals, "active", ROWS)
 
     def flood(self, rows):
         self.truth[rows] = 0
@@ -169,8 +166,8 @@ def test_worse_ratings_calibration_and_coverage_are_each_rejected():
     overconfident.candidate *= 2
     narrow.items["candidate"] = 10
     assert off.verdict().reason.startswith("RMSE is")
-    assert "Calibration error is" in overconfident.verdict().reason
-    assert narrow.verdict().reason == "Coverage is 0.100, against the active version's 0.500."
+    assert overconfident.verdict().reason.startswith("Log loss is")
+    assert narrow.verdict().reason == "Coverage in the replay is 0.100, against the active version's 0.500."
 
 
 @pytest.mark.parametrize(("ndcg", "passed"), [(0.4, True), (0.15, False)])
@@ -178,42 +175,58 @@ def test_a_version_without_a_log_defends_only_its_ranking(ndcg, passed):
     world = World()
     world.active[:], world.ndcg["candidate"] = 0, ndcg
     world.candidate += 3
-    judged = replace(world.comparison(), active_predicts=False)
-    assert judge(judged, world.arrivals, "active", ROWS).passed == passed
+    judged = world.comparison()._replace(active_predicts=False)
+    assert judge_new(judged, world.arrivals, "active", ROWS).passed == passed
 
 
-def test_a_candidate_that_falls_behind_in_live_time_is_rejected():
-    world, behind = World(), World(1)
-    behind.ndcg["candidate"] = 0.15
-    live = LiveComparison(np.arange(USERS) // 2, behind.comparison().rankings)
-    verdict = judge(world.comparison(), world.arrivals, "active", ROWS, live)
-    assert not verdict.passed
-    assert verdict.reason.startswith("NDCG@10 in live time")
+def test_a_candidate_that_falls_behind_in_the_replay_is_rejected():
+    world = World(1)
+    world.ndcg["candidate"], world.askers = 0.15, np.arange(USERS) // 2
+    assert world.verdict().reason.startswith("NDCG@10 in the replay")
+
+
+def on_older(new, older, **validated):
+    return judge_older(new.verdict(), older.comparison(), validated, ROWS)
 
 
 def test_harm_on_older_rows_counts_unless_it_is_won_back_on_new_ones():
-    older, unchanged, drifted = World(1), World(2), World(3)
+    older, drifted, misranked = World(1), World(3), World(5)
     older.candidate += 1
     drifted.active -= 1.5
-    harmed = judge_older(unchanged.verdict(), older.comparison(), trained=True)
-    assert not harmed.passed
-    assert harmed.reason.startswith("Log loss on older rows")
-    assert judge_older(drifted.verdict(), older.comparison(), trained=True).passed
-    assert judge_older(unchanged.verdict(), World(4).comparison(), trained=True).passed
+    misranked.ndcg["candidate"] = 0.1
+    assert on_older(World(2), older).reason.startswith("Log loss on older rows")
+    assert on_older(World(2), misranked).reason.startswith("NDCG@10 on older rows")
+    assert on_older(drifted, older).passed
+    assert on_older(World(2), World(4)).passed
 
 
-def test_no_user_has_more_than_a_hundredth_of_the_rows_judged():
-    users = ["heavy"] * 3000 + [str(number // 5) for number in range(2000)]
-    table = pa.table({"user_id": users, "item_id": np.arange(5000).astype(str)})
-    kept = within_cap(table)
-    assert (kept[:3000].sum(), kept[3000:].sum()) == (20, 2000)
+def test_a_version_that_has_memorised_its_rows_does_not_keep_out_every_later_one():
+    older = World(1)
+    older.truth, older.active = 3 * older.truth, 3 * older.active
+    assert not on_older(World(2), older).passed
+    assert on_older(World(2), older, log_loss=0.5, rmse=3.3).passed
 
 
-def test_the_noise_of_rows_and_of_fits_add_up():
-    users = np.arange(100)
-    difference = Estimate.mean(0.03 + np.resize([0.1, -0.1], 100), users)
-    assert difference.exceeds_chance(between_fits=0.01)
-    assert not difference.exceeds_chance(between_fits=0.025)
+def test_no_version_passes_on_too_little_evidence():
+    few = World()
+    few.familiar_rows, few.askers = 3, np.arange(USERS) % 3
+    verdict = with_evidence(judge_older(too_few_to_judge(1, "active"), few.comparison(), {}, 3))
+    assert not verdict.passed and "too little to judge by" in verdict.reason
+    assert with_evidence(judge_older(too_few_to_judge(1, "active"), World().comparison(), {}, ROWS)).passed
+
+
+def held_out(users, items, new=None, **columns):
+    table, everything = pa.table({"user_id": users, "item_id": items, **columns}), np.ones(len(users), bool)
+    return hold_out(table, everything, everything if new is None else new, salt=1)
+
+
+def test_one_users_late_flood_neither_fills_the_replay_nor_has_over_a_hundredth_of_the_rows_judged():
+    users = [str(number // 5) for number in range(2000)] + ["heavy"] * 3000
+    found = held_out(users, np.arange(5000).astype(str), timestamp=np.arange(5000.0))
+    assert found.judged[2000:].sum() == 10
+    assert found.latest[:2000].sum() == pytest.approx(500, abs=25)
+    assert (np.diff(found.latest.astype(int)) >= 0).all()
+    assert (found.judged[:2000] == found.held[:2000]).all()
 
 
 def test_the_auc_and_its_error_match_resampling_users():
@@ -229,10 +242,10 @@ def test_the_auc_and_its_error_match_resampling_users():
 
 
 def test_only_new_rows_are_held_out_and_a_pair_stays_together():
-    numbers = np.arange(200_000)
-    table = pa.table({"user_id": (numbers // 2).astype(str), "item_id": ["1"] * len(numbers)})
-    held = held_out(table, numbers >= 1000, salt=1)
-    assert not held[:1000].any()
-    assert (held[::2] == held[1::2]).all()
-    assert held.sum() == pytest.approx(MAX_ROWS, rel=0.05)
-    assert not held_out(table, numbers < 20, salt=1).any()
+    numbers = np.arange(500_000)
+    columns = (numbers // 2).astype(str), ["1"] * len(numbers)
+    found = held_out(*columns, numbers >= 1000, timestamp=(numbers // 2).astype(float))
+    assert not found.held[:1000].any()
+    assert (found.held[::2] == found.held[1::2]).all()
+    assert (found.judged.sum(), found.latest.sum()) == (pytest.approx(MAX_PREDICTED, rel=0.05), MAX_REPLAYED)
+    assert not held_out(*columns, numbers < 40).judged.any()

@@ -1,7 +1,6 @@
 """Fit a candidate and have it judged."""
 
 import shutil
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,21 +12,16 @@ from reelrank.bundle import files
 from reelrank.bundle.verdict import Verdict
 from reelrank.registry import Registry
 from reelrank_training.arrays import Flags
+from reelrank_training.data.feedback import labelled_rows
 from reelrank_training.data.table import counted
 from reelrank_training.pipeline import build_bundle
 from reelrank_training.recipe import Recipe
 from reelrank_training.report.page import write_report
 from reelrank_training.retrain.fingerprint import DataFingerprint
-from reelrank_training.retrain.gate.comparison import (
-    Contender,
-    capped,
-    compare,
-    compare_live,
-    held_out,
-    latest,
-    older_sample,
-)
-from reelrank_training.retrain.gate.verdicts import MEASURES, judge, judge_older, too_few_to_judge
+from reelrank_training.retrain.gate import verdicts
+from reelrank_training.retrain.gate.comparison import on_new_rows, on_older_rows
+from reelrank_training.retrain.gate.contenders import Contenders
+from reelrank_training.retrain.gate.holdout import Holdout, hold_out, older_sample
 from reelrank_training.retrain.training_data import TrainingData
 from reelrank_training.terminal import progress_bars
 
@@ -36,7 +30,7 @@ def _checks_table(verdict: Verdict) -> Table:
     table = Table("Rows", "Check", "Candidate", "Active", "May be worse by", "", title="The gate")
     for check in verdict.checks:
         figures = (f"{figure:.4f}" for figure in (check.candidate, check.active, check.allowance))
-        table.add_row(check.rows, MEASURES[check.measure].label, *figures, "" if check.passed else "failed")
+        table.add_row(check.rows, verdicts.LABELS[check.measure], *figures, "" if check.passed else "failed")
     return table
 
 
@@ -55,71 +49,51 @@ class Candidate:
 
     def build(self, directory: Path) -> Verdict:
         """Leave an unsealed bundle: fitted on everything, or the trial fit that the gate rejected."""
-        new = self.current.absent_from(self.earlier)
-        end = latest(self.data, new)
-        held = held_out(self.data.dataset.interactions, new, salt=len(self.earlier.keys)) | end
-        if capped(self.data, held).any():
-            verdict = self._trial(new, held, end, directory)
+        rows, new = self.data.dataset.interactions, self.current.absent_from(self.earlier)
+        holdout = hold_out(
+            rows, labelled_rows(rows, self.data.dataset.schema), new, salt=len(self.earlier.keys)
+        )
+        if holdout.judged.any():
+            verdict = self._trial(new, holdout, directory)
         else:
-            verdict = too_few_to_judge(int(new.sum()), self.active)
+            verdict = verdicts.too_few_to_judge(int(new.sum()), self.active)
         if verdict.passed:
             self.console.print(f"Fitting on all {counted(len(new), 'row')}.")
             shutil.rmtree(directory)
             directory.mkdir()
             self._fit(self.data, self.current, directory)
-            if (older := older_sample(self.data, new)).any():
-                verdict = self._on_older_rows(verdict, new, older, directory)
+            verdict = verdicts.with_evidence(self._on_older_rows(verdict, new, directory))
         self.console.print(_checks_table(verdict))
         with files.writing(directory):
             (directory / files.VERDICT).write_bytes(msgspec.json.encode(verdict))
             write_report(directory)
         return verdict
 
-    def _trial(self, new: Flags, held: Flags, end: Flags, directory: Path) -> Verdict:
-        self.console.print(f"Fitting a trial without {held.sum():,} of the {new.sum():,} new rows.")
-        self._fit_on(~held, directory)
-        self.console.print(f"Judging it against version {self.active}.")
-        with self.registry.fetched(self.active) as active:
-            pair = self._contenders(directory, active, newer=new & ~held)
-        judged = capped(self.data, held)
-        comparison = compare(*pair, self.data.where(judged), self.recipe.seed)
-        replayed = self.data.dataset.interactions.filter(capped(self.data, end & ~self.data.prompted))
-        live = compare_live(*pair, replayed)
-        return judge(comparison, self.data.received_at[new], self.active, int(judged.sum()), live)
-
-    def _on_older_rows(self, verdict: Verdict, new: Flags, older: Flags, directory: Path) -> Verdict:
-        """Both versions have trained on these rows, so a loss may be no more than less memorising.
-
-        Two more fits without them, with the new rows and without, settle that.
-        """
-
-        def judged(candidate: Path, active: Path, trained: bool) -> Verdict:
-            pair = self._contenders(candidate, active, newer=new, hidden=older)
-            return judge_older(verdict, compare(*pair, self.data.where(older), self.recipe.seed), trained)
-
-        with self.registry.fetched(self.active) as active:
-            if (first := judged(directory, active, trained=True)).passed:
-                return first
-        self.console.print(f"{first.reason} Fitting twice without those rows, to be sure.")
-        with tempfile.TemporaryDirectory() as with_new, tempfile.TemporaryDirectory() as without_new:
-            self._fit_on(~older, Path(with_new))
-            self._fit_on(~older & ~new, Path(without_new))
-            return judged(Path(with_new), Path(without_new), trained=False)
-
-    def _contenders(
-        self, candidate: Path, active: Path, newer: Flags, hidden: Flags | None = None
-    ) -> tuple[Contender, Contender]:
-        rows = self.data.dataset.interactions
-        unseen = rows[:0] if hidden is None else rows.filter(hidden)
-        ours, theirs = Contender(candidate, unseen), Contender(active, unseen)
-        theirs.catch_up(ours, rows.filter(newer))
-        return ours, theirs
-
-    def _fit_on(self, rows: Flags, directory: Path) -> None:
-        part = self.data.where(rows)
+    def _trial(self, new: Flags, holdout: Holdout, directory: Path) -> Verdict:
+        self.console.print(f"Fitting a trial without {holdout.held.sum():,} of the {new.sum():,} new rows.")
+        part = self.data.where(~holdout.held)
         self._fit(
             part, DataFingerprint.of(part.dataset, self.recipe, part.withdrawn, part.sources), directory
         )
+        self.console.print(f"Judging it against version {self.active}.")
+        found = on_new_rows(self._contenders(directory), self.data, new, holdout)
+        return verdicts.judge_new(found, self.data.received_at[new], self.active, int(holdout.judged.sum()))
+
+    def _on_older_rows(self, verdict: Verdict, new: Flags, directory: Path) -> Verdict:
+        """A night of impressions and clicks on lists says little of ratings, and nothing fair of rankings."""
+        if not (older := older_sample(self.data, new)).any():
+            return verdict
+        contenders, was_ranked = (
+            self._contenders(directory),
+            any(one.rows == "live" for one in verdict.checks),
+        )
+        found = on_older_rows(contenders, self.data, new, older, with_rankings=not was_ranked)
+        validated = contenders.active.engine.manifest.metrics.get("model", {})
+        return verdicts.judge_older(verdict, found, validated, int(older.sum()))
+
+    def _contenders(self, candidate: Path) -> Contenders:
+        with self.registry.fetched(self.active) as active:
+            return Contenders(candidate, active, self.data.dataset)
 
     def _fit(self, data: TrainingData, fingerprint: DataFingerprint, directory: Path) -> None:
         with progress_bars(self.console) as on_round:

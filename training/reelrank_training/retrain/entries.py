@@ -1,4 +1,4 @@
-"""The archive as three Arrow tables, without a Python object per entry, and without erased users."""
+"""The archive as Arrow tables, without a Python object per entry, and without erased users."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from reelrank.archive.erasures import Erasures
 from reelrank.archive.log import COLUMNS, archived_tables
+from reelrank.archive.merges import with_owners
 from reelrank.features.schema import Schema, Side
 from reelrank.registry import Registry
 from reelrank.store.records import digest
@@ -28,15 +29,18 @@ class Entries(NamedTuple):
     events: pa.Table
     profiles: pa.Table
     items: pa.Table
+    # Of visitors into users.
+    merges: pa.Table
 
 
 def read_entries(registry: Registry, erasures: Erasures, since: float) -> Entries:
-    """Events from before `since` are left out, a file at a time. Profiles and items hold at any age."""
+    """Events from before `since` are left out, a file at a time. The other kinds hold at any age."""
     wanted = (pc.field("kind") != "event") | (pc.field("received_at") >= since)
     empty = pa.schema(COLUMNS.items()).empty_table()
     table = pa.concat_tables([empty, *(part.filter(wanted) for part in archived_tables(registry))])
-    events, profiles, items = (table.filter(pc.field("kind") == k) for k in ("event", "profile", "item"))
-    return Entries(_since_erasure(events, erasures), _since_erasure(profiles, erasures), items)
+    kinds = (table.filter(pc.field("kind") == kind) for kind in ("event", "profile", "merged_into"))
+    events, profiles, merges = (_since_erasure(one, erasures) for one in kinds)
+    return Entries(with_owners(events, merges), profiles, table.filter(pc.field("kind") == "item"), merges)
 
 
 def _since_erasure(table: pa.Table, erasures: Erasures) -> pa.Table:

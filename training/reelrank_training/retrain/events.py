@@ -70,8 +70,21 @@ class EventRows(NamedTuple):
     notes: list[str]
 
 
+class Offered(NamedTuple):
+    """Which items may be in the catalogue. Anyone who has a page's event key can make up an id."""
+
+    listed: pa.Array
+    # Without an items file, a backend's event lists its item.
+    by_events: bool
+
+
 def event_rows(
-    events: pa.Table, schema: Schema, ignored: Sequence[Period], settings: Settings, now: float
+    events: pa.Table,
+    schema: Schema,
+    ignored: Sequence[Period],
+    offered: Offered,
+    settings: Settings,
+    now: float,
 ) -> EventRows:
     notes: list[str] = []
     for period in ignored:
@@ -79,6 +92,17 @@ def event_rows(
         inside = (period.start <= received) & (received <= period.end)
         events = events.filter(~inside)
         notes.append(f"ignored {counted(int(inside.sum()), 'event')} received in {period}")
+    known = np.asarray(pc.is_in(events["item_id"], offered.listed))
+    if offered.by_events:
+        trusted = events["item_id"].filter(pc.invert(events["public"].fill_null(False)))
+        known = known | np.asarray(pc.is_in(events["item_id"], pc.unique(trusted)))
+    if not known.all():
+        unlisted = counted(len(pc.unique(events["item_id"].filter(~known))), "item")
+        notes.append(
+            f"left out {counted(int((~known).sum()), 'event')} about {unlisted} "
+            "that the catalogue does not list; they count once a file or a PUT lists the item"
+        )
+        events = events.filter(known)
     with connect() as connection:
         connection.register("events", events)
         matched = connection.sql(_MATCH, params={"window": settings.click_window, "impression": IMPRESSION})

@@ -21,6 +21,8 @@ from reelrank_training.recipe import Recipe
 from reelrank_training.retrain.checks import SourceProfile
 
 _FILE = "intake.npz"
+# A column of the items that only retraining has.
+ADDED_AT = "added_at"
 
 
 def row_hashes(table: pa.Table) -> NDArray[np.uint64]:
@@ -53,7 +55,8 @@ class DataFingerprint:
     ) -> "DataFingerprint":
         """Without `sources`, the data set is taken to be the source files alone."""
         rows = row_hashes(dataset.interactions)
-        sums = [int(hashes.sum()) for hashes in (rows, row_hashes(dataset.users), row_hashes(dataset.items))]
+        items = dataset.items.select([name for name in dataset.items.column_names if name != ADDED_AT])
+        sums = [int(hashes.sum()) for hashes in (rows, row_hashes(dataset.users), row_hashes(items))]
         digest = hashlib.sha256(msgspec.json.encode([recipe, sums, withdrawn])).hexdigest()
         return cls(digest, sources or SourceProfile.of(dataset), rows.astype(np.uint32))
 

@@ -16,10 +16,12 @@ from rich.console import Console
 from reelrank.archive.erasures import read_erasures
 from reelrank.archive.log import archive_log
 from reelrank.bundle.manifest import Manifest
-from reelrank.errors import ConfigError, ConflictError, ReelrankError, UnavailableError
+from reelrank.errors import ConfigError, ConflictError, ReelrankError, RegistryError, UnavailableError
 from reelrank.experiments.counters import checked_goal
+from reelrank.experiments.ending import record_ended
 from reelrank.features.changes import ItemState
 from reelrank.registry import Registry
+from reelrank.results.summaries import summarise
 from reelrank.state import Outcome, Run, State
 from reelrank.store.base import Lease, Store, Write
 from reelrank.store.opening import open_store
@@ -170,6 +172,10 @@ class _Run:
         accepted = accepted_names(accept, active.schema)
         say(f"Archiving the log of the {self._lock.store.name} store.")
         say(f"Archived {self._lock.archive(registry):,} entries. Joining the archive with the sources.")
+        try:
+            summarise(registry)
+        except RegistryError as error:
+            say(f"warning: the daily results were not brought up to date: {error}")
         if waiting:
             return Result("waiting", waiting, state.canary)
         sources, recipe = read_sources(registry, active), Recipe.of(active)
@@ -263,6 +269,7 @@ class _Run:
         except ConflictError:
             cause = "someone changed what serves meanwhile"
             return Result("gave way", f"{not_promoted}: {cause}. {by_hand}", version)
+        record_ended(self._registry, settings.home, settings.redis_url)
         role = "active" if share == 100 else f"the canary, for {share:g}% of users"
         ended = f" That ends the canary {began_with.canary}." if began_with.canary else ""
         outcome: Outcome = "promoted" if share == 100 else "canary"

@@ -40,7 +40,7 @@ def _is_described(table: pa.Table) -> Flags:
 def change_times(registry: Registry, dataset: Dataset, sources: Sources) -> dict[str, Floats]:
     """By "items" and "users", a time per row of `dataset`, or 0 if it has never been seen to change.
 
-    The registry keeps each row's hash and time for the next call.
+    By "listed", when each item first appeared. The registry keeps each row's hash and time for the next call.
     """
     content, now = registry.read(_FILE), time.time()
     before = dict(np.load(io.BytesIO(content), allow_pickle=False)) if content else None
@@ -48,17 +48,17 @@ def change_times(registry: Registry, dataset: Dataset, sources: Sources) -> dict
     for side, table, location in (
         ("items", dataset.items, sources.items),
         ("users", dataset.users, sources.users),
+        ("listed", dataset.items.select(["item_id"]), sources.items),
     ):
         hashes, times = row_hashes(table), np.zeros(len(table))
-        if before:
+        if before and f"{side}_hashes" in before:
+            told = np.ones(len(table), bool) if side == "listed" else _is_described(table)
             # A copy can keep a file's old time.
-            times[_is_described(table)] = np.clip(
-                _modified([location] if location else sources.logs), before["as_of"], now
-            )
+            times[told] = np.clip(_modified([location] if location else sources.logs), before["as_of"], now)
             _, ours, theirs = np.intersect1d(hashes, before[f"{side}_hashes"], return_indices=True)
             times[ours] = before[side][theirs]
         record |= {side: times, f"{side}_hashes": hashes}
     packed = io.BytesIO()
     np.savez(packed, allow_pickle=False, **record)
     registry.write(_FILE, packed.getvalue())
-    return {side: record[side] for side in ("items", "users")}
+    return {side: record[side] for side in ("items", "users", "listed")}

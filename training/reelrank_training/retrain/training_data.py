@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 from msgspec import structs
 
 from reelrank.archive.erasures import read_erasures
+from reelrank.archive.merges import with_owners
 from reelrank.archive.parquet import to_entries
 from reelrank.bundle.manifest import Manifest
 from reelrank.errors import DataError
@@ -24,7 +25,8 @@ from reelrank_training.encoding.records import feature_values
 from reelrank_training.recipe import Recipe
 from reelrank_training.retrain.checks import SourceProfile
 from reelrank_training.retrain.entries import read_entries, stored_features, without_erased
-from reelrank_training.retrain.events import event_rows
+from reelrank_training.retrain.events import Offered, event_rows
+from reelrank_training.retrain.fingerprint import ADDED_AT
 from reelrank_training.retrain.ignored import read_ignored
 from reelrank_training.retrain.patches import item_patches, user_patches, with_file_attributes, with_patches
 from reelrank_training.retrain.settings import DAY, Settings
@@ -74,7 +76,14 @@ def gather(
     """`as_of` must be from before the sources were read: serving masks whoever was erased since."""
     schema, since = active.schema, as_of - (settings.window_days or np.inf) * DAY
     entries = read_entries(registry, read_erasures(registry), since)
-    events = event_rows(entries.events, schema, read_ignored(registry), settings, as_of)
+    places = Recipe.of(active).sources
+    # A state with neither a title nor a patch only withdraws.
+    listings = entries.items.filter(pc.field("title").is_valid() | pc.field("patch").is_valid())
+    listed = pa.chunked_array([*sources.items["item_id"].chunks, *listings["item_id"].chunks], pa.string())
+    # A folder in a known layout brings its own items file.
+    has_items_file = bool(places.items) or "item_id.key" in schema.columns
+    offered = Offered(pc.unique(listed), by_events=not has_items_file)
+    events = event_rows(entries.events, schema, read_ignored(registry), offered, settings, as_of)
     logged, count = events.interactions, len(sources.interactions)
     window = f" of the last {settings.window_days:g} days" if settings.window_days else ""
     notes = [
@@ -83,7 +92,7 @@ def gather(
     ]
 
     changed_at, withdrawn = (
-        change_times(registry, sources, Recipe.of(active).sources),
+        change_times(registry, sources, places),
         withdrawn_items(entries.items),
     )
     # A state without a title only withdraws or patches.
@@ -102,8 +111,9 @@ def gather(
         if both := len(puts) - _absent(puts[f"{noun}_id"], table[f"{noun}_id"]).to_numpy().sum():
             notes.append(f"a PUT is newer than the file's row, and wins, for {counted(int(both), noun)}")
     items = updated_items(sources.items, item_puts, logged["item_id"], schema)
-    listed = updated_items(sources.items, item_puts, logged["item_id"][:0], schema)
-    if unlisted := len(items) - len(listed):
+    if unlisted := len(
+        pc.unique(logged["item_id"].filter(pc.invert(pc.is_in(logged["item_id"], offered.listed))))
+    ):
         notes.append(
             f"only events name {counted(unlisted, 'item')}; they join the catalogue without features"
         )
@@ -111,11 +121,13 @@ def gather(
     items = with_patches(
         with_file_attributes(items, sources.items, schema), item_patches(states), schema, "item"
     )
-    users = updated_users(sources.users, user_puts, logged["user_id"], schema)
-    users = with_patches(users, user_patches(entries.profiles), schema, "user")
+    items = _with_added_times(items, listings, sources.items["item_id"], changed_at["listed"])
+    earlier = with_owners(sources.interactions, entries.merges) if schema.timed else sources.interactions
     # An event may complete a journey that began in the sources.
-    rows = pa.concat_tables([sources.interactions, logged], promote_options="default")
+    rows = pa.concat_tables([earlier, logged], promote_options="default")
     rows, schema = with_event_types(rows, schema)
+    users = updated_users(sources.users, user_puts, rows["user_id"], schema)
+    users = with_patches(users, user_patches(entries.profiles), schema, "user")
     dataset = Dataset(schema, rows, items, users, (*sources.notes, *notes))
     return TrainingData(
         dataset,
@@ -125,6 +137,17 @@ def gather(
         SourceProfile.of(sources),
         _as_changes(item_rows, user_rows, schema, states),
     )
+
+
+def _with_added_times(
+    items: pa.Table, listings: pa.Table, in_files: pa.ChunkedArray, listed_at: Floats
+) -> pa.Table:
+    """`added_at` is the item's first PUT or PATCH, or its arrival in the files. Null: it was always there."""
+    ids = pa.chunked_array([*listings["item_id"].chunks, *in_files.chunks], pa.string())
+    times = np.append(np.asarray(listings["received_at"]), listed_at)
+    firsts = pa.table({"item_id": ids, "at": times}).group_by("item_id").aggregate([("at", "min")])
+    added = firsts["at_min"].take(pc.index_in(items["item_id"], firsts["item_id"].combine_chunks()))
+    return items.append_column(ADDED_AT, pc.if_else(pc.greater(added, 0), added, None))
 
 
 def _absent(ids: pa.ChunkedArray, known: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -1,165 +1,28 @@
-"""Hold rows out, and put them to the candidate and the active version through the serving code."""
+"""Put the same requests to the candidate and the active version."""
 
 from collections import defaultdict
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
-from msgspec.structs import replace
 
-from reelrank.bundle.tables import UserRecord
-from reelrank.engine.engine import Engine
-from reelrank.engine.query import Overrides, QueryContext, query_context
-from reelrank.features.changes import ItemState
-from reelrank.features.history import History
+from reelrank.engine.query import Instance
+from reelrank.engine.ranking import RankOptions, rank_all
 from reelrank_training.arrays import Flags, Floats, Ints
 from reelrank_training.data.feedback import labelled_rows
-from reelrank_training.evaluate import live
-from reelrank_training.evaluate.frozen import has_repeats, score, with_non_clicks
-from reelrank_training.evaluate.metrics import Figures, RankOutcomes, RowOutcomes
-from reelrank_training.retrain.fingerprint import row_hashes
+from reelrank_training.evaluate.metrics import TOP, Figures, RankOutcomes, RowOutcomes
+from reelrank_training.retrain.gate.contenders import Contender, Contenders, Row, rows_of
+from reelrank_training.retrain.gate.holdout import Holdout, times_of
 from reelrank_training.retrain.training_data import TrainingData
 
-SHARE = 1 / 3
-# Of the new rows, for the replay in live time.
-LATEST_SHARE, MAX_LATEST, MAX_MOMENTS = 0.1, 10_000, 1000
-# Older ones would hardly change the items' recent counts.
-_CAUGHT_UP_ROWS = 200_000
-MIN_ROWS, MAX_ROWS = 30, 20_000
-MAX_RANKED_USERS = 2000
-# One user has at most this share of the rows that are judged, or this many.
-USERS_SHARE, USERS_ROWS = 0.01, 10
-OLDER_USERS, OLDER_ROWS_EACH = 1000, 3
+# These bound the gate's time and memory. Earlier rows would hardly change what the active version ranks.
+MAX_REQUESTS, _CAUGHT_UP_ROWS, _CHUNK = 1000, 200_000, 256
 
 
-def held_out(interactions: pa.Table, new: Flags, salt: int) -> Flags:
-    """None of the rows, if they would be too few to judge by.
-
-    They are drawn from the whole period, since a flood may lie anywhere in it, and by (user, item), since
-    a click gives away the rating that follows it.
-    """
-    pairs = interactions.select(["user_id", "item_id"]).filter(new)
-    draws = _draws(pairs.append_column("salt", pa.repeat(salt, len(pairs))), "user_id", "item_id", "salt")
-    held = np.zeros(len(new), bool)
-    held[new] = draws < min(SHARE, MAX_ROWS / max(len(pairs), 1))
-    return held if held.sum() >= MIN_ROWS else np.zeros_like(held)
-
-
-def latest(data: TrainingData, new: Flags) -> Flags:
-    """The end of the new rows. No fit may see it, or a replay in live time would know its own future."""
-    rows = data.dataset.interactions
-    times = np.asarray(rows["timestamp"]) if "timestamp" in rows.column_names else np.full(len(new), np.nan)
-    timed = new & ~np.isnan(times)
-    count = min(int(LATEST_SHARE * timed.sum()), MAX_LATEST)
-    end = timed & (times > np.sort(times[timed])[-count - 1]) if count else np.zeros_like(new)
-    return end if capped(data, end & ~data.prompted).any() else np.zeros_like(new)
-
-
-def _draws(rows: pa.Table, *columns: str) -> Floats:
-    """From 0 to 1, and the same in every run."""
-    return row_hashes(rows.select(columns)) / 2.0**64
-
-
-def _user_numbers(rows: pa.Table) -> Ints:
-    return np.asarray(rows["user_id"].combine_chunks().dictionary_encode().indices)
-
-
-def _first_of_each_user(rows: pa.Table, count: int) -> Flags:
-    users = _user_numbers(rows)
-    order = np.lexsort((_draws(rows, "user_id", "item_id"), users))
-    kept = np.zeros(len(rows), bool)
-    kept[order] = np.arange(len(rows)) - np.searchsorted(users[order], users[order]) < count
-    return kept
-
-
-def within_cap(rows: pa.Table) -> Flags:
-    # By the rows that there would be without the heaviest users, or a flood would raise its own cap.
-    sizes = np.bincount(_user_numbers(rows))
-    usual = np.minimum(sizes, max(USERS_ROWS, USERS_SHARE * len(rows))).sum()
-    return _first_of_each_user(rows, max(USERS_ROWS, int(USERS_SHARE * usual)))
-
-
-def capped(data: TrainingData, held: Flags) -> Flags:
-    """The held-out rows without the excess of any user, who could otherwise decide the verdict alone."""
-    rows, kept = data.dataset.interactions, np.zeros_like(held)
-    labelled = labelled_rows(rows, data.dataset.schema)
-    # Apart, so that a user's impressions do not crowd out their ratings.
-    for part in (held & labelled, held & ~labelled):
-        if part.any():
-            kept[part] = within_cap(rows.filter(part))
-    return kept if kept.sum() >= MIN_ROWS else np.zeros_like(held)
-
-
-def older_sample(data: TrainingData, new: Flags) -> Flags:
-    """A few rows of each of some users, the same from run to run. Prompted rows are a last resort."""
-    interactions = data.dataset.interactions
-    kept = ~new & labelled_rows(interactions, data.dataset.schema)
-    if (kept & ~data.prompted).sum() >= MIN_ROWS:
-        kept &= ~data.prompted
-    users = pa.table({"user_id": pc.unique(interactions["user_id"].filter(kept))})
-    chosen = users["user_id"].take(np.argsort(_draws(users, "user_id"))[:OLDER_USERS]).combine_chunks()
-    kept &= np.asarray(pc.is_in(interactions["user_id"], value_set=chosen))
-    kept[kept.copy()] = _first_of_each_user(interactions.filter(kept), OLDER_ROWS_EACH)
-    return kept
-
-
-class Contender(Engine):
-    """A version as it would serve today: once caught up, with the candidate's users, items and counts.
-
-    The histories lack the `hidden` rows, so that these can be asked about, and as of their own time: today's
-    trends would count against the version that follows them best.
-    """
-
-    def __init__(self, directory: Path, hidden: pa.Table) -> None:
-        super().__init__(directory)
-        self._current: Engine = self
-        self._hidden: dict[str, set[str]] = defaultdict(set)
-        self._asked_at: dict[str, float] = {}
-        for row in hidden.to_pylist():
-            user_id, time = row["user_id"], row.get("timestamp")
-            self._hidden[user_id].add(row["item_id"])
-            if time is not None:
-                self._asked_at[user_id] = max(time, self._asked_at.get(user_id, time))
-
-    def catch_up(self, candidate: Engine, newer: pa.Table) -> None:
-        """`newer` are the rows that only the candidate has trained on."""
-        self._current = candidate
-        ours, theirs = self.catalogue, candidate.catalogue
-        states = []
-        for item_id, at in theirs.positions.items():
-            own, features = ours.positions.get(item_id), theirs.features(at)
-            withdrawn = bool(theirs.withdrawn[at])
-            if own is None or (ours.features(own), ours.withdrawn[own]) != (features, withdrawn):
-                states.append(ItemState(0, item_id, item_id, features, withdrawn))
-        ours.apply(states)
-        if "timestamp" in newer.column_names:
-            timed = newer.filter(newer["timestamp"].is_valid())
-            self.observe(live.recent_events(timed[-_CAUGHT_UP_ROWS:], self.schema))
-
-    def stored_context(
-        self,
-        user_id: str | None,
-        context: Overrides | None = None,
-        timestamp: float | None = None,
-        since: History | None = None,
-    ) -> QueryContext:
-        if user_id is None:
-            return super().stored_context(None, context, timestamp)
-        own, current = (engine.tables.user(user_id) or UserRecord() for engine in (self, self._current))
-        known = (entry for entry in current.history.entries() if entry[1] not in self._hidden[user_id])
-        timestamp = self._asked_at.get(user_id, timestamp)
-        history = History.of(known).merged(since or History())
-        return query_context(
-            self.layout, replace(current, index=own.index, history=history), None, context, timestamp
-        )
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """The arrays have an entry per row. `rankings` are by contender, and line up user for user."""
+class Predictions(NamedTuple):
+    """The arrays have an entry per row."""
 
     users: Ints
     received_at: Floats
@@ -167,61 +30,164 @@ class Comparison:
     familiar: Flags
     candidate: RowOutcomes
     active: RowOutcomes
-    rankings: dict[str, RankOutcomes]
-    # How many rows the candidate was fitted on.
-    fitted_rows: float = np.inf
-    # A version fitted without a log gives every row 0.5, which is calibrated and of no use.
+
+
+class Rankings(NamedTuple):
+    """Each has an entry per request."""
+
+    users: Ints
+    candidate: RankOutcomes
+    active: RankOutcomes
+    most_liked: RankOutcomes
+
+
+class Comparison(NamedTuple):
+    predictions: Predictions
+    rankings: Rankings
+    # A version fitted without a log gives every row 0.5.
     active_predicts: bool = True
 
     def figures(self) -> dict[str, Figures]:
-        kept = self.familiar if self.familiar.any() else ~self.familiar
-        clicks = {
-            "candidate": self.candidate.where(kept).figures(),
-            "active": self.active.where(kept).figures(),
+        rows, rankings = self.predictions, self.rankings
+        kept = rows.familiar if rows.familiar.any() else ~rows.familiar
+        return {
+            "candidate": rows.candidate.where(kept).figures() | rankings.candidate.figures(),
+            "active": rows.active.where(kept).figures() | rankings.active.figures(),
+            "most_liked": rankings.most_liked.figures(),
         }
-        return {name: clicks.get(name, {}) | ranking.figures() for name, ranking in self.rankings.items()}
 
 
-def compare(candidate: Engine, active: Engine, held: TrainingData, seed: int) -> Comparison:
-    rng = np.random.default_rng(seed)
-    rows, received_at, feedback = held.dataset.interactions, held.received_at, candidate.schema.feedback
-    # Users can only answer what they were shown, so such clicks would favour whichever version showed it.
-    unprompted = rows.take(rng.permutation(np.flatnonzero(~held.prompted)))
-    repeats = has_repeats(candidate, unprompted)
-    ours, theirs = (score(engine, unprompted, MAX_RANKED_USERS, repeats) for engine in (candidate, active))
+def _numbered(rows: Sequence[Row]) -> Ints:
+    return np.unique([row.user_id for row in rows], return_inverse=True)[1]
 
-    familiar = labelled_rows(rows, candidate.schema)
-    if feedback == "positive":
+
+def _predict(contenders: Contenders, part: TrainingData, familiar: Flags) -> Predictions:
+    rows, received_at = rows_of(part.dataset.interactions, part.dataset.schema), part.received_at
+    origins = list(rows)
+    if part.dataset.schema.feedback == "positive":
+        # There `probability` is against a random item, so each like gets one.
+        likes, active = np.flatnonzero([row.clicked for row in rows]), contenders.active.engine
+        drawn = np.random.default_rng(0).integers(active.manifest.trained_items, size=len(likes))
+        origins += [rows[at] for at in likes]
+        rows += [
+            rows[at]._replace(item_id=active.catalogue.ids[item], clicked=False)
+            for at, item in zip(likes, drawn, strict=True)
+        ]
+        received_at, familiar = (
+            np.append(received_at, received_at[likes]),
+            np.append(familiar, familiar[likes]),
+        )
+
+    def outcomes(contender: Contender) -> RowOutcomes:
+        asked = (
+            Instance(contender.before(origin, [origin.item_id]), row.item_id)
+            for origin, row in zip(origins, rows, strict=True)
+        )
+        found = []
+        while chunk := list(islice(asked, _CHUNK)):
+            found += contender.engine.predict(chunk)
+        return RowOutcomes(
+            np.array([row.clicked for row in rows]),
+            np.array([one.probability for one in found]),
+            np.array([row.rating for row in rows], float),
+            np.array([one.rating for one in found], float),
+        )
+
+    return Predictions(_numbered(rows), received_at, familiar, *map(outcomes, contenders.pair))
+
+
+class _Requests:
+    """Asks for a top ten before a basket of likes, and keeps the answers."""
+
+    def __init__(self, contenders: Contenders, known: TrainingData) -> None:
+        rows, withdrawn = known.dataset.interactions, set(known.withdrawn)
+        likes = pc.value_counts(rows["item_id"].filter(rows["clicked"])).sort("descending", by="counts")
+        self._most_liked = [one for one in likes.field("values").to_pylist() if one not in withdrawn]
+        self._contenders = contenders
+        self._firsts: list[Row] = []
+        self._liked: list[set[str]] = []
+        self._tops: tuple[list[list[str]], ...] = ([], [], [])
+
+    def ask(self, basket: Sequence[Row]) -> None:
+        liked = {row.item_id for row in basket}
+        contexts = [contender.before(basket[0], liked) for contender in self._contenders.pair]
+        # Where the user takes something again, the list that could have held it includes seen items.
+        seen = set(contexts[0].seen) if liked.isdisjoint(contexts[0].seen) else set()
+        options = RankOptions(k=TOP, exclude_seen=bool(seen))
+        for contender, context, tops in zip(self._contenders.pair, contexts, self._tops, strict=False):
+            (ranking,) = rank_all(contender.engine, [(context, options)])
+            tops.append([item.item_id for item in ranking.items])
+        self._tops[-1].append(list(islice((one for one in self._most_liked if one not in seen), TOP)))
+        self._firsts.append(basket[0])
+        self._liked.append(liked)
+
+    def rankings(self) -> Rankings:
+        size = len(self._contenders.candidate.engine.catalogue.positions)
+        return Rankings(
+            _numbered(self._firsts), *(RankOutcomes.of(tops, self._liked, size) for tops in self._tops)
+        )
+
+
+def _baskets(rows: Sequence[Row], asked: Flags) -> dict[int, list[Row]]:
+    """A user's likes of one order, or else of one time, by the place of the first. Evenly thinned."""
+    places = defaultdict(list)
+    for at in np.flatnonzero(asked).tolist():
+        if (row := rows[at]).clicked:
+            places[row.user_id, row.order_id or row.timestamp].append(at)
+    baskets, count = list(places.values()), min(len(places), MAX_REQUESTS)
+    kept = (baskets[at * len(baskets) // count] for at in range(count))
+    return {own[0]: [rows[at] for at in own] for own in kept}
+
+
+def _in_time_order(data: TrainingData, chosen: Flags) -> Ints:
+    times = np.nan_to_num(times_of(data.dataset.interactions)[chosen])
+    return np.flatnonzero(chosen)[np.argsort(times, kind="stable")]
+
+
+def _rows(data: TrainingData, places: Ints) -> list[Row]:
+    return rows_of(data.dataset.interactions.take(places), data.dataset.schema)
+
+
+def _catch_up(contenders: Contenders, data: TrainingData, fitted: Flags, judged: Flags) -> None:
+    """Tell the active version of the new rows that the candidate was `fitted` on."""
+    places, users = _in_time_order(data, fitted), data.dataset.interactions["user_id"]
+    matters = np.array(pc.is_in(users.take(places), pc.unique(users.filter(judged))), bool)
+    matters[-_CAUGHT_UP_ROWS:] = True
+    for part in np.array_split(places[matters], 1 + len(places) // _CAUGHT_UP_ROWS):
+        rows = _rows(data, part)
+        contenders.advance(until=rows[-1].timestamp if rows else -np.inf)
+        contenders.active.hear(rows)
+
+
+def on_new_rows(contenders: Contenders, data: TrainingData, new: Flags, holdout: Holdout) -> Comparison:
+    """Replay the latest rows in the order of time. Then predict each judged row, as of its own time."""
+    _catch_up(contenders, data, new & ~holdout.held, holdout.judged)
+    requests, places = _Requests(contenders, data.where(~holdout.held)), _in_time_order(data, holdout.latest)
+    rows, heard = _rows(data, places), 0
+    # Users can only answer what they were shown, so such likes would favour whichever version showed it.
+    for at, basket in _baskets(rows, (holdout.judged & ~data.prompted)[places]).items():
+        contenders.advance(rows[heard:at], until=basket[0].timestamp)
+        requests.ask(basket)
+        heard = at
+    contenders.advance(rows[heard:])
+
+    judged, predicts = data.where(holdout.judged), contenders.active.engine.manifest.counts["rows"] > 0
+    familiar = labelled_rows(judged.dataset.interactions, data.dataset.schema)
+    if predicts and data.dataset.schema.feedback == "positive":
         # Against random items, a click on a list is best predicted by the version that made the list.
-        familiar = familiar & ~held.prompted
-        clicked = np.asarray(rows["clicked"])
-        rows = with_non_clicks(active, rows, rng)
-        received_at = np.append(received_at, received_at[clicked])
-        familiar = np.append(familiar, familiar[clicked])
-    return Comparison(
-        users=_user_numbers(rows),
-        received_at=received_at,
-        familiar=familiar,
-        candidate=score(candidate, rows, max_users=0).rows,
-        active=score(active, rows, max_users=0).rows,
-        rankings={"candidate": ours.ranking, "active": theirs.ranking, "most_liked": ours.most_liked},
-        fitted_rows=candidate.manifest.counts["rows"],
-        active_predicts=active.manifest.counts["rows"] > 0,
-    )
+        familiar = familiar & ~judged.prompted
+    return Comparison(_predict(contenders, judged, familiar), requests.rankings(), predicts)
 
 
-class LiveComparison(NamedTuple):
-    """`users` has an entry per moment, and the `rankings` line up with it."""
-
-    users: Ints
-    rankings: dict[str, RankOutcomes]
-
-
-def compare_live(candidate: Engine, active: Engine, rows: pa.Table) -> LiveComparison | None:
-    """This moves both engines on in time. None if nobody liked anything."""
-    if not pc.any(rows["clicked"]).as_py():
-        return None
-    repeats = has_repeats(candidate, rows)
-    ours, theirs = (live.replay(engine, rows, repeats, MAX_MOMENTS) for engine in (candidate, active))
-    rankings = {"candidate": ours.rankings["model"], "active": theirs.rankings["model"]}
-    return LiveComparison(np.unique(ours.users, return_inverse=True)[1], rankings)
+def on_older_rows(
+    contenders: Contenders, data: TrainingData, new: Flags, older: Flags, with_rankings: bool
+) -> Comparison:
+    """Each is asked as of its own time."""
+    _catch_up(contenders, data, new, older)
+    contenders.advance()
+    requests, rows = _Requests(contenders, data), _rows(data, np.flatnonzero(older))
+    # Like by like: without times, all of a user's rows would be one basket, and leave no history.
+    likes = [row for row in rows if row.clicked and with_rankings]
+    for row in likes[:: 1 + len(likes) // MAX_REQUESTS]:
+        requests.ask([row])
+    return Comparison(_predict(contenders, data.where(older), np.ones(len(rows), bool)), requests.rankings())

@@ -7,7 +7,6 @@ import numpy as np
 from scipy.stats import rankdata
 
 from reelrank_training.arrays import Flags, Floats, Ints
-from reelrank_training.evaluate.metrics import BINS
 
 # Standard errors that a difference must exceed: chance does so once in a hundred times, one-sided.
 BEYOND_NOISE = 2.33
@@ -36,12 +35,6 @@ class Estimate:
         return cls(root, squares.influence / max(2 * root, 1e-9), users)
 
     @classmethod
-    def calibration_error(cls, clicked: Flags, probabilities: Floats, users: Ints) -> "Estimate":
-        """With each bin's direction of error taken as given, it is a mean over the rows."""
-        errors, bins = probabilities - clicked, np.minimum((probabilities * BINS).astype(int), BINS - 1)
-        return cls.mean(errors * np.sign(np.bincount(bins, errors))[bins], users)
-
-    @classmethod
     def auc(cls, clicked: Flags, scores: Floats, users: Ints) -> "Estimate":
         """By DeLong's placements: the share of the other class that a row is rightly ordered against."""
         placements, influence = rankdata(scores), np.zeros(len(scores))
@@ -61,13 +54,7 @@ class Estimate:
         by_user = np.bincount(self.users, self.influence)
         return float(max(np.linalg.norm(by_user), np.linalg.norm(self.influence)))
 
-    def exceeds(self, tolerance: float = 0) -> bool:
-        """Whether it is above 0 beyond noise, and by more than is worth caring about."""
-        return self.value > max(BEYOND_NOISE * self.error, tolerance)
-
-    def allowance(self, between_fits: float) -> float:
-        """Two fits of the same data differ by up to `between_fits`, whichever rows they are judged on."""
-        return math.hypot(BEYOND_NOISE * self.error, between_fits)
-
-    def exceeds_chance(self, between_fits: float) -> bool:
-        return self.value > self.allowance(between_fits)
+    @property
+    def chance(self) -> float:
+        """How far chance alone may move it."""
+        return BEYOND_NOISE * self.error

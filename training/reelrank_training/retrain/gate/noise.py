@@ -17,7 +17,7 @@ from sklearn.metrics import roc_auc_score
 from reelrank.state import Period
 from reelrank_training.arrays import Floats, Ints
 from reelrank_training.evaluate.metrics import RowOutcomes
-from reelrank_training.retrain.gate.comparison import Comparison
+from reelrank_training.retrain.gate.comparison import Predictions
 from reelrank_training.retrain.gate.estimates import BEYOND_NOISE, Estimate
 
 # The share of the promised AUC above one half that real labels keep. A model of ratings is only
@@ -51,7 +51,8 @@ class Shortfall:
 
     @property
     def learned(self) -> bool:
-        return (self.candidate - self._to_beat).exceeds(self._needed)
+        gain = self.candidate - self._to_beat
+        return gain.value > max(gain.chance, self._needed)
 
     @property
     def surely_not_learned(self) -> bool:
@@ -67,7 +68,7 @@ class Noise:
     familiar: bool
 
 
-def find_noise(judged: Comparison, arrivals: Floats) -> Noise | None:
+def find_noise(judged: Predictions, arrivals: Floats) -> Noise | None:
     """`arrivals` are those of all new rows, held out or not."""
     by_arrival = np.argsort(np.nan_to_num(judged.received_at), kind="stable")
     for familiar, kept in ((True, KEPT_IF_FAMILIAR), (False, KEPT_OTHERWISE)):
@@ -93,7 +94,7 @@ def find_noise(judged: Comparison, arrivals: Floats) -> Noise | None:
     return None
 
 
-def _has_both_classes(judged: Comparison, rows: Ints) -> bool:
+def _has_both_classes(judged: Predictions, rows: Ints) -> bool:
     return bool(MIN_PER_CLASS <= judged.active.clicked[rows].sum() <= len(rows) - MIN_PER_CLASS)
 
 
@@ -113,7 +114,7 @@ def _worst_stretch(model: RowOutcomes, rows: Ints) -> Ints:
     return rows[int(evidence[: end + 1].argmin()) : end]
 
 
-def _shortfall(judged: Comparison, rows: Ints, kept: float, errors: float) -> Shortfall | None:
+def _shortfall(judged: Predictions, rows: Ints, kept: float, errors: float) -> Shortfall | None:
     if not _has_both_classes(judged, rows):
         return None
     clicked, users = judged.active.clicked[rows], judged.users[rows]
