@@ -71,11 +71,11 @@ def test_one_users_flood_does_not_decide_the_verdict(site):
 def test_a_candidate_that_wins_on_new_rows_and_spoils_older_ones_is_rejected(site, monkeypatch):
     """The fit is made to take non-clicks for bad ratings, as the first release did."""
 
-    def confused(dataset, *arguments):
+    def confused(dataset, *arguments, **options):
         rows = dataset.interactions
         ratings = rows["rating"].fill_null(1.0)
         rows = rows.set_column(rows.column_names.index("rating"), "rating", ratings)
-        return build_bundle(dataclasses.replace(dataset, interactions=rows), *arguments)
+        return build_bundle(dataclasses.replace(dataset, interactions=rows), *arguments, **options)
 
     monkeypatch.setattr("reelrank_training.retrain.candidate.build_bundle", confused)
     first, pairs = (

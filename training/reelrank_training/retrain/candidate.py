@@ -96,8 +96,8 @@ class Candidate:
             return Contenders(candidate, active, self.data.dataset)
 
     def _fit(self, data: TrainingData, fingerprint: DataFingerprint, directory: Path) -> None:
-        with progress_bars(self.console) as on_round:
-            build_bundle(data.dataset, self.recipe, directory, self.as_of, on_round)
+        with progress_bars(self.console) as on_round, self.registry.fetched(self.active) as active:
+            build_bundle(data.dataset, self.recipe, directory, self.as_of, on_round, earlier=active)
         with files.writing(directory):
             (directory / files.WITHDRAWN).write_bytes(msgspec.json.encode(data.withdrawn))
         fingerprint.write(directory)
