@@ -54,6 +54,10 @@ def assert_same_replies(server, exchanges):
             found = list_differences(body or {}, then["reply"], now["reply"])
             if body:
                 assert_obeys(server, body, now["reply"]["items"])
+        elif path.startswith("/items?query=") and now["status"] == 200:
+            # Near matches may follow the titles that hold every word.
+            first = now["reply"]["items"][: len(then["reply"]["items"])]
+            found = [f"{one} is not among the first" for one in then["reply"]["items"] if one not in first]
         else:
             found = differences(then, now, "")
         problems += [f"{then['request']}: {problem}" for problem in found]

@@ -17,7 +17,7 @@ from reelrank_training.retrain.gate.noise import MIN_PER_CLASS, Noise, find_nois
 # The errors are log loss, RMSE and 1 - AUC.
 ERROR_TOLERANCE, NDCG_TOLERANCE, COVERAGE_TOLERANCE = 0.03, 0.05, 0.5
 # On rows that they have trained on, fits also differ in how much they have memorised.
-OLDER_ERROR_TOLERANCE, OLDER_NDCG_TOLERANCE = 0.1, 0.25
+OLDER_ERROR_TOLERANCE, OLDER_NDCG_TOLERANCE = 0.05, 0.25
 MIN_RANKED_USERS = 20
 
 NDCG, COVERAGE = "ndcg@10", "coverage"
