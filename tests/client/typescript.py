@@ -1,5 +1,6 @@
 """Build the TypeScript client, and install it as a user would."""
 
+import fcntl
 import subprocess
 from pathlib import Path
 
@@ -15,7 +16,10 @@ def call(*command, cwd, **options):
 
 def install_packed(folder):
     """It also leaves the built files that the example storefront serves."""
-    call("make", "typescript", cwd=ROOT)
+    with (PACKAGE / "package.json").open() as lock:
+        # Another test process may be building it too.
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        call("make", "typescript", cwd=ROOT)
     call("npm", "pack", "--ignore-scripts", "--pack-destination", folder, cwd=PACKAGE)
     (folder / "package.json").write_text('{"type": "module"}')
     call("npm", "install", "--offline", "--no-audit", *folder.glob("*.tgz"), cwd=folder)

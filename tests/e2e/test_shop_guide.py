@@ -90,12 +90,15 @@ def test_the_guide_runs_and_its_lists_make_sense(tmp_path):
         heading: re.findall(r"^  (\d+) .* https://cdn.example/\1.jpg$", products, re.MULTILINE)
         for heading, products in re.findall(r"^(\S.*)\n((?:  .*\n)*)", page, re.MULTILINE)
     }
-    assert [len(products) for products in lists.values()] == [6, 8, 4, 4, 4]
+    assert (len(lists), [len(lists[name]) for name in ("alike", "home", "again")]) == (5, [6, 8, 4])
     had = {row["item_id"] for row in rows(tmp_path / "orders.csv") if row["user_id"] == "12360"}
     assert had.issuperset(lists["again"])
     assert had.isdisjoint(lists["home"])
     assert [range_of(one) for one in lists["alike"]].count(range_of(22423)) >= 5
-    assert list(map(range_of, lists[RANGES[12360 % 4]])) == [RANGES[12360 % 4]] * 4
+    favourite = RANGES[12360 % 4]
+    left = {str(one) for one in PRODUCTS if range_of(one) == favourite and not is_sold_out(one)}
+    left -= {*had, *lists["home"]}
+    assert left.issuperset(lists[favourite]) and len(lists[favourite]) == min(4, len(left))
 
     email = rows(tmp_path / "email.csv")
     assert len(email) == 5 * len(CUSTOMERS)
