@@ -94,8 +94,8 @@ def test_an_event_key_alone_can_post_events_and_nothing_else(server):
         for path, operations in server.get("/openapi.json")["paths"].items()
         for method in operations
     }
-    # Its body names no shelves.
-    assert statuses.pop(("post", "/page")) == 422
+    # These are judged by their bodies, which are missing here.
+    assert [statuses.pop(("post", path)) for path in ("/page", "/users/{user_id}/merge")] == [422, 422]
     allowed = {route for route, status in statuses.items() if status != 403}
     assert allowed == {("post", "/events"), ("get", "/healthz"), ("get", "/readyz")}
 
