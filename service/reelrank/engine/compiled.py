@@ -34,6 +34,11 @@ def kernel(function: _Function) -> _Function:
     return cast(_Function, compiled)
 
 
+def inlined(function: _Function) -> _Function:
+    """For a step of an inner loop. A call would count references to its arrays, which costs more than the step."""
+    return cast(_Function, numba.njit(forceinline=True, _nrt=False, **_OPTIONS)(function))
+
+
 @kernel
 def highest(merits: Doubles, count: int) -> Positions:
     """The indices of the `count` highest merits above 0, in no order."""
@@ -58,3 +63,15 @@ def highest(merits: Doubles, count: int) -> Positions:
         if size == count:
             least = merits[heap[0]]
     return heap[:size]
+
+
+@kernel
+def descending(merits: Doubles, count: int) -> Positions:
+    """`highest`, with the best first."""
+    found = highest(merits, count)
+    for end in range(1, len(found)):
+        index, at = found[end], end
+        while at and merits[found[at - 1]] < merits[index]:
+            found[at], at = found[at - 1], at - 1
+        found[at] = index
+    return found

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from reelrank.engine.compiled import Floats, Positions, kernel
+from reelrank.engine.compiled import Floats, Positions, inlined, kernel
 
 # Up to this many items, a scan is as quick as the index. The index looks at about as many.
 MOST_SCANNED = 8192
@@ -24,7 +24,7 @@ class Allowed(Protocol):
     def bitmap(self) -> np.ndarray: ...
 
 
-@kernel
+@inlined
 def dot(left: Floats, right: Floats) -> float:
     total = np.float32(0)
     for at in range(len(left)):

@@ -1,6 +1,7 @@
 """The one pool of items that a ranking scores. Sources fill it, each within what the request allows."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +30,7 @@ class Nominees(NamedTuple):
 
     positions: Positions
     merits: Floats
-    quotas: Sequence[int]
+    quotas: tuple[int, ...]
     floor: float = 0.0
 
 
@@ -131,10 +132,15 @@ def _given(
     return listed, unlisted
 
 
+@lru_cache(256)
+def _quotas(quotas: tuple[int, ...], factor: int) -> Positions:
+    return np.array(quotas) * factor
+
+
 def gathered(request: Request, sources: Iterable[Source], scope: Scope, is_open: Mask) -> Positions:
     lifts, factor = scope.lifts.amounts if scope.lifts else _NO_LIFTS, depth_factor(request)
     taken = [
-        _take(is_open, lifts, one.positions, one.merits, np.array(one.quotas) * factor, one.floor)
+        _take(is_open, lifts, one.positions, one.merits, _quotas(one.quotas, factor), one.floor)
         for source in sources
         for one in source(request, scope)
     ]

@@ -13,6 +13,7 @@ from reelrank.engine.pipeline import Scored, scored
 from reelrank.engine.request import Request, requests_of
 from reelrank.engine.scoring import Scoring, scoring_for
 from reelrank.engine.selection import merits_of
+from reelrank.engine.state.counts import HALF_LIVES
 from reelrank.events import type_and_rating
 from reelrank.features.encoder import Vocabulary
 from reelrank.features.history import Action, History
@@ -83,6 +84,7 @@ def _without_features(scoring: Scoring, whole: Scored) -> dict[Cause, Floats]:
         rows, columns = whole.features.copy(), _columns(scoring, *terms)
         rows[:, columns] = 0 if cause == "repeat" else np.median(rows[:, columns], axis=0)
         if cause == "trend" and "popularity.likes" in scoring.names:
+            columns = [at for at in columns if scoring.names[at].removeprefix("trend.") in HALF_LIVES]
             # Without a trend, an item has its long-run share at every half-life.
             rows[:, columns] = rows[:, [scoring.names.index("popularity.likes")]]
         borrowed = 0 if cause == "new" or whole.borrowed is None else whole.borrowed

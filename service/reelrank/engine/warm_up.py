@@ -17,7 +17,7 @@ from reelrank.engine.scope import scope_of
 from reelrank.engine.sources import sources_for
 from reelrank.engine.state.changes import live_times
 from reelrank.engine.state.event_set import EventSet
-from reelrank.engine.state.leaders import merits_of
+from reelrank.engine.state.leaders import leaders
 
 
 @cache
@@ -26,7 +26,7 @@ def _change_events() -> None:
     events.add(np.array([(1, 1.0, 0, 1.0, False)], EVENT), np.ones(1))
     events.remove({1: 2.0}, np.empty((0, 2)))
     live_times(events.tables.users, events.tables.entries, 0.0)
-    merits_of(events, np.zeros(1, np.int64))
+    leaders(events, np.ones(1, bool), None)
 
 
 def warm_up(engine: Engine) -> None:

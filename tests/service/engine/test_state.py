@@ -133,9 +133,7 @@ def test_leaders_that_are_kept_up_equal_those_found_anew():
         )
         kept = leaders(state, allowed, kept)
     anew = leaders(state, allowed, None)
-    assert np.allclose(
-        np.sort(kept.merits, axis=0)[-100:, :SPANS], np.sort(anew.merits, axis=0)[-100:, :SPANS]
-    )
+    assert np.allclose(kept.standings[:100], anew.standings[:100])
 
 
 @given(st.lists(st.floats(-1, 1), max_size=60), st.integers(0, 20))
@@ -167,7 +165,7 @@ def test_votes_equal_their_formulas(events, seed):
         assert not tables.item_scratch.any() and not tables.user_scratch.any()
         return found
 
-    profile, traffic = np.array([(0, seed, 1, 1, 1, True)], PROFILE), np.zeros((2, SPANS))
+    profile, traffic = np.array([(0, seed, 1, 1, 1, True)], PROFILE), np.zeros((3, SPANS))
     found = dense(*neighbours.co_like_votes(tables, me, np.array([seed]), np.ones(1, np.float32)))
     assert found == pytest.approx([cosines[item] for item in range(ITEMS)], abs=1e-5)
     found = dense(*neighbours.neighbour_votes(tables, me, profile, 0.0, traffic))

@@ -7,9 +7,11 @@ from pathlib import Path
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import linear
 
 from reelrank.bundle import files
 from reelrank.engine.features import PRIORS
+from reelrank.engine.features.repeats import REPEATS
 from reelrank.engine.graphs import CPU, Graph
 from reelrank.errors import BundleError
 from reelrank_training.arrays import Floats, Ints
@@ -17,8 +19,9 @@ from reelrank_training.export import write_graph
 from reelrank_training.train.click_learner import capped_weights
 from reelrank_training.train.replay import POOL_ROWS, Choices
 
-LAYERS = 48, 24
-EPOCHS, BATCH, RATE, DECAY = 6, 64, 0.006, 0.1
+# With the two units that carry the linear term, these fill whole vector registers.
+LAYERS = 30, 14
+EPOCHS, BATCH, RATE, DECAY = 6, 64, 0.006, 0.5
 # A small log takes more epochs, so that it has this many steps.
 LEAST_STEPS = 120
 # A softmax ignores what all of a pool's scores share. This pulls them towards the log of each item's chance.
@@ -46,30 +49,55 @@ class Ranker(nn.Module):
         self.priors = nn.Buffer(torch.tensor(list(PRIORS.values())))
         self.change = nn.Parameter(torch.zeros(len(PRIORS)))
         self.bias = nn.Parameter(torch.tensor(-math.log(POOL_ROWS)))
-        self.deep = nn.Sequential(
-            nn.Linear(len(PRIORS), LAYERS[0]),
-            nn.ReLU(),
-            nn.Linear(*LAYERS),
-            nn.ReLU(),
-            nn.Linear(LAYERS[1], 1, bias=False),
-        )
-        nn.init.zeros_(self.deep[-1].weight)  # type: ignore[arg-type]
+        self.first, self.second = nn.Linear(len(PRIORS), LAYERS[0]), nn.Linear(*LAYERS)
+        self.last = nn.Parameter(torch.zeros(LAYERS[1]))
         self.is_deep = False
 
     def forward(self, features: Tensor) -> Tensor:
-        # The standardisation is folded into the weights, so the exported graph has no step for it.
-        weights, first = self.priors + self.change * self.scale, self.deep[0]
-        assert isinstance(first, nn.Linear)
-        scores = features @ weights + (self.bias - self.mean @ weights)
+        # Folding the standardisation into the weights spares a pass over the features.
+        weights, (first, second, last) = self._linear_term(), self._layers()
+        scores = features @ weights[0] + weights[1]
         if self.is_deep:
-            folded = first.weight * self.scale
-            scores = (
-                scores
-                + self.deep[1:](nn.functional.linear(features, folded, first.bias - folded @ self.mean))[
-                    ..., 0
-                ]
-            )
+            scores = scores + (linear(linear(features, *first).relu(), *second).relu() @ last)
         return scores
+
+    def _linear_term(self) -> tuple[Tensor, Tensor]:
+        weights = self.priors + self.change * self.scale
+        return weights, self.bias - self.mean @ weights
+
+    def _layers(self) -> tuple[tuple[Tensor, Tensor], tuple[Tensor, Tensor], Tensor]:
+        folded = self.first.weight * self.scale
+        return (
+            (folded, self.first.bias - folded @ self.mean),
+            (self.second.weight, self.second.bias),
+            self.last,
+        )
+
+    @torch.no_grad()
+    def as_mlp(self, count: int) -> nn.Module:
+        """The same function of the first `count` features, as three plain layers, which run twice as fast.
+
+        The linear term passes through the hidden layers in two units, since x = relu(x) - relu(-x).
+        """
+        (weights, bias), (first, second, last) = self._linear_term(), self._layers()
+        layers = [
+            nn.Linear(count, LAYERS[0] + 2),
+            nn.Linear(LAYERS[0] + 2, LAYERS[1] + 2),
+            nn.Linear(LAYERS[1] + 2, 1),
+        ]
+        signs = torch.tensor([1.0, -1.0])
+        values = (
+            (
+                torch.vstack([first[0], signs[:, None] * weights])[:, :count],
+                torch.cat([first[1], signs * bias]),
+            ),
+            (torch.block_diag(second[0], torch.eye(2)), torch.cat([second[1], torch.zeros(2)])),  # type: ignore[no-untyped-call]
+            (torch.cat([last * self.is_deep, signs])[None], torch.zeros(1)),
+        )
+        for layer, (weight, offset) in zip(layers, values, strict=True):
+            layer.weight.copy_(weight)
+            layer.bias.copy_(offset)
+        return nn.Sequential(layers[0], nn.ReLU(), layers[1], nn.ReLU(), layers[2], nn.Flatten(0))
 
 
 class RankerLearner:
@@ -89,14 +117,14 @@ class RankerLearner:
         losses = ((totals[:, None] - scores) * gains).sum(1) + normalising * totals.square()
         return losses * torch.from_numpy(self._weights[lines])
 
-    def train(self, lines: Ints, epochs: float, rate: float = RATE) -> None:
+    def train(self, lines: Ints, epochs: float, rate: float = RATE, least_steps: int = LEAST_STEPS) -> None:
         model = self.model
         groups: list[dict[str, object]] = [
-            {"params": [model.change, model.bias], "weight_decay": 0.0},
-            {"params": list(model.deep.parameters())},
+            {"params": [model.change, model.bias, model.first.bias, model.second.bias], "weight_decay": 0.0},
+            {"params": [model.first.weight, model.second.weight, model.last]},
         ]
         optimizer = torch.optim.AdamW(groups, weight_decay=DECAY)
-        steps = max(math.ceil(epochs * len(lines) / BATCH), LEAST_STEPS)
+        steps = max(math.ceil(epochs * len(lines) / BATCH), least_steps)
         size = min(BATCH, len(lines))
         order = np.concatenate(
             [self._rng.permutation(lines) for _ in range(math.ceil(steps * size / len(lines)))]
@@ -122,17 +150,28 @@ class RankerLearner:
         taught, judged = lines[~is_judged], lines[is_judged]
         self.train(taught if len(taught) else lines, 2, 3 * RATE)
         if len(taught) and len(judged) > 1:
-            linear, before = copy.deepcopy(self.model), self.losses(judged)
+            shallow, before = copy.deepcopy(self.model), self.losses(judged)
             self.model.is_deep = True
             self.train(taught, EPOCHS)
             gains = before - self.losses(judged)
             if gains.mean() <= CLEAR_GAIN * gains.std() / math.sqrt(len(gains)):
-                self.model = linear
+                self.model = shallow
+
+    def finish(self) -> None:
+        """Learn from every request, and last from those that have the models' scores, as all served ones do."""
+        lines = np.arange(len(self._weights))
+        self.train(lines, 1.5, RATE / 2)
+        if len(held_out := lines[self._choices.is_held_out]) > BATCH:
+            self.train(held_out, 1.5, RATE / 3, least_steps=1)
 
     @torch.no_grad()
-    def write(self, directory: Path) -> None:
+    def write(self, directory: Path) -> tuple[str, ...]:
+        """Return the features that the graph takes. The last group is left out if it is always 0."""
         path, sample = directory / files.RANKER_GRAPH, self._choices.features[0].astype(np.float32)
-        write_graph(path, self.model, (), {"features": torch.from_numpy(sample[:3])}, ["score"])
-        (found,) = Graph(path, CPU, 1).run(["score"], {"features": sample})
+        count = len(PRIORS) - len(REPEATS.priors) * (not self.model.scale[-len(REPEATS.priors) :].any())
+        sample[:, count:], taken = 0, np.ascontiguousarray(sample[:, :count])
+        write_graph(path, self.model.as_mlp(count), (), {"features": torch.from_numpy(taken[:3])}, ["score"])
+        (found,) = Graph(path, CPU, 1).run(["score"], {"features": taken})
         if not np.allclose(found, self.model(torch.from_numpy(sample)).numpy(), atol=1e-3):
             raise BundleError("the exported ranker differs from PyTorch's")
+        return tuple(PRIORS)[:count]

@@ -60,6 +60,7 @@ class Choices(NamedTuple):
     log_counts: Floats
     times: Floats
     users: Ints
+    is_held_out: Flags
 
     def where(self, kept: Flags | Ints) -> "Choices":
         return Choices._make(array[kept] for array in self)
@@ -225,4 +226,5 @@ def choices(
         lines.append((line, time, user))
     both = np.array([line[0] for line in lines], np.float32).reshape(-1, 2, POOL_ROWS)
     times, users = np.array([line[1] for line in lines], float), np.array([line[2] for line in lines], int)
-    return Choices(features[: len(lines)], both[:, 0], both[:, 1], times, users)
+    features = features[: len(lines)]
+    return Choices(features, both[:, 0], both[:, 1], times, users, features[:, 0, _MODEL_COLUMNS].any(axis=1))

@@ -11,19 +11,18 @@ from reelrank.bundle import files
 from reelrank.bundle.manifest import Ranker
 from reelrank.engine.engine import Engine
 from reelrank.engine.explain import logit_terms
-from reelrank.engine.features import PRIORS
 from reelrank_training.data.dataset import Dataset
 from reelrank_training.encoding.corpus import Corpus
 from reelrank_training.encoding.split import Split
 from reelrank_training.evaluate import frozen, live
 from reelrank_training.evaluate.metrics import Figures, Outcomes
 from reelrank_training.summary import Contribution
-from reelrank_training.train.ranker import RATE, RankerLearner
+from reelrank_training.train.ranker import RankerLearner
 from reelrank_training.train.replay import choices
 
 MAX_ROWS, MAX_USERS, MAX_MOMENTS, CONTRIBUTION_ROWS = 20_000, 1000, 1500, 1000
 # The end of the held-out rows on which the ranker is compared with the rules. It learns from them afterwards.
-COMPARED_SHARE, LAST_EPOCHS = 0.35, 2
+COMPARED_SHARE = 0.35
 # A trending list tells of the last days, even where the long run predicts better.
 TRENDING_HALF_LIVES = ("4d", "1d", "6h")
 
@@ -41,7 +40,7 @@ class Validation(NamedTuple):
 
 def _learn_ranker(
     directory: Path, dataset: Dataset, corpus: Corpus, split: Split, rng: np.random.Generator
-) -> tuple[RankerLearner | None, np.ndarray, float]:
+) -> tuple[RankerLearner | None, float]:
     """From the moments before a time, which leaves the last for a fair comparison with the simple rules."""
     since = np.inf
     if split.later is not None:
@@ -50,17 +49,16 @@ def _learn_ranker(
     engine = Engine(directory)
     found = choices(engine, corpus, split, dataset.interactions, rng)
     if not len(taught := np.flatnonzero(found.times < since)):
-        return None, taught, since
+        return None, since
     learner = RankerLearner(found, rng)
     learner.fit(taught)
-    learner.write(directory)
-    files.write_manifest(directory, replace(engine.manifest, ranker=Ranker(tuple(PRIORS))))
-    return learner, np.arange(len(found.times)), since
+    files.write_manifest(directory, replace(engine.manifest, ranker=Ranker(learner.write(directory))))
+    return learner, since
 
 
 def validate(directory: Path, dataset: Dataset, corpus: Corpus, split: Split, seed: int) -> Validation:
     rng = np.random.default_rng(seed)
-    learner, lines, since = _learn_ranker(directory, dataset, corpus, split, rng)
+    learner, since = _learn_ranker(directory, dataset, corpus, split, rng)
     # Whole users at random, since a ranking is judged by all that its user liked.
     rows = split.validation[corpus.log.labelled[split.validation]]
     rows = rows if len(rows) else split.validation
@@ -85,7 +83,7 @@ def validate(directory: Path, dataset: Dataset, corpus: Corpus, split: Split, se
     if replay and replay.by_half_life:
         ranker = replace(ranker, half_life=max(TRENDING_HALF_LIVES, key=replay.by_half_life.__getitem__))
     if learner:
-        learner.train(lines, LAST_EPOCHS, RATE / 2)
+        learner.finish()
     return Validation(
         ranker, learner, len(split.validation), outcomes, replay.metrics() if replay else {}, contributions
     )

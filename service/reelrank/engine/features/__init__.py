@@ -7,6 +7,7 @@ from reelrank.engine.features.likeness import STEERING
 from reelrank.engine.features.meaning import MEANING
 from reelrank.engine.features.models import MODELS
 from reelrank.engine.features.neighbours import NEIGHBOURS
+from reelrank.engine.features.pace import PACE
 from reelrank.engine.features.repeats import REPEATS
 from reelrank.engine.features.search import SEARCH
 from reelrank.engine.features.similarity import SIMILARITY
@@ -14,6 +15,6 @@ from reelrank.engine.features.trending import TRENDING
 from reelrank.engine.features.user import USER
 
 # What a fit gives to the ranker.
-LEARNED = (COUNTS, NEIGHBOURS, CONTENT, MEANING, USER, MODELS, REPEATS)
+LEARNED = (COUNTS, PACE, NEIGHBOURS, CONTENT, MEANING, USER, MODELS, REPEATS)
 GROUPS = (*LEARNED, STEERING, FATIGUE, SIMILARITY, SEARCH, TRENDING)
 PRIORS = {name: prior for group in LEARNED for name, prior in group.priors.items()}

@@ -9,8 +9,6 @@ from reelrank.engine.request import Request
 from reelrank.engine.state.counts import DAY, HALF_LIVES, HOUR, SPANS, decays
 from reelrank.engine.state.tables import Tables
 
-# Every item starts with this much of a like, so that its log is finite.
-_START = 0.25
 # No age counts as more than this, nor does that of an item without events.
 _OLD = 730 * DAY
 # The columns that are compared with the user's items: the long run, 4 days, and age.
@@ -26,8 +24,8 @@ def _describe(
         likes, users = counts[item]["likes"], spans[item]["length"] + pasts[item]["users"]
         decays(now - counts[item]["as_of"], decay)
         for span in range(SPANS):
-            recent = max(likes[span] * decay[span] + likes[0] * traffic[1, span], 0.0)
-            rows[row, first + span] = np.log(np.float32((recent + _START) / (traffic[0, span] + 1)))
+            recent = max(likes[span] * decay[span], 0.0) + (likes[0] + 1) * traffic[1, span]
+            rows[row, first + span] = np.log(np.float32(recent / traffic[0, span]))
         age = min(abs(now - born[item]), _OLD) if users else _OLD
         rows[row, first + SPANS] = np.log(np.float32((_OLD + HOUR) / (age + HOUR)))
         rows[row, first + SPANS + 1] = (likes[0] + 2) / (users + 4)

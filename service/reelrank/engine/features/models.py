@@ -13,6 +13,8 @@ from reelrank.features.history import FIRST_ITEM
 
 # The pipeline fills this column, since it runs the click model for a whole batch.
 CLICK = "click.chance"
+# The newest entries of a history that have a say.
+_ENTRIES = 32
 
 
 @kernel
@@ -23,14 +25,16 @@ def _item_to_item(
     window: Positions,
     pull: Floats,
 ) -> tuple[Positions, Floats]:
-    most, count = min(len(window) * neighbours.shape[1], len(scratch)), 0
-    items, values = np.empty(most, np.int64), np.empty((most, 1), np.float32)
+    window, width = window[:_ENTRIES], neighbours.shape[1]
+    most, count = min(len(window) * width, len(scratch)), 0
+    items, values = np.empty(most + 1, np.int64), np.zeros((most, 1), np.float32)
     for at, number in enumerate(window):
-        item = number - FIRST_ITEM
-        for near in range(neighbours.shape[1] if 0 <= item < len(neighbours) else 0):
-            row = row_of(neighbours[item, near], scratch, items, values, count)
-            count += row == count
-            values[row, 0] += pull[at] * weights[item, near]
+        if FIRST_ITEM <= number < FIRST_ITEM + len(neighbours):
+            own, strengths = neighbours[number - FIRST_ITEM], weights[number - FIRST_ITEM]
+            for near in range(width):
+                row = row_of(np.uint64(own[near]), scratch, items, count)
+                count += row == count
+                values[np.uint64(row), 0] += pull[at] * strengths[near]
     return finished(scratch, items, values, count)
 
 

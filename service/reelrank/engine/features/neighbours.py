@@ -9,7 +9,7 @@ from reelrank.engine.state.neighbours import Votes
 # Votes are shares. Smaller ones than these are mostly chance, and larger ones count by their log.
 _NEIGHBOUR_UNIT, _SEQUENCE_UNIT = 0.03, 0.003
 # How many events to either side of a shared item are read: a few of a visit, or a whole basket.
-_REACH, _BASKET_REACH = 8, 48
+_REACH, _BASKET_REACH = 5, 48
 
 
 def of_neighbours(request: Request) -> Votes:

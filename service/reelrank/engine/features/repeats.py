@@ -34,7 +34,7 @@ _PRIOR_USERS = 10
 @kernel
 def _own_items(tables: Tables, entries: Entries, stranger: int, now: float) -> tuple[Positions, Floats]:
     size, rows, decay = len(entries.times), tables.item_scratch, np.empty(SPANS)
-    items, values, count, baskets = np.empty(size, np.int64), np.empty((size, _COLUMNS), np.float32), 0, 0
+    items, values, count, baskets = np.empty(size + 1, np.int64), np.zeros((size, _COLUMNS), np.float32), 0, 0
     # The times of each item's first and last entry, and the number of its entries.
     rhythm, fading = np.zeros((size, 3)), 1.0
     for at in range(size - 1, -1, -1):
@@ -44,7 +44,7 @@ def _own_items(tables: Tables, entries: Entries, stranger: int, now: float) -> t
             decays(now - time, decay)
         if entries.positions[at] == stranger:
             continue
-        row = row_of(entries.positions[at], rows, items, values, count)
+        row = row_of(entries.positions[at], rows, items, count)
         if row == count:
             count, rhythm[row, 1] = count + 1, time
             values[row, 0], values[row, 11] = 1, liking

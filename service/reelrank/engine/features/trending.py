@@ -34,7 +34,7 @@ def recent_likes(request: Request, positions: Positions) -> Doubles:
         span = list(HALF_LIVES).index(name)
         recent = counts["likes"][:, span] * np.exp2(-np.abs(now - counts["as_of"]) / HALF_LIVES[name])
         # One user makes no trend.
-        recent = (recent - 1).clip(0) + ever * request.traffic[1, span]
+        recent = (recent - 1).clip(0) + ever * request.traffic[2, span]
     return np.asarray(recent + _TIE_BREAK * np.log(2 + ever))
 
 

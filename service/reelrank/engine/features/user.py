@@ -32,8 +32,8 @@ def _fill(
         math.log(1 + together),
         (likes + 1) / (len(times) + 2),
         float(entries.likings[-1]) if len(times) else 0.0,
-        # The share of today's usual likes that are missing.
-        traffic[1, _TODAY] * traffic[0, 0] / max(traffic[0, _TODAY], 1.0),
+        # It grows with the share of today's usual likes that are missing.
+        traffic[2, _TODAY] * traffic[0, 0] / traffic[0, _TODAY],
         math.log(1 + seeds),
     )
     for row in range(len(rows)):

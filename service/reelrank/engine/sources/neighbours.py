@@ -11,5 +11,5 @@ from reelrank.engine.scope import Scope
 def neighbours(request: Request, scope: Scope) -> Iterator[Nominees]:
     if len(request.profile):
         # The quotas follow `NEIGHBOUR_COLUMNS` and `SEQUENCE_COLUMNS`.
-        yield Nominees(*request.once(of_neighbours), (30, 20, 0, 0))
-        yield Nominees(*request.once(of_sequences), (25, 0, 40 if len(request.seeds) else 8, 0, 25, 0))
+        yield Nominees(*request.once(of_neighbours), (20, 25, 0, 0))
+        yield Nominees(*request.once(of_sequences), (20, 0, 40 if len(request.seeds) else 0, 0, 35, 0))

@@ -8,7 +8,7 @@ from reelrank.engine.request import Request
 from reelrank.engine.scope import Scope
 
 _BY_COLUMN = {"repeats.times": 30, "repeats.64d": 30, "repeats.last_baskets": 40, "repeats.time_since": 10}
-_QUOTAS = [_BY_COLUMN.get(name, 0) for name in REPEATS.priors]
+_QUOTAS = tuple(_BY_COLUMN.get(name, 0) for name in REPEATS.priors)
 
 
 def repeats(request: Request, scope: Scope) -> Iterator[Nominees]:

@@ -7,20 +7,17 @@ import numpy as np
 from reelrank.engine.features.trending import recent_likes
 from reelrank.engine.pool import Nominees
 from reelrank.engine.request import Request
-from reelrank.engine.scope import Scope
-from reelrank.engine.state.leaders import merits_of
+from reelrank.engine.scope import Scope, scope_of
 
-# For the half-lives from "ever" down, and for the newest items.
-_QUOTAS = (12, 12, 15, 20, 20, 12, 8, 8)
 _QUOTA = 32
 
 
 def trending(request: Request, scope: Scope) -> Iterator[Nominees]:
-    catalogue = request.engine.catalogue
-    if request.options.candidates is None:
-        yield Nominees(*scope.leaders(catalogue)[1:], _QUOTAS)
-    else:
-        yield Nominees(scope.members, merits_of(catalogue.state.taken, scope.members), _QUOTAS)
+    # The leaders of a filter are kept from one request to the next, and those of given candidates are not.
+    kept = (
+        scope if request.options.candidates is None else scope_of(request.engine.catalogue, request.options)
+    )
+    yield Nominees(*kept.leaders(request.engine.catalogue)[1:], (48,))
 
 
 def most_liked(request: Request, scope: Scope) -> Iterator[Nominees]:

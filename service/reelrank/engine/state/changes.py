@@ -70,6 +70,7 @@ def _give_verdict(tables: Tables, user: int, item: int, scratch: Doubles) -> Non
         index += 1
     taker = takers[open_gap(takers, span, index, tables.used, TAKERS)]
     taker["time"], taker["user"], taker["verdict"] = entry["time"], user, verdict
+    taker["place"] = last - own["start"]
 
 
 @kernel

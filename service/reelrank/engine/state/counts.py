@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from reelrank.bundle.recent import Records
-from reelrank.engine.compiled import Doubles, Record, kernel
+from reelrank.engine.compiled import Doubles, Record, inlined, kernel
 
 HOUR, DAY = 3600, 86_400
 # After the first, each is a quarter of the one before, so that one exponential gives all the decays.
@@ -19,12 +19,15 @@ HALF_LIVES = {
     "90m": 1.5 * HOUR,
 }
 SPANS = len(HALF_LIVES)
+# At each half-life the favourite starts with this many likes, and the others in proportion. A few stray
+# likes then make no trend.
+_FAVOURITES_START = 3.0
 _LONGEST = HALF_LIVES["64d"]
 # `likes` are as they stood at `as_of`, the item's latest event. `repeats` counts who liked it again.
 COUNTS = np.dtype([("as_of", "f8"), ("likes", "f8", SPANS), ("repeats", "f8")])
 
 
-@kernel
+@inlined
 def decays(seconds: float, found: Doubles) -> None:
     """One for each half-life. They also fall towards the past, so a request for then does not see today."""
     found[0], decay = 1.0, 2.0 ** -min(abs(seconds) / _LONGEST, 60.0)
@@ -50,29 +53,34 @@ def add_like(counts: Record, time: float, strength: float, repeats: float, scrat
 
 @kernel
 def traffic(totals: Records, usual: Doubles, now: float) -> Doubles:
-    """[2, half-lives]: the likes of all items, and what each like of the long run adds to an item's.
+    """[3, half-lives]: the likes of all items, what each like of the long run adds to an item's, and the part
+    of that which makes up for silence.
 
-    Where a service has fewer likes than `usual`, the missing ones are made up in the long run's proportions.
+    Where a service has fewer likes than usual, the missing ones are made up in the long run's proportions.
     So after a silence every half-life tells of the long run, and five new clicks are not all the traffic.
     """
-    found = np.empty((2, SPANS))
+    found = np.empty((3, SPANS))
     decays(now - totals[0]["as_of"], found[0])
     likes = totals[0]["likes"]
     for span in range(SPANS):
         recent = max(likes[span] * found[0, span], 0.0)
-        found[0, span] = max(recent, usual[span])
-        found[1, span] = (found[0, span] - recent) / max(likes[0], usual[span], 1.0)
+        found[2, span] = max(usual[0, span] - recent, 0.0) / max(likes[0], usual[0, span], 1.0)
+        found[1, span] = found[2, span] + usual[1, span]
+        found[0, span] = recent + (likes[0] + 1) * found[1, span]
     return found
 
 
 def usual_likes(events: Records) -> Doubles:
-    """By half-life, the likes of all items that a quiet hour of this log had behind it."""
-    liked = events[events["liking"] > 0]
-    if not len(liked):
-        return np.zeros(SPANS)
-    usual = np.quantile(_running_totals(liked)[len(liked) // 2 :], 0.25, axis=0)
-    usual[0] = 0
-    return np.asarray(usual)
+    """[2, half-lives]: all items' likes at a quiet time of this log, and the least that `traffic` adds."""
+    liked, usual = events[events["liking"] > 0], np.zeros((2, SPANS))
+    # A user counts once for an item.
+    latest = np.unique((liked["user"] * 1_000_003 + liked["item"])[::-1], return_index=True)[1]
+    liked = liked[np.sort(len(liked) - 1 - latest)]
+    if len(liked):
+        usual[0, 1:] = np.quantile(_running_totals(liked)[len(liked) // 2 :, 1:], 0.25, axis=0)
+    usual[1] = _FAVOURITES_START / (_FAVOURITES_START + np.bincount(liked["item"], liked["liking"], 1).max())
+    usual[1, 0] = 0.5
+    return usual
 
 
 @kernel

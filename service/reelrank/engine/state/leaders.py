@@ -5,16 +5,19 @@ from typing import NamedTuple
 import numpy as np
 
 from reelrank.bundle.recent import Records
-from reelrank.engine.compiled import Doubles, Floats, Mask, Positions, highest, kernel
+from reelrank.engine.compiled import Doubles, Floats, Mask, Positions, descending, kernel
 from reelrank.engine.state.counts import DAY, SPANS, decays
 from reelrank.engine.state.event_set import EventSet
 
 # For each half-life. It leaves enough once a user's own items and a page or two are left out.
-_KEPT = 128
+_KEPT = 96
+# How far down each of these lists a pool reads, against the others: the half-lives, then the newest.
+_SHARES = (0.6, 0.6, 0.8, 1.0, 1.0, 0.6, 0.4, 0.4)
 
 
 @kernel
 def _merits(counts: Records, born: Doubles, now: float, positions: Positions) -> Floats:
+    """[items, half-lives + 1]: likes as of the latest event, then newness. Time alone keeps their order."""
     merits, scratch = np.empty((len(positions), SPANS + 1), np.float32), np.empty(SPANS)
     for row, item in enumerate(positions):
         decays(now - counts[item]["as_of"], scratch)
@@ -26,26 +29,22 @@ def _merits(counts: Records, born: Doubles, now: float, positions: Positions) ->
 
 
 @kernel
-def _leading(merits: Floats) -> Mask:
-    leads, column = np.zeros(len(merits), np.bool_), np.empty(len(merits))
+def _standings(merits: Floats) -> Floats:
+    """[items, 1]: each item's best place in any column, as 1 over that place. It is 0 beyond `_KEPT`."""
+    standings, column = np.zeros((len(merits), 1), np.float32), np.empty(len(merits))
     for span in range(merits.shape[1]):
         for row in range(len(merits)):
             column[row] = merits[row, span]
-        for row in highest(column, _KEPT):
-            leads[row] = True
-    return leads
-
-
-def merits_of(events: EventSet, positions: Positions) -> Floats:
-    """[items, half-lives + 1]: likes as of the latest event, then newness. Time alone keeps their order."""
-    tables = events.tables
-    return _merits(tables.counts, tables.born, tables.totals[0]["as_of"], positions)
+        for place, row in enumerate(descending(column, _KEPT)):
+            standings[row, 0] = max(standings[row, 0], _SHARES[span] / (1 + place))
+    return standings
 
 
 class Leaders(NamedTuple):
     revision: int
+    # The best first.
     positions: Positions
-    merits: Floats
+    standings: Floats
 
 
 def leaders(events: EventSet, allowed: Mask, before: Leaders | None) -> Leaders:
@@ -59,6 +58,7 @@ def leaders(events: EventSet, allowed: Mask, before: Leaders | None) -> Leaders:
         positions = positions[allowed[positions]]
     else:
         positions = np.flatnonzero(allowed & (events.tables.counts["likes"][: len(allowed), 0] > 0))
-    merits = merits_of(events, positions)
-    leads = _leading(merits)
-    return Leaders(revision, positions[leads], merits[leads])
+    tables = events.tables
+    standings = _standings(_merits(tables.counts, tables.born, tables.totals[0]["as_of"], positions))
+    order = (-standings[:, 0]).argsort(kind="stable")[: np.count_nonzero(standings)]
+    return Leaders(revision, positions[order], standings[order])

@@ -25,7 +25,8 @@ ENTRY = np.dtype(
     align=True,
 )
 # A user who has had an event with an item, with the time and the verdict of the entry that stands.
-TAKER = np.dtype([("time", "f8"), ("user", "i4"), ("verdict", "f4")])
+# `place` is where that was in their list. It spares a search, unless an earlier event has since come or gone.
+TAKER = np.dtype([("time", "f8"), ("user", "i4"), ("verdict", "f4"), ("place", "i4")], align=True)
 # Indices of `Tables.used`.
 USERS, ENTRIES, TAKERS = range(3)
 
