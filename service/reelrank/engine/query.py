@@ -54,7 +54,7 @@ def query_context(
     now = time.time() if timestamp is None else timestamp
     values: list[Value | None] = [record.index if record else None]
     values += [now if f.kind == "time" else sides[f.side].get(f.name) for f in layout.query[1:]]
-    history = record.history if record else History()
+    history = record.history if record and user_id not in layout.crowds else History()
     known = history if timestamp is None else history.before(timestamp)
     return QueryContext(values, known, history.items, history.ratings, now, user_id)
 

@@ -21,6 +21,8 @@ class Layout(Struct, frozen=True):
     item: tuple[Field, ...]
     history_length: int
     click_rating: float
+    # User ids that stand for many people, such as "anonymous". They have no history.
+    crowds: tuple[str, ...] = ()
 
 
 class Encoded(NamedTuple):

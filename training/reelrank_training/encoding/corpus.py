@@ -12,6 +12,7 @@ from reelrank_training.arrays import Flags, Floats, Ints
 from reelrank_training.data.dataset import Dataset
 from reelrank_training.data.feedback import Types, labelled_rows, shown_rows
 from reelrank_training.encoding.columns import LayoutBuilder, Slots, positions_in
+from reelrank_training.encoding.crowds import crowds
 from reelrank_training.encoding.log import PLACES, Histories, Log, mostly_tied
 
 LAST_KNOT_USERS = 20
@@ -79,6 +80,9 @@ def _ordered_log(dataset: Dataset, seed: int) -> tuple[Log, Ints, Ints, Ints]:
     user = positions_in(table["user_id"], dataset.users["user_id"].combine_chunks())
     item = positions_in(table["item_id"], dataset.items["item_id"].combine_chunks())
     pair = user.astype(np.int64) * len(dataset.items) + item
+    # Each of a crowd's rows is someone else's.
+    of_crowd = crowds(table, schema, user, item)[user]
+    pair[of_crowd] = -1 - np.arange(of_crowd.sum())
     rating, types, labelled = (
         np.asarray(table["rating"]),
         Types.of(table, schema),
@@ -111,6 +115,7 @@ def _ordered_log(dataset: Dataset, seed: int) -> tuple[Log, Ints, Ints, Ints]:
         labelled=labelled[order],
         shown=shown_rows(table, schema)[order],
         place=np.searchsorted(PLACES, np.asarray(position), side="right").astype(np.int8)[order],
+        of_crowd=of_crowd[order],
         shuffled_ties=shuffled_ties,
     )
     return log, order, user_order, item_order
@@ -132,7 +137,7 @@ def _time_feature(log: Log) -> Floats:
 def _baskets(log: Log, table: pa.Table, order: Ints) -> Ints:
     """One user's rows of one order, or else of one time, are a basket. An import of everything is none."""
     times = np.unique(log.time, return_inverse=True)[1]
-    keys = times if times.max() >= LEAST_TIMES else np.arange(len(log))
+    keys = np.where(log.of_crowd | (times.max() < LEAST_TIMES), np.arange(len(log)), times)
     if "order_id" in table.column_names:
         orders = np.asarray(table["order_id"].combine_chunks().dictionary_encode().indices.fill_null(-1))[
             order
@@ -171,7 +176,8 @@ def encode_dataset(dataset: Dataset, history_length: int, seed: int) -> Corpus:
     item_slots += [builder.feature(feature, items, trained_items) for feature in schema.on("item")]
 
     query = (user_id, *query_features)
-    layout = Layout(query, tuple(builder.fields[len(query) :]), history_length, _click_rating(log))
+    crowd_ids = tuple(users["user_id"].take(np.unique(log.user[log.of_crowd])).to_pylist())
+    layout = Layout(query, tuple(builder.fields[len(query) :]), history_length, _click_rating(log), crowd_ids)
     return Corpus(
         schema=schema,
         layout=layout,

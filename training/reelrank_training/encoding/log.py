@@ -41,10 +41,17 @@ class Log:
     shown: Flags
     # The band of the position at which the item was shown, or 0.
     place: Ints
+    # Whether its user's id stands for many people, and so has no history.
+    of_crowd: Flags
     shuffled_ties: bool = False
 
     def __len__(self) -> int:
         return len(self.user)
+
+    def people(self, rows: Ints | slice = slice(None)) -> Ints:
+        """A number for each row's user, which is a new one for each of a crowd's rows."""
+        numbers = np.arange(len(self))[rows] + self.user[-1] + 1
+        return np.where(self.of_crowd[rows], numbers, self.user[rows])
 
     def unprompted(self, rows: Ints) -> Ints:
         """Those of the rows that answer no list."""
@@ -114,7 +121,7 @@ class Histories:
         is_new = _run_starts(
             log.user, log.time, log.item, np.where(rated, log.rating, -np.inf), log.types.codes
         )
-        is_entry = is_new & ~log.types.are(IMPRESSION)
+        is_entry = is_new & ~log.types.are(IMPRESSION) & ~log.of_crowd
         self.log_rows = np.flatnonzero(is_entry)
         self.items = log.item[is_entry]
         by_type = np.array([stand_ins.get(action, stand_ins[None]) for action in log.types.actions()])

@@ -74,7 +74,7 @@ def fatigue_arrays(corpus: Corpus, rows: Ints) -> dict[str, NDArray[np.generic]]
 
     The whole log decides that, since a part of it may be too little to tell.
     """
-    log, is_showing = corpus.log, _is_showing(corpus)
+    log, is_showing = corpus.log, _is_showing(corpus) & ~corpus.log.of_crowd
     if not is_showing.any():
         return {}
     showings = _showings(corpus, np.arange(len(log)), is_showing)

@@ -116,7 +116,7 @@ class ClickLearner:
         sampled = rng.random(len(log)) * log.shown.sum() < max(log.labelled.sum(), LEAST_SHOWN_ROWS)
         # Per row, for the label and for the response.
         self._weights = [
-            capped_weights(log.user, used, LEAST_CAP) for used in (log.labelled, log.shown & sampled)
+            capped_weights(log.people(), used, LEAST_CAP) for used in (log.labelled, log.shown & sampled)
         ]
         self._epoch_rows = len(self.examples(split.train))
         covariates = Covariates.of(corpus, split.train)
@@ -131,7 +131,9 @@ class ClickLearner:
             and log.labelled[log.unprompted(rows)].sum() >= LEAST_UNPROMPTED
         ):
             rows = log.unprompted(rows)
-        chances = capped_weights(log.user[rows], log.labelled[rows], max(LEAST_CAP * len(rows) / len(log), 1))
+        chances = capped_weights(
+            log.people(rows), log.labelled[rows], max(LEAST_CAP * len(rows) / len(log), 1)
+        )
         judged = rows[rng.random(len(rows)) < chances]
         # With no label held out, one that is trained on leaves the calibration as it is.
         self.held_out = labelled(corpus, judged if len(judged) else np.flatnonzero(log.labelled)[-1:], rng)

@@ -172,7 +172,7 @@ class _Walk:
                 if rng.random() < 0.5:
                     # A visit that is going on today.
                     history = replace(history, times=[time + _SILENCE for time in history.times])
-                later = likes | self._likes(own[own >= row][:HORIZON])
+                later = likes | self._likes(own[own >= row][: HORIZON * (not log.of_crowd[row])])
                 yield context._replace(time=context.time + _SILENCE, history=history), options, later
 
     def _at_random(self, request: Request, scope: Scope) -> Iterator[Nominees]:
@@ -183,7 +183,7 @@ class _Walk:
     def lines(self, places: Ints) -> Iterator[tuple[Floats, Floats, float, int]]:
         """For each request: its pool's features and gains, its time and its user."""
         engine, log, (events, _, pasts) = self._engine, self._corpus.log, self._recent
-        catalogue, observed = engine.catalogue, 0
+        catalogue, observed, people = engine.catalogue, 0, log.people()
         catalogue.state = LiveState(
             engine.manifest, Recent(events[:0], events[:0], pasts), catalogue.positions.get
         )
@@ -203,7 +203,7 @@ class _Walk:
                     rows = features_of(self._scoring, [request], [positions])[0][: len(positions)]
                     rows[:, _MODEL_COLUMNS] *= self._is_held_out[row]
                     best = (1 / np.log2(2 + np.arange(min(TOP, len(likes))))).sum()
-                    yield rows, gains / best, log.time[row], log.user[row]
+                    yield rows, gains / best, log.time[row], people[row]
 
 
 def choices(

@@ -11,7 +11,7 @@ from reelrank_training.encoding.corpus import Corpus
 
 
 def _pairs(corpus: Corpus, rows: Ints) -> Ints:
-    return corpus.log.user[rows].astype(np.int64) * len(corpus.items) + corpus.log.item[rows]
+    return corpus.log.people(rows).astype(np.int64) * len(corpus.items) + corpus.log.item[rows]
 
 
 def repeat_share(corpus: Corpus) -> float:
@@ -41,6 +41,7 @@ def _first_showings(corpus: Corpus, rows: Ints) -> Ints:
 def _events(corpus: Corpus, keys: Ints, rows: Ints) -> Records:
     log, events = corpus.log, np.empty(len(rows), EVENT)
     events["user"], events["time"], events["item"] = keys[log.user[rows]], log.time[rows], log.item[rows]
+    events["user"] += log.of_crowd[rows] * (1 + rows)
     # A like on one of our own lists partly tells what was shown.
     worths = log.place_weights(rows) * np.where(log.shown[rows], log.response_reliability(), 1)
     events["liking"] = log.liking[rows] * np.where(log.liking[rows] > 0, worths, 1)

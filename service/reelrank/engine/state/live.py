@@ -8,7 +8,7 @@ import numpy as np
 from reelrank import events
 from reelrank.bundle.manifest import Manifest
 from reelrank.bundle.recent import EVENT, Recent, Records, blank_pasts
-from reelrank.digests import user_key
+from reelrank.digests import digest, user_key
 from reelrank.engine.compiled import Doubles, Floats, Positions
 from reelrank.engine.state.counts import usual_likes
 from reelrank.engine.state.event_set import EventSet
@@ -25,6 +25,7 @@ class LiveState:
     def __init__(self, manifest: Manifest, recent: Recent, position_of: Callable[[str], int | None]) -> None:
         self._manifest, self._position_of = manifest, position_of
         self._liking = events.likings(manifest.schema)
+        self._crowds = set(map(digest, manifest.layout.crowds))
         self.pasts = np.array(recent.pasts)
         self.usual = usual_likes(recent.events)
         self.taken, self._shown = EventSet(self.pasts, manifest.as_of), EventSet(self.pasts, manifest.as_of)
@@ -56,7 +57,9 @@ class LiveState:
                 continue
             is_taken, time = events.enters_history(event.type), min(event.timestamp, event.received_at)
             liking = self._liking(events.action_of(event.type, event.rating)) if is_taken else 0
-            row = user_key(event.user), time, position, liking, event.rating is not None, event.received_at
+            # Each of a crowd's events is someone else's.
+            key = user_key(f"{event.user} {time}" if event.user in self._crowds else event.user)
+            row = key, time, position, liking, event.rating is not None, event.received_at
             rows[self.taken if is_taken else self._shown].append(row)
         for event_set, own in rows.items():
             if own:
