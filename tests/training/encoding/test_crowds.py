@@ -51,7 +51,7 @@ def test_a_crowd_teaches_context_and_items_and_has_no_history(tmp_path):
     )
     engine = model.engine
     chances = [
-        [model.predict("x", str(item), country=f"c{at}").probability for item in range(40, 100)]
+        [model.predict("x", str(item), context={"country": f"c{at}"}).probability for item in range(40, 100)]
         for at in (0, 1)
     ]
     assert np.mean((np.diff(chances, axis=0)[0] > 0) == (np.arange(60) % 2 == 1)) > 0.9
