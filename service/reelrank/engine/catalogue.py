@@ -137,10 +137,10 @@ class Catalogue:
 
     def locate(self, item_ids: Sequence[str]) -> Positions:
         if len(item_ids) > _FEW_IDS:
-            # A third quicker, where every id is listed.
+            # A third quicker, where every id is listed. A read-only array would need kernels of its own.
             with suppress(KeyError):
                 packed = struct.pack(f"{len(item_ids)}q", *itemgetter(*item_ids)(self.positions))
-                return np.frombuffer(packed, np.int64)
+                return np.frombuffer(bytearray(packed), np.int64)
         found = map(self.positions.get, item_ids, repeat(self.stranger))
         return np.fromiter(found, np.int64, len(item_ids))
 

@@ -35,7 +35,7 @@ def kernel(function: _Function) -> _Function:
 
 
 def inlined(function: _Function) -> _Function:
-    """For a step of an inner loop. A call would count references to its arrays, which costs more than the step."""
+    """For a step of an inner loop. A call would count references to its arrays, which is slow."""
     return cast(_Function, numba.njit(forceinline=True, _nrt=False, **_OPTIONS)(function))
 
 

@@ -20,10 +20,11 @@ from reelrank.engine.lookalikes import Lookalikes
 from reelrank.engine.query import Instance, Overrides, Query, QueryContext, query_context
 from reelrank.engine.ranker import Ranker
 from reelrank.engine.state.live import FEW_CHANCES
-from reelrank.events import likings, stand_in_ratings
+from reelrank.engine.window import HistoryReader
+from reelrank.events import likings
 from reelrank.features.changes import RecentEvent
 from reelrank.features.encoder import Encoded, Vocabulary, encode, tokens
-from reelrank.features.history import FIRST_ITEM, UNKNOWN_ITEM, History
+from reelrank.features.history import History
 from reelrank.features.schema import Value
 
 # Rows per run of the graphs: it bounds their working memory, which onnxruntime never gives back.
@@ -48,10 +49,12 @@ class Engine:
         self.version = self.manifest.version
         self.schema = self.manifest.schema
         self.layout = self.manifest.layout
-        self._stand_ins = stand_in_ratings(self.schema, self.layout.click_rating)
         self.model = Model(directory, provider, threads)
         self.tables = Tables(directory)
         self.catalogue = Catalogue(directory, self.manifest, self.tables, self.model)
+        self._histories = HistoryReader(
+            self.schema, self.layout, self.catalogue.locate, self.catalogue.stranger
+        )
         self.click = Click(self.manifest, self.model, self.catalogue)
         self.ranker = Ranker(directory, self.manifest)
         self.content = Content(directory, self.manifest, self.catalogue)
@@ -103,25 +106,24 @@ class Engine:
                 needed.update(tokens(self.layout.item, self._item_values(instance)))
         return needed
 
-    def query(self, context: QueryContext, vocabulary: Vocabulary | None = None) -> Query:
-        layout, catalogue = self.layout, self.catalogue
+    def query(self, context: QueryContext, vocabulary: Vocabulary | None = None, entries: int = 0) -> Query:
+        """`entries` asks for more of the history than the graph reads."""
+        fields = self.layout.query
         if vocabulary is None:
-            vocabulary = self.tables.rows(tokens(layout.query, context.values))
+            vocabulary = self.tables.rows(tokens(fields, context.values))
         return Query(
-            encode(layout.query, context.values, vocabulary),
-            *context.history.without_retracted(layout.history_length, self.liking).window(
-                layout.history_length, catalogue.positions, catalogue.size, self._stand_ins
-            ),
+            encode(fields, context.values, vocabulary),
+            self._histories.entries(context.history, entries),
             context,
         )
 
     def feed(self, queries: Sequence[Query]) -> dict[str, Positions | Floats]:
         """The query graph's input, and the `window` that also names the untrained items."""
-        window = np.array([query.history for query in queries], np.int64)
+        window, history, ratings = self._histories.windows([query.entries for query in queries])
         return slots([query.encoded for query in queries]) | {
             "window": window,
-            "history": np.where(window < self.manifest.trained_items + FIRST_ITEM, window, UNKNOWN_ITEM),
-            "ratings": np.array([query.ratings for query in queries], np.float32),
+            "history": history,
+            "ratings": ratings,
         }
 
     def observe(self, events: Iterable[RecentEvent]) -> None:

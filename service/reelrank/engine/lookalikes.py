@@ -13,7 +13,7 @@ import numpy as np
 from reelrank.bundle.manifest import Manifest
 from reelrank.bundle.recent import NEVER
 from reelrank.engine.catalogue import Catalogue, Described
-from reelrank.engine.compiled import Doubles, Floats, Positions
+from reelrank.engine.compiled import Doubles, Floats, Positions, kernel
 from reelrank.engine.content import Content
 from reelrank.engine.state.counts import DAY
 from reelrank.engine.state.live import FEW_CHANCES
@@ -47,6 +47,49 @@ class Helped(NamedTuple):
         return Helped._make(array[rows] for array in self)
 
 
+class Help(NamedTuple):
+    """`Helped` at one time. `shares` say how much of the way to its lookalikes' score each item is lifted."""
+
+    positions: Positions
+    lookalikes: Positions
+    vectors: Floats
+    shares: Floats
+
+
+@kernel
+def with_lookalikes(given: Help, items: Positions) -> tuple[Positions, Positions]:
+    """The items and then the helped ones' lookalikes; and each helped one's place and row of `given`."""
+    found = np.empty(len(items) + len(given.positions) * LOOKALIKES, np.int64)
+    helped, count, positions = np.empty((len(given.positions), 2), np.int64), 0, given.positions
+    for place, item in enumerate(items):
+        found[place], row, size = item, 0, len(positions)
+        while size > 1:
+            row, size = row + size // 2 * (positions[row + size // 2] <= item), size - size // 2
+        if positions[row] == item and count < len(helped):
+            for at in range(LOOKALIKES):
+                found[len(items) + count * LOOKALIKES + at] = given.lookalikes[row, at]
+            helped[count, 0], helped[count, 1], count = place, row, count + 1
+    return found[: len(items) + count * LOOKALIKES], helped[:count]
+
+
+@kernel
+def borrowed(shares: Floats, helped: Positions, scores: Floats) -> Floats:
+    """What each item gains, given the scores of what `with_lookalikes` returned."""
+    size = len(scores) - len(helped) * LOOKALIKES
+    gains, hopes, claims = np.zeros(size, np.float32), np.zeros(len(helped)), np.zeros(len(helped))
+    for at in range(len(helped)):
+        for lookalike in range(LOOKALIKES):
+            hopes[at] += scores[size + at * LOOKALIKES + lookalike] / LOOKALIKES
+        claims[at] = hopes[at] + np.log(shares[helped[at, 1]])
+    for at in range(len(helped)):
+        place, share, rank = helped[at, 0], shares[helped[at, 1]], 1
+        for other in range(len(helped)):
+            rank += claims[other] > claims[at] or (claims[other] == claims[at] and other < at)
+        # The nth best has an nth of the odds, or a batch of new items would fill every list.
+        gains[place] = share * max(hopes[at] - np.log(rank) - scores[place], 0)
+    return gains
+
+
 class Lookalikes:
     def __init__(self, manifest: Manifest, catalogue: Catalogue, content: Content) -> None:
         self._catalogue, self._content, state = catalogue, content, catalogue.state
@@ -67,6 +110,7 @@ class Lookalikes:
             self._directions = self._meanings.vectors.directions(self._established)
             self._meanings.tell(self._encoded)
         self.helped = self._found(newest, np.where(added[newest] < NEVER, added[newest], manifest.as_of))
+        self._kept: tuple[Helped, object, Help | None] | None = None
         catalogue.tell(self._describe)
 
     def _found(self, positions: Positions, since: Doubles) -> Helped:
@@ -102,10 +146,21 @@ class Lookalikes:
             # Replaced whole, since other threads read it.
             self.helped = both.take(np.sort(both.since.argsort(kind="stable")[-MOST_HELPED:]))
 
-    def shares(self, helped: Helped, now: float) -> Doubles:
-        """How much of the way to its lookalikes' score each item is lifted."""
-        state, positions = self._catalogue.state, helped.positions
-        age = np.abs(now - np.minimum(helped.since, state.taken.tables.born[positions]))
-        in_vain = (state.chances(positions) - state.likes(positions)).clip(0)
-        shares: Doubles = helped.trust * np.exp2(-age / _HALF_LIFE - in_vain / _HALVING_SHOWINGS)
-        return shares * (shares > _LEAST_SHARE)
+    def at(self, now: float) -> Help | None:
+        """For the items that still get help. It is kept until the events, the items or the minute change."""
+        state, helped = self._catalogue.state, self.helped
+        stamp, kept = (state.revision, now // 60), self._kept
+        if kept is None or kept[0] is not helped or kept[1] != stamp:
+            positions = helped.positions
+            age = np.abs(60 * stamp[1] - np.minimum(helped.since, state.taken.tables.born[positions]))
+            in_vain = (state.chances(positions) - state.likes(positions)).clip(0)
+            shares = helped.trust * np.exp2(-age / _HALF_LIFE - in_vain / _HALVING_SHOWINGS)
+            rows = np.flatnonzero(shares > _LEAST_SHARE)
+            found = Help(
+                positions[rows],
+                helped.lookalikes[rows],
+                helped.vectors[rows],
+                shares[rows].astype(np.float32),
+            )
+            kept = self._kept = helped, stamp, found if len(rows) else None
+        return kept[2]

@@ -12,10 +12,12 @@ import numpy as np
 from reelrank.engine.click import RUN, log_sigmoid
 from reelrank.engine.compiled import Floats, Positions
 from reelrank.engine.features.models import CLICK
-from reelrank.engine.lookalikes import LOOKALIKES
+from reelrank.engine.lookalikes import borrowed, with_lookalikes
 from reelrank.engine.pool import Pool
 from reelrank.engine.request import Request
 from reelrank.engine.scoring import Scoring, scoring_for
+
+_NONE = np.empty((0, 2), np.int64)
 
 
 class Scored(NamedTuple):
@@ -47,58 +49,21 @@ def features_of(
     return rows, logits, spans
 
 
-class _Help(NamedTuple):
-    """For some of a pool's places: the items' lookalikes, and how far towards their score each is lifted."""
-
-    places: Positions
-    lookalikes: Positions
-    shares: Floats
-
-    @classmethod
-    def of(cls, request: Request, positions: Positions) -> "_Help | None":
-        lookalikes = request.engine.lookalikes
-        if not len((helped := lookalikes.helped).positions) or request.options.purpose not in (
-            "next",
-            "basket",
-        ):
-            return None
-        rows = helped.positions.searchsorted(positions)
-        if not len(places := np.flatnonzero(helped.positions.take(rows, mode="clip") == positions)):
-            return None
-        helped = helped.take(rows[places])
-        return cls(
-            places, helped.lookalikes.ravel(), lookalikes.shares(helped, request.now).astype(np.float32)
-        )
-
-    def borrowed(self, own: Floats, theirs: Floats) -> Floats:
-        targets = theirs.reshape(-1, LOOKALIKES).mean(axis=1)
-        # The nth best has an nth of the odds, or a batch of new items would fill every list.
-        targets -= np.log1p((-targets - 9 * self.shares).argsort().argsort(), dtype=np.float32)
-        borrowed = np.zeros_like(own)
-        borrowed[self.places] = self.shares * (targets - own[self.places]).clip(0)
-        return borrowed
-
-
 def scored(requests: Sequence[Request], pools: Sequence[Pool]) -> list[Scored]:
     """For requests of one purpose. Boosts are not yet in the scores."""
-    scoring = scoring_for(requests[0].engine, requests[0].options.purpose)
-    helps = [_Help.of(request, pool.positions) for request, pool in zip(requests, pools, strict=True)]
+    engine, purpose = requests[0].engine, requests[0].options.purpose
+    scoring, is_personal = scoring_for(engine, purpose), purpose in ("next", "basket")
+    helps = [engine.lookalikes.at(request.now) if is_personal else None for request in requests]
     lists = [
-        np.append(pool.positions, one.lookalikes) if one else pool.positions
-        for pool, one in zip(pools, helps, strict=True)
+        with_lookalikes(given, pool.positions) if given else (pool.positions, _NONE)
+        for given, pool in zip(helps, pools, strict=True)
     ]
-    rows, logits, spans = features_of(scoring, requests, lists)
+    rows, logits, spans = features_of(scoring, requests, [positions for positions, _ in lists])
     scores, found = scoring.scores(rows), []
-    for pool, given, span in zip(pools, helps, spans, strict=True):
+    for pool, given, (_, helped), span in zip(pools, helps, lists, spans, strict=True):
         own = slice(span.start, span.start + len(pool.positions))
-        borrowed = given.borrowed(scores[own], scores[own.stop : span.stop]) if given else None
+        gains = borrowed(given.shares, helped, scores[span]) if given and len(helped) else None
         found.append(
-            Scored(
-                pool,
-                rows[own],
-                logits[own],
-                scores[own] if borrowed is None else scores[own] + borrowed,
-                borrowed,
-            )
+            Scored(pool, rows[own], logits[own], scores[own] if gains is None else scores[own] + gains, gains)
         )
     return found

@@ -83,9 +83,10 @@ def _distinct(is_open: Mask, taken: Positions, least: int) -> Positions:
     """Each open one once, made up to `least` with the catalogue's first, which are the most popular."""
     found, count, item = np.empty(max(len(taken), least), np.int64), 0, 0
     for one in taken:
-        found[count] = one
-        count += is_open[one]
-        is_open[one] = False
+        if one < len(is_open):
+            found[count] = one
+            count += is_open[one]
+            is_open[one] = False
     while count < least and item < len(is_open):
         found[count] = item
         count, item = count + is_open[item], item + 1
@@ -123,7 +124,7 @@ def _given(
     is_open[stranger] = False
     for closed in (catalogue.locate(barred), earlier) if barred or len(earlier) else ():
         is_open[closed[closed < len(is_open)]] = False
-    listed = _distinct(is_open, positions[positions < len(is_open)], 0)
+    listed = _distinct(is_open, positions, 0)
     if len(listed) < len(ids) and scope.allowed[stranger]:
         gone = {*barred, *catalogue.withdrawn_unlisted}
         gone.update(context.earlier.unlisted if context.earlier and request.options.excludes_seen else ())
@@ -152,7 +153,7 @@ def _matching(request: Request, sources: Iterable[Source], scope: Scope, is_open
     options, query, count = request.options, request.once(matches), _MATCHES * depth_factor(request)
     found = query.best(len(is_open) if options.exhaustive else count, is_open)[0]
     pins = request.engine.catalogue.locate([pin.item_id for pin in options.pin if pin.position <= options.k])
-    positions = _distinct(is_open, np.append(found, pins[pins < len(is_open)]), 0)
+    positions = _distinct(is_open, np.append(found, pins), 0)
     if len(found) != count:
         return Pool(positions, scope)
     others = gathered(request, sources, scope, is_open)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from reelrank.bundle.tables import UserRecord
 from reelrank.engine.compiled import Positions
+from reelrank.engine.window import Entries
 from reelrank.features.encoder import Encoded, Layout
 from reelrank.features.history import Action, History
 from reelrank.features.schema import Value
@@ -63,6 +64,5 @@ class Query(NamedTuple):
     """The query graph's input for one context."""
 
     encoded: Encoded
-    history: list[int]
-    ratings: list[float]
+    entries: Entries
     context: QueryContext

@@ -1,18 +1,19 @@
 """One ranking's question, in the forms that sources and features read."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeVar, cast
+from typing import TypeVar, cast
 
 import numpy as np
 
 from reelrank.bundle.recent import Records
 from reelrank.digests import digest, user_key
-from reelrank.engine.compiled import Doubles, Floats, Positions, kernel
+from reelrank.engine.compiled import Positions, kernel
 from reelrank.engine.engine import Engine
 from reelrank.engine.options import RankOptions
 from reelrank.engine.query import Query, QueryContext
 from reelrank.engine.state.changes import MOST_ENTRIES
 from reelrank.engine.state.counts import traffic
+from reelrank.engine.window import Entries
 from reelrank.features.encoder import Vocabulary
 
 _Result = TypeVar("_Result")
@@ -28,14 +29,6 @@ _PROFILE_ITEMS, _LAST_ITEMS, _MOST_SEEDS = 32, 5, 16
 _FADING = 0.55
 
 
-class Entries(NamedTuple):
-    """The newest part of a history, oldest first."""
-
-    positions: Positions
-    times: Doubles
-    likings: Floats
-
-
 @kernel
 def _profile(entries: Entries, seeds: Positions, stranger: int, now: float) -> Records:
     profile, count, moments = np.zeros(len(seeds) + _PROFILE_ITEMS, PROFILE), 0, 0
@@ -43,7 +36,7 @@ def _profile(entries: Entries, seeds: Positions, stranger: int, now: float) -> R
         own, count = profile[count], count + 1
         own["time"], own["item"], own["liking"], own["long"], own["short"] = now, seed, 1, 2, 1
     for at in range(len(entries.positions) - 1, -1, -1):
-        item, liking, known = entries.positions[at], entries.likings[at], 0
+        item, liking, known = entries.positions[at], entries.actions[at]["liking"], 0
         while known < count and profile[known]["item"] != item:
             known += 1
         if known < count and profile[known]["liking"] > 0:
@@ -75,12 +68,9 @@ class Request:
     ) -> None:
         self.engine, self.query, self.context, self.options = engine, query, query.context, options
         self.vector, self.hidden, self.pull, self.window = outputs
-        catalogue, history, self.now = engine.catalogue, self.context.history, float(self.context.time)
+        catalogue, self.now = engine.catalogue, float(self.context.time)
         self.user = 0 if self.context.user_id is None else user_key(digest(self.context.user_id))
-        start = -MOST_ENTRIES if engine.manifest.is_full_of_repeats else -2 * _PROFILE_ITEMS
-        times = np.array(history.times[start:], float)
-        likings = np.fromiter(map(engine.liking, history.ratings[start:]), np.float32, len(times))
-        self.entries = Entries(catalogue.locate(history.items[start:]), times, likings)
+        self.entries = query.entries
         self.seeds = catalogue.known_positions(list(dict.fromkeys(options.seeds))) if options.seeds else _NONE
         self.profile = _profile(self.entries, self.seeds[-_MOST_SEEDS:], catalogue.stranger, self.now)
         self.traffic = traffic(catalogue.state.taken.tables.totals, catalogue.state.usual, self.now)
@@ -105,7 +95,8 @@ def requests_of(
     engine: Engine, jobs: Sequence[tuple[QueryContext, RankOptions]], vocabulary: Vocabulary | None = None
 ) -> list[Request]:
     """With one run of the query graph."""
-    queries = [engine.query(context, vocabulary) for context, _ in jobs]
+    entries = MOST_ENTRIES if engine.manifest.is_full_of_repeats else 2 * _PROFILE_ITEMS
+    queries = [engine.query(context, vocabulary, entries) for context, _ in jobs]
     feed = engine.feed(queries)
     outputs = zip(
         *engine.model.query_graph.run(["vector", "hidden", "pull"], feed), feed["window"], strict=True

@@ -1,4 +1,4 @@
-"""What a user did, and the window of it that a model reads.
+"""What a user did.
 
 Impressions are never history. Entries are ordered by (time, item id, action) and form a set, which keeps
 only the last rating of each item. So merging is commutative and idempotent: late, repeated and replayed
@@ -6,8 +6,8 @@ events give the same history.
 """
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Mapping
-from itertools import compress, repeat
+from collections.abc import Iterable
+from itertools import compress
 from math import inf
 
 from msgspec import Struct, field
@@ -66,35 +66,3 @@ class History(Struct, array_like=True, gc=False):
             kept = [e for e in head.entries() if e[1] not in rated or not is_rating(e[2])]
             head = History(*map(list, zip(*kept, strict=True)))
         return History(head.times + tail.times, head.items + tail.items, head.ratings + tail.ratings)
-
-    def without_retracted(self, length: int, liking: Callable[[Action], float]) -> "History":
-        """Without those of the newest `length` entries that a later dislike of the same item overrules."""
-        newest = self.items[-length:]
-        if len(set(newest)) == len(newest) or min(map(liking, self.ratings[-length:])) >= 0:
-            return self
-        entries = self.entries(len(self) - len(newest))
-        disliked_at = {item: at for at, (_, item, action) in enumerate(entries) if liking(action) < 0}
-        kept = (entry for at, entry in enumerate(entries) if at >= disliked_at.get(entry[1], 0))
-        return History(*map(list, zip(*kept, strict=True)))
-
-    def window(
-        self,
-        length: int,
-        positions: Mapping[str, int],
-        trained_items: int,
-        stand_ins: Mapping[str | None, float],
-    ) -> tuple[list[int], list[float]]:
-        """Item numbers and ratings of the newest `length` entries, newest first, padded with NO_ITEM and 0.
-
-        Trained items come first in the catalogue; any other is the unknown item.
-        `stand_ins` has the numbers for the other actions, and a type that it lacks is read as a click.
-        """
-        newest = slice(None, -length - 1, -1)
-        found = map(positions.get, self.items[newest], repeat(trained_items))
-        numbers = [at + FIRST_ITEM if at < trained_items else UNKNOWN_ITEM for at in found]
-        ratings = [
-            action if isinstance(action, (float, int)) else stand_ins.get(action, stand_ins[None])
-            for action in self.ratings[newest]
-        ]
-        spare = length - len(numbers)
-        return numbers + [NO_ITEM] * spare, ratings + [0.0] * spare

@@ -26,7 +26,8 @@ for kind in ("click", "impression"):
 engine.forget({"3": now}, [(1, 2)])
 ids = list(engine.catalogue.positions)
 visitor = engine.stored_context("x", since=History([now], ["1"], [5]))
-for context in (engine.stored_context("1", timestamp=now), visitor):
+veteran = engine.stored_context("y", since=History(list(range(99)), ids[:99], [None] * 99))
+for context in (engine.stored_context("1", timestamp=now), visitor, veteran):
     for options in (
         {"explain": True, "explore": 0.3, "diversity": 0.2, "max_per": {"genres": 1}},
         {"boost": [Boost({"year": 2000}, 2)], "pin": [Pin("7", 1)]},

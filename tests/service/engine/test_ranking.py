@@ -11,6 +11,7 @@ from reelrank.engine.graphs import DeviceItemTables, ItemTables
 from reelrank.engine.query import Instance
 from reelrank.engine.ranking import RankOptions, rank, rank_all
 from reelrank.features.changes import ItemState
+from reelrank.features.history import History
 from reelrank.serving.batching import Batcher
 
 
@@ -117,3 +118,14 @@ def test_a_withdrawn_id_that_this_version_lacks_is_no_candidate_until_it_is_put(
     assert ranked() == {"1"}
     engine.catalogue.apply([ItemState(2, "ghost", "Ghost")])
     assert ranked() == {"1", "ghost"}
+
+
+def test_the_window_is_newest_first_and_padded_and_without_likes_that_were_taken_back(engine):
+    engine.catalogue.apply([ItemState(1, "untrained", "Untrained")])
+    items, actions = ["unlisted", "untrained", "2", "1", "2"], [1.0, 3.0, None, 5.0, 1.0]
+    context = engine.stored_context("nobody", since=History([1, 2, 3, 4, 5], items, actions))
+    feed = engine.feed([engine.query(context)])
+    two, one, new = engine.catalogue.locate(["2", "1", "untrained"]) + 2
+    assert feed["window"][0, :5].tolist() == [two, one, new, 1, 0]
+    assert feed["history"][0, :5].tolist() == [two, one, 1, 1, 0]
+    assert feed["ratings"][0, :5].tolist() == [1, 5, 3, 1, 0]

@@ -57,7 +57,7 @@ def check(state, events):
         own = sorted(
             (time, user, verdict) for (user, one), (time, verdict) in expected.items() if one == item
         )
-        found = [(time, tables.users[user]["key"], verdict) for time, user, verdict in held]
+        found = [(time, tables.users[user]["key"], verdict) for time, user, verdict, _ in held]
         assert np.allclose(found, own) and len(found) == len(own)
         as_of = max((time for time, _, _ in own), default=0)
         likes = [
@@ -149,6 +149,8 @@ def test_votes_equal_their_formulas(events, seed):
     takers = {user: verdict for (user, item), (_, verdict) in said.items() if item == seed and user != me}
     lengths = {user: len({one for one in events if one[0] == user}) for user in takers}
     overlaps = {user: (1 if said > 0 else 0.3) / (lengths[user] + 5) ** 0.5 for user, said in takers.items()}
+    for user in takers:
+        overlaps[user] *= 0.3 + (30 * DAY / (30 * DAY + said[user, seed][0] / 2)) ** 2
     cosines, shares, afterwards = (defaultdict(float) for _ in range(3))
     for (user, item), (_, verdict) in said.items():
         if user in takers and verdict > 0:

@@ -31,13 +31,6 @@ def test_a_row_sees_nothing_of_its_own_instant():
     assert History.of([(1, "a", None), (2, "b", None), (2, "c", 4)]).before(2).items == ["a"]
 
 
-def test_the_window_is_newest_first_and_padded():
-    history = History([1, 2, 3], ["unlisted", "untrained", "trained"], [1.0, None, 3.0])
-    positions = {"trained": 7, "untrained": 8}
-    assert history.window(2, positions, 8, {None: 4}) == ([9, 1], [3, 4])
-    assert history.window(4, positions, 8, {None: 4}) == ([9, 1, 1, 0], [3, 4, 1, 0])
-
-
 @pytest.mark.parametrize(
     ("kind", "raw", "value"),
     [

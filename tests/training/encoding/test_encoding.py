@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reelrank.engine.query import query_context
-from reelrank.events import stand_in_ratings
+from reelrank.engine.window import HistoryReader
 from reelrank.features.encoder import encode
 from reelrank.features.history import FIRST_ITEM, NO_ITEM
 from reelrank.features.kinds.list import MAX_LIST_WIDTH
@@ -87,8 +87,10 @@ def test_every_row_equals_a_request_made_at_its_time(tmp_path, feedback):
         list(user_records(corpus, Split.everything(corpus))),
         corpus.items["item_id"].to_pylist(),
     )
-    stand_ins = stand_in_ratings(corpus.schema, layout.click_rating)
     positions = {item_id: at for at, item_id in enumerate(item_ids)}
+    reader = HistoryReader(
+        corpus.schema, layout, lambda ids: np.array([positions[one] for one in ids], int), -1
+    )
     devices = {(row["user_id"], row["item_id"]): row["device"] for row in rows}
     for at, (user, item, time) in enumerate(zip(log.user, log.item, log.time, strict=True)):
         user_id, record = records[user]
@@ -96,10 +98,10 @@ def test_every_row_equals_a_request_made_at_its_time(tmp_path, feedback):
             layout, record, None, {"device": devices[user_id, item_ids[item]]}, float(time)
         )
         query = encode(layout.query, request.values, corpus.vocabulary)
-        items, ratings = request.history.window(LENGTH, positions, corpus.trained_items, stand_ins)
+        _, (items,), (ratings,) = reader.windows([reader.entries(request.history, 0)])
         assert found.query.rows[at].tolist() == query.rows
         assert found.query.weights[at] == pytest.approx(query.weights, abs=1e-6)
-        assert found.window.items[at].tolist() == items
+        assert found.window.items[at].tolist() == items.tolist()
         assert found.window.ratings[at] == pytest.approx(ratings)
 
 

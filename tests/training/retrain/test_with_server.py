@@ -73,7 +73,7 @@ def test_replayed_features_equal_the_served_ones(site_on_each_store):
         query = engine.query(situation)
         assert replayed.query.rows.tolist() == [query.encoded.rows]
         np.testing.assert_allclose(replayed.query.weights[0], query.encoded.weights, atol=1e-6)
-        np.testing.assert_array_equal(replayed.window.items[0], query.history)
-        np.testing.assert_allclose(replayed.window.ratings[0], query.ratings, atol=1e-6)
+        np.testing.assert_array_equal(replayed.window.items[0], engine.feed([query])["history"][0])
+        np.testing.assert_allclose(replayed.window.ratings[0], engine.feed([query])["ratings"][0], atol=1e-6)
         # The server merges the live history into the bundle's, which must change nothing.
         assert engine.predict([Instance(situation, one["item_id"])])[0].probability == approx(probability)

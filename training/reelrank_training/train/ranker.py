@@ -158,7 +158,7 @@ class RankerLearner:
                 self.model = shallow
 
     def finish(self) -> None:
-        """Learn from every request, and last from those that have the models' scores, as all served ones do."""
+        """Learn from every request, and last from those with the models' scores, as served ones have."""
         lines = np.arange(len(self._weights))
         self.train(lines, 1.5, RATE / 2)
         if len(held_out := lines[self._choices.is_held_out]) > BATCH:

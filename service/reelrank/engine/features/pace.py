@@ -1,4 +1,4 @@
-"""How quickly users are coming to an item, whatever they make of it, and whether it is of the user's season."""
+"""How quickly users come to an item, whatever they make of it, and whether it is of the user's season."""
 
 import numpy as np
 

@@ -6,10 +6,11 @@ import numpy as np
 
 from reelrank.engine.compiled import Floats, Positions, kernel
 from reelrank.engine.features.base import Group, fill_votes
-from reelrank.engine.request import Entries, Request
+from reelrank.engine.request import Request
 from reelrank.engine.state.counts import DAY, HOUR, SPANS, decays
 from reelrank.engine.state.neighbours import Votes, finished, row_of
 from reelrank.engine.state.tables import Tables
+from reelrank.engine.window import Entries
 
 _PRIORS = {
     "repeats.had": 0.8,
@@ -38,7 +39,7 @@ def _own_items(tables: Tables, entries: Entries, stranger: int, now: float) -> t
     # The times of each item's first and last entry, and the number of its entries.
     rhythm, fading = np.zeros((size, 3)), 1.0
     for at in range(size - 1, -1, -1):
-        time, liking = entries.times[at], entries.likings[at]
+        time, liking = entries.times[at], entries.actions[at]["liking"]
         if at == size - 1 or time != entries.times[at + 1]:
             baskets, fading = baskets + 1, 2.0 ** (-baskets / _BASKETS_HALF_LIFE)
             decays(now - time, decay)

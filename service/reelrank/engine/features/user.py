@@ -4,8 +4,9 @@ import math
 
 from reelrank.engine.compiled import Doubles, Floats, Positions, kernel
 from reelrank.engine.features.base import Group
-from reelrank.engine.request import Entries, Request
+from reelrank.engine.request import Request
 from reelrank.engine.state.counts import DAY, HOUR
+from reelrank.engine.window import Entries
 
 # A longer pause than this ends a visit, and no pause counts as more than a year.
 _VISIT_PAUSE, _LONGEST_PAUSE = HOUR, 365 * DAY
@@ -20,7 +21,7 @@ def _fill(
     for at in range(len(times) - 1, -1, -1):
         visits += abs((times[at + 1] if at + 1 < len(times) else now) - times[at]) > _VISIT_PAUSE
         in_visit += not visits
-        likes += entries.likings[at] > 0
+        likes += entries.actions[at]["liking"] > 0
         together += times[at] == times[-1]
     pause = min(abs(now - times[-1]), _LONGEST_PAUSE) if len(times) else _LONGEST_PAUSE
     values = (
@@ -31,7 +32,7 @@ def _fill(
         math.log(1 + in_visit),
         math.log(1 + together),
         (likes + 1) / (len(times) + 2),
-        float(entries.likings[-1]) if len(times) else 0.0,
+        float(entries.actions[-1]["liking"]) if len(times) else 0.0,
         # It grows with the share of today's usual likes that are missing.
         traffic[2, _TODAY] * traffic[0, 0] / traffic[0, _TODAY],
         math.log(1 + seeds),

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from reelrank.engine.pool import ANY_MERIT, Nominees, depth_factor
 from reelrank.engine.request import Request
 from reelrank.engine.scope import Scope
@@ -11,15 +9,16 @@ from reelrank.engine.state.live import FEW_CHANCES
 
 # The untried items that take part in the draw for the explored places.
 _CONTENDERS = 100
+# The new items in a pool, and what their full help is worth against the two-tower model's score.
+_NEW, _SHARE_WEIGHT = 4, 4.0
 
 
 def new(request: Request, scope: Scope) -> Iterator[Nominees]:
     """Those whose lookalikes suit the user best."""
-    lookalikes, first = request.engine.lookalikes, request.engine.manifest.graphs.fm_width
-    if len((helped := lookalikes.helped).positions):
-        shares = lookalikes.shares(helped, request.now)
-        merits = np.where(shares, helped.vectors[:, first:] @ request.vector[first:] + 4 * shares, -np.inf)
-        yield Nominees(helped.positions, merits.astype(np.float32)[:, None], (4,), ANY_MERIT)
+    if given := request.engine.lookalikes.at(request.now):
+        first = request.engine.manifest.graphs.fm_width
+        merits = given.vectors[:, first:] @ request.vector[first:] + _SHARE_WEIGHT * given.shares
+        yield Nominees(given.positions, merits[:, None], (_NEW,), ANY_MERIT)
 
 
 def untried(request: Request, scope: Scope) -> Iterator[Nominees]:

@@ -36,6 +36,10 @@ class LiveState:
         self.observe_logged(recent.events, recent.impressions)
         self.taken.pack()
 
+    @property
+    def revision(self) -> int:
+        return self.taken.revision + self._shown.revision
+
     def observe_logged(self, taken: Records, shown: Records) -> None:
         for event_set, logged in ((self.taken, taken), (self._shown, shown)):
             if len(logged):
