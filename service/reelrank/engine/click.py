@@ -1,10 +1,12 @@
 """The click model's calibrated output."""
 
+import math
+
 import numpy as np
 
 from reelrank.bundle.manifest import Manifest
 from reelrank.engine.catalogue import Catalogue
-from reelrank.engine.compiled import Doubles, Floats, Positions
+from reelrank.engine.compiled import Floats, Positions
 from reelrank.engine.graphs import Model
 from reelrank.errors import BundleError
 
@@ -48,6 +50,6 @@ def log_sigmoid(logits: Floats) -> Floats:
     return result
 
 
-def probabilities(logits: Floats) -> Doubles:
+def probabilities(logits: Floats) -> list[float]:
     # In float32 this would be exactly 1 from a logit of 17.
-    return np.exp(-np.logaddexp(0, -logits.astype(np.float64)))
+    return [1 / (1 + math.exp(min(-logit, 700))) for logit in logits.tolist()]

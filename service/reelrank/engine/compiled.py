@@ -21,6 +21,7 @@ Positions = NDArray[np.int64]
 
 # Sums may be reordered, which lets them use vector instructions. Infinity and NaN keep their meaning.
 _OPTIONS = {"fastmath": {"reassoc", "contract", "arcp", "nsz", "afn"}, "error_model": "numpy"}
+_HALF_ROOT_BITS = int(np.float32(0.5**0.5).view(np.int32))
 KERNELS: list[Any] = []
 
 
@@ -75,3 +76,17 @@ def descending(merits: Doubles, count: int) -> Positions:
             found[at], at = found[at - 1], at - 1
         found[at] = index
     return found
+
+
+@inlined
+def log(number: float) -> float:
+    """The natural logarithm of a number above 0, to six digits. The library's takes several times as long."""
+    bits = np.float32(number).view(np.int32)
+    # The number is 2 ** power times a factor near 1, whose logarithm is a short series.
+    power = (bits - _HALF_ROOT_BITS) >> 23
+    factor = np.int32(bits - (power << 23)).view(np.float32)
+    x = (factor - np.float32(1)) / (factor + np.float32(1))
+    series = np.float32(2) + x * x * (
+        np.float32(2 / 3) + x * x * (np.float32(2 / 5) + x * x * np.float32(2 / 7))
+    )
+    return np.float32(power) * np.float32(0.69314718) + x * series  # type: ignore[return-value]

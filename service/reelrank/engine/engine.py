@@ -20,7 +20,7 @@ from reelrank.engine.lookalikes import Lookalikes
 from reelrank.engine.query import Instance, Overrides, Query, QueryContext, query_context
 from reelrank.engine.ranker import Ranker
 from reelrank.engine.state.live import FEW_CHANCES
-from reelrank.engine.window import HistoryReader
+from reelrank.engine.window import Entries, HistoryReader
 from reelrank.events import likings
 from reelrank.features.changes import RecentEvent
 from reelrank.features.encoder import Encoded, Vocabulary, encode, tokens
@@ -52,7 +52,7 @@ class Engine:
         self.model = Model(directory, provider, threads)
         self.tables = Tables(directory)
         self.catalogue = Catalogue(directory, self.manifest, self.tables, self.model)
-        self._histories = HistoryReader(
+        self.histories = HistoryReader(
             self.schema, self.layout, self.catalogue.locate, self.catalogue.stranger
         )
         self.click = Click(self.manifest, self.model, self.catalogue)
@@ -106,20 +106,15 @@ class Engine:
                 needed.update(tokens(self.layout.item, self._item_values(instance)))
         return needed
 
-    def query(self, context: QueryContext, vocabulary: Vocabulary | None = None, entries: int = 0) -> Query:
-        """`entries` asks for more of the history than the graph reads."""
-        fields = self.layout.query
+    def query(self, context: QueryContext, vocabulary: Vocabulary | None = None) -> Query:
         if vocabulary is None:
-            vocabulary = self.tables.rows(tokens(fields, context.values))
-        return Query(
-            encode(fields, context.values, vocabulary),
-            self._histories.entries(context.history, entries),
-            context,
-        )
+            vocabulary = self.tables.rows(tokens(self.layout.query, context.values))
+        return Query(encode(self.layout.query, context.values, vocabulary), context)
 
-    def feed(self, queries: Sequence[Query]) -> dict[str, Positions | Floats]:
+    def feed(self, queries: Sequence[Query], entries: Entries | None = None) -> dict[str, Positions | Floats]:
         """The query graph's input, and the `window` that also names the untrained items."""
-        window, history, ratings = self._histories.windows([query.entries for query in queries])
+        entries = entries or self.histories.entries([query.context.history for query in queries])
+        window, history, ratings = self.histories.windows(entries)
         return slots([query.encoded for query in queries]) | {
             "window": window,
             "history": history,
@@ -168,7 +163,7 @@ class Engine:
             )
             for at, one in zip(overridden, encoded, strict=True):
                 unknown[at] = one.unknown
-        chances = probabilities(click.calibrated(raw)).tolist()
+        chances = probabilities(click.calibrated(raw))
         return [
             Prediction(chance, rating, list(dict.fromkeys(query.encoded.unknown + names)))
             for chance, rating, query, names in zip(

@@ -57,4 +57,4 @@ def explain(engine: Engine, instance: Instance, vocabulary: Vocabulary | None = 
     base = calibration.slope * engine.manifest.graphs.bias + calibration.intercept
     logit = base + sum(contribution.value for contribution in contributions)
     unknown = engine.predict([instance], vocabulary)[0].unknown
-    return Explanation(float(probabilities(np.array([logit]))[0]), logit, base, contributions, unknown)
+    return Explanation(probabilities(np.array([logit]))[0], logit, base, contributions, unknown)

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from reelrank.engine.compiled import Floats, Positions, inlined, kernel
+from reelrank.engine.compiled import Floats, Mask, Positions, inlined, kernel
 
 # Up to this many items, a scan is as quick as the index. The index looks at about as many.
 MOST_SCANNED = 8192
@@ -16,6 +16,7 @@ _LANES = 16
 
 
 class Allowed(Protocol):
+    allowed: Mask
     count: int
 
     @property
@@ -95,17 +96,31 @@ class Index:
                 index.update_vectors(changed, _keys(table[changed, self._first :]))
                 index.add(_keys(added[:, self._first :]))
 
-    def nearest(self, probe: Floats, scope: Allowed, count: int) -> tuple[Positions, Floats]:
-        """Allowed items that include about the best `count`, and their products."""
-        index = self._index
+    def nearest(
+        self, probes: Floats, scope: Allowed, count: int
+    ) -> tuple[Positions, Floats, Mask, Positions]:
+        """For each probe, items that include about the best `count` allowed ones, and their products.
+
+        The last array says where each probe's part starts in the other two, and its length.
+        """
+        index, table, first = self._index, self._table, self._first
         if index is None or scope.count <= MOST_SCANNED:
-            return scope.members, products(self._table, self._first, probe, scope.members)
+            members = scope.members
+            if 4 * len(members) > len(table):
+                # Reading the table in place beats copying most of its rows.
+                members = np.arange(len(scope.allowed))
+                merits = probes @ table[: len(members), first:].T
+            else:
+                merits = probes @ table[members, first:].T
+            parts = [(0, at * len(members), len(members)) for at in range(len(probes))]
+            return members, merits.reshape(-1, 1), np.array(parts)
         # faiss holds bare pointers to these two, so they need names until the search ends.
         bitmap = scope.bitmap
         selector = self._faiss.IDSelectorBitmap(bitmap)
         lists = math.ceil(index.nlist * max(MOST_SCANNED, 20 * count) / scope.count)
         parameters = self._faiss.SearchParametersIVF(sel=selector, nprobe=min(lists, index.nlist))
         with self._lock:
-            (found,) = index.search(_keys(probe[None]), count, params=parameters)[1]
-        found = found[found >= 0]
-        return found, products(self._table, self._first, probe, found)
+            found = index.search(_keys(probes), count, params=parameters)[1]
+        merits = table[found, first:] @ probes[:, :, None]
+        parts = [(at * count, at * count, size) for at, size in enumerate((found >= 0).sum(axis=1).tolist())]
+        return found.ravel(), merits.reshape(-1, 1), np.array(parts)

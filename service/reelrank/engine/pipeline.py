@@ -11,6 +11,7 @@ import numpy as np
 
 from reelrank.engine.click import RUN, log_sigmoid
 from reelrank.engine.compiled import Floats, Positions
+from reelrank.engine.features.base import Lists
 from reelrank.engine.features.models import CLICK
 from reelrank.engine.lookalikes import borrowed, with_lookalikes
 from reelrank.engine.pool import Pool
@@ -38,19 +39,22 @@ def features_of(
     runs = [-(-len(positions) // RUN) for positions in lists]
     starts = [RUN * start for start in accumulate(runs, initial=0)]
     spans = [slice(start, start + len(own)) for start, own in zip(starts, lists, strict=False)]
-    padded, rows = np.zeros(starts[-1], np.int64), np.zeros((starts[-1], len(scoring.names)), np.float32)
-    for request, positions, span in zip(requests, lists, spans, strict=True):
-        padded[span] = positions
-        scoring.fill(request, positions, rows[span])
-    vectors, hidden = np.array([one.vector for one in requests]), np.array([one.hidden for one in requests])
-    logits = requests[0].engine.click.logits(vectors, hidden, np.arange(len(runs)).repeat(runs), padded)
+    items, rows = np.zeros(starts[-1], np.int64), np.zeros((starts[-1], len(scoring.names)), np.float32)
+    for positions, span in zip(lists, spans, strict=True):
+        items[span] = positions
+    batch, table = (
+        requests[0].batch,
+        np.array([(one.row, s.start, s.stop) for one, s in zip(requests, spans, strict=True)]),
+    )
+    scoring.fill(Lists(batch, requests, table, items, rows))
+    logits = batch.engine.click.logits(batch.vectors, batch.hidden, table[:, 0].repeat(runs), items)
     if CLICK in scoring.names:
         rows[:, scoring.names.index(CLICK)] = log_sigmoid(logits)
     return rows, logits, spans
 
 
 def scored(requests: Sequence[Request], pools: Sequence[Pool]) -> list[Scored]:
-    """For requests of one purpose. Boosts are not yet in the scores."""
+    """For requests of one batch and one purpose. Boosts are not yet in the scores."""
     engine, purpose = requests[0].engine, requests[0].options.purpose
     scoring, is_personal = scoring_for(engine, purpose), purpose in ("next", "basket")
     helps = [engine.lookalikes.at(request.now) if is_personal else None for request in requests]

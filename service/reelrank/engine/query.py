@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from reelrank.bundle.tables import UserRecord
 from reelrank.engine.compiled import Positions
-from reelrank.engine.window import Entries
 from reelrank.features.encoder import Encoded, Layout
 from reelrank.features.history import Action, History
 from reelrank.features.schema import Value
@@ -64,5 +63,4 @@ class Query(NamedTuple):
     """The query graph's input for one context."""
 
     encoded: Encoded
-    entries: Entries
     context: QueryContext

@@ -14,7 +14,7 @@ from reelrank.engine.compiled import Floats
 from reelrank.engine.engine import Engine
 from reelrank.engine.options import RankOptions
 from reelrank.engine.pipeline import Scored, scored
-from reelrank.engine.pool import Pool, pool_of
+from reelrank.engine.pool import Pool, pools_of
 from reelrank.engine.query import QueryContext
 from reelrank.engine.reasons import Reason, Why, explanations
 from reelrank.engine.request import Request, requests_of
@@ -70,12 +70,12 @@ def rank_requests(requests: Sequence[Request], vocabulary: Vocabulary | None) ->
 
 
 def _rank_narrowed(requests: Sequence[Request], vocabulary: Vocabulary | None) -> list[Ranking]:
-    by_purpose: dict[str, list[Request]] = defaultdict(list)
+    by_purpose: dict[object, list[Request]] = defaultdict(list)
     for request in requests:
-        by_purpose[request.options.purpose].append(request)
+        by_purpose[request.batch, request.options.purpose, request.options.order_by].append(request)
     rankings = {}
     for alike in by_purpose.values():
-        pools = [pool_of(request, sources_for(request.options)) for request in alike]
+        pools = pools_of(alike, sources_for(alike[0].options))
         for request, (found, gains) in zip(alike, _scored(alike, pools), strict=True):
             rankings[request] = _ranking(request, found, gains, vocabulary)
     return [rankings[request] for request in requests]
@@ -162,7 +162,7 @@ def _selected(
             return found, gains, picks
         admitted = ~selection.caps.full(len(pool.scope.allowed))
         admitted[found.pool.positions] = False
-        pool = pool_of(request, sources_for(request.options), admitted)
+        (pool,) = pools_of([request], sources_for(request.options), admitted)
         if not len(pool.positions):
             return found, gains, picks
         both = np.append(pool.positions, found.pool.positions)
@@ -183,7 +183,7 @@ def _ranking(request: Request, found: Scored, gains: Floats | None, vocabulary: 
         scores += lifts
     if gains is not None:
         scores += gains.take(places)
-    chosen, chances = positions.tolist(), probabilities(found.logits.take(places)).tolist()
+    chosen, chances = positions.tolist(), probabilities(found.logits.take(places))
     titles = [catalogue.titles[at] for at in chosen]
     items = list(map(RankedItem, pool.ids(catalogue, places.tolist()), titles, scores.tolist(), chances))
     for item, pick in zip(items, picks, strict=False):
@@ -203,9 +203,11 @@ def _ranking(request: Request, found: Scored, gains: Floats | None, vocabulary: 
 
 def _unknown(request: Request, pool: Pool, chosen: list[int]) -> list[str]:
     engine, options, names = request.engine, request.options, request.query.encoded.unknown
-    given = pool.scope.members if options.candidates and not pool.is_whole else pool.positions
+    given = pool.positions
     has_untrained = (
-        options.candidates and len(given) and (pool.unlisted or given.max() >= engine.manifest.trained_items)
+        options.candidates
+        and len(given)
+        and (pool.unlisted or given[given.argmax()] >= engine.manifest.trained_items)
     )
     has_unlisted = options.seeds and len(request.seeds) < len(set(options.seeds))
     return list(

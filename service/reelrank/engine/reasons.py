@@ -126,17 +126,15 @@ def explanations(
     scoring, suspects = scoring_for(engine, options.purpose), _suspects(request)
     favourites = np.arange(min(_FAVOURITES, engine.catalogue.stranger))
     # With few candidates, every place would be safe. Favourites that the user has had are no rivals.
-    rivals = np.setdiff1d(
-        favourites, np.concatenate([pool.positions, request.entries.positions, request.seeds])
-    )
+    rivals = np.setdiff1d(favourites, np.concatenate([pool.positions, request.had, request.seeds]))
     rivals = rivals if options.candidates is not None else rivals[:0]
     wide = pool._replace(positions=np.append(pool.positions, rivals))
     everything = set(options.seeds or request.context.history.items)
-    others = _without_items(request, [everything, *({item} for item in suspects)], vocabulary)
+    others = _without_items(request, [set(), everything, *({item} for item in suspects)], vocabulary)
     if options.query:
         request.share(matches, others)
-    whole, usual, *without = scored(
-        [request, request, *others], [wide, pool._replace(positions=favourites), *[wide] * len(others)]
+    usual, whole, *without = scored(
+        [others[0], *others], [pool._replace(positions=favourites), *[wide] * len(others)]
     )
 
     def standing(one: Scored) -> Floats:

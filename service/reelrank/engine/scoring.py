@@ -6,11 +6,11 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from reelrank.engine.compiled import Floats, Positions
+from reelrank.engine.compiled import Floats
 from reelrank.engine.engine import Engine
 from reelrank.engine.features import GROUPS, PRIORS
+from reelrank.engine.features.base import Lists
 from reelrank.engine.options import Purpose
-from reelrank.engine.request import Request
 from reelrank.errors import BundleError
 
 # How much of the ranker's score counts. In a search, it only orders items that match about equally.
@@ -58,9 +58,9 @@ class Scoring:
         self._learned = slice(len(places)) if places == list(range(len(places))) else places
         self._has_graph = bool(places)
 
-    def fill(self, request: Request, positions: Positions, rows: Floats) -> None:
+    def fill(self, lists: Lists) -> None:
         for fill, first in self._fills:
-            fill(request, positions, rows, first)
+            fill(lists, first)
 
     def scores(self, rows: Floats) -> Floats:
         scores: Floats = rows @ self._weights

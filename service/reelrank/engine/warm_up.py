@@ -7,6 +7,7 @@ import numpy as np
 from reelrank.bundle.recent import EVENT, blank_pasts
 from reelrank.engine.engine import Engine
 from reelrank.engine.features import GROUPS
+from reelrank.engine.features.base import Lists
 from reelrank.engine.features.repeats import own_items
 from reelrank.engine.lookalikes import LOOKALIKES, Help, borrowed, with_lookalikes
 from reelrank.engine.options import RankOptions
@@ -38,13 +39,14 @@ def warm_up(engine: Engine) -> None:
     (request,) = requests_of(engine, [(visitor, options)])
     scope = scope_of(engine.catalogue, options)
     # A small catalogue, or a log without repeats, would not reach these by itself until it had grown.
-    gathered(request, sources_for(options), scope, scope.allowed.copy())
-    own_items(request)
+    gathered([request], sources_for(options), scope, scope.allowed[None].copy())
+    own_items(request.batch)
     one, half = np.zeros(1, np.int64), np.full(1, 0.5, np.float32)
     given = Help(one, np.zeros((1, LOOKALIKES), np.int64), half[None], half)
     borrowed(half, with_lookalikes(given, one)[1], half.repeat(1 + LOOKALIKES))
     for group in GROUPS:
-        group.fill(request, one, np.zeros((1, len(group.priors)), np.float32), 0)
+        rows = np.zeros((1, len(group.priors)), np.float32)
+        group.fill(Lists(request.batch, [request], np.array([[0, 0, 1]]), one, rows), 0)
     rank(engine, visitor, RankOptions(order_by="trending", within=1.0, candidates=[item_id]))
-    rank(engine, visitor, RankOptions())
+    rank(engine, visitor, RankOptions(exclude=[item_id]))
     engine.predict([Instance(visitor, item_id)])

@@ -19,11 +19,13 @@ _MEANING = np.dtype([("liking", "f4"), ("rating", "f4")])
 
 
 class Entries(NamedTuple):
-    """The newest part of a history, oldest first."""
+    """The newest parts of some histories, end to end and each oldest first."""
 
     positions: Positions
     times: Doubles
     actions: Records
+    # Where each history starts, and where the last one ends.
+    bounds: Positions
 
 
 class Windows(NamedTuple):
@@ -36,20 +38,22 @@ class Windows(NamedTuple):
 
 
 @kernel
-def _fill(entries: Entries, stranger: int, trained: int, windows: Windows, row: int) -> None:
+def _fill(entries: Entries, stranger: int, trained: int, windows: Windows) -> None:
     """A like is left out if the user has disliked the same item since."""
-    items, history, ratings = windows.items[row], windows.history[row], windows.ratings[row]
-    disliked, dislikes, count = np.empty(len(items), np.int64), 0, 0
-    for at in range(len(entries.times) - 1, max(len(entries.times) - len(items), 0) - 1, -1):
-        item, is_retracted = entries.positions[at], False
-        for other in range(dislikes):
-            is_retracted |= disliked[other] == item
-        if entries.actions[at]["liking"] < 0 and item != stranger:
-            disliked[dislikes], dislikes = item, dislikes + 1
-        if not is_retracted:
-            items[count] = UNKNOWN_ITEM if item == stranger else item + FIRST_ITEM
-            history[count] = item + FIRST_ITEM if item < trained else UNKNOWN_ITEM
-            ratings[count], count = entries.actions[at]["rating"], count + 1
+    items, history, ratings = windows
+    disliked = np.empty(items.shape[1], np.int64)
+    for row in range(len(items)):
+        end, dislikes, count = entries.bounds[row + 1], 0, 0
+        for at in range(end - 1, max(end - items.shape[1], entries.bounds[row]) - 1, -1):
+            item, is_retracted = entries.positions[at], False
+            for other in range(dislikes):
+                is_retracted |= disliked[other] == item
+            disliked[dislikes] = item
+            dislikes += entries.actions[at]["liking"] < 0 and item != stranger
+            if not is_retracted:
+                items[row, count] = UNKNOWN_ITEM if item == stranger else item + FIRST_ITEM
+                history[row, count] = item + FIRST_ITEM if item < trained else UNKNOWN_ITEM
+                ratings[row, count], count = entries.actions[at]["rating"], count + 1
 
 
 class HistoryReader:
@@ -67,15 +71,20 @@ class HistoryReader:
 
         self._meaning = meaning
 
-    def entries(self, history: History, count: int) -> Entries:
-        """At least `count`, and enough for the window."""
-        start = -max(count, self._length)
-        actions = np.frombuffer(b"".join(map(self._meaning, history.ratings[start:])), _MEANING)
-        return Entries(self._locate(history.items[start:]), np.array(history.times[start:], float), actions)
+    def entries(self, histories: Sequence[History], count: int = 0) -> Entries:
+        """At least `count` of each, and enough for the window."""
+        start, bounds = -max(count, self._length), [0]
+        items, times, actions = list[str](), list[float](), list[Action]()
+        for history in histories:
+            items += history.items[start:]
+            times += history.times[start:]
+            actions += history.ratings[start:]
+            bounds.append(len(items))
+        meanings = np.frombuffer(b"".join(map(self._meaning, actions)), _MEANING)
+        return Entries(self._locate(items), np.array(times, float), meanings, np.array(bounds))
 
-    def windows(self, all_entries: Sequence[Entries]) -> Windows:
-        shape = len(all_entries), self._length
+    def windows(self, entries: Entries) -> Windows:
+        shape = len(entries.bounds) - 1, self._length
         windows = Windows(np.zeros(shape, np.int64), np.zeros(shape, np.int64), np.zeros(shape, np.float32))
-        for row, entries in enumerate(all_entries):
-            _fill(entries, self._stranger, self._trained, windows, row)
+        _fill(entries, self._stranger, self._trained, windows)
         return windows

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from reelrank.engine.engine import Engine
 from reelrank.engine.query import QueryContext
 from reelrank.engine.ranking import Ranking, RankOptions, changed, rank_requests
-from reelrank.engine.request import Request, requests_of
+from reelrank.engine.request import Request, asked_again, requests_of
 from reelrank.errors import InputError
 from reelrank.events import liking
 from reelrank.features.columns import Group
@@ -54,8 +54,7 @@ class _Page:
         about = (*options.seeds, None, options.query)
         if about not in self._requests:
             if first := next(iter(self._requests.values()), None):
-                outputs = first.vector, first.hidden, first.pull, first.window
-                self._requests[about] = Request(self._engine, first.query, options, outputs)
+                self._requests[about] = asked_again(first, options)
             else:
                 self._requests[about] = requests_of(
                     self._engine, [(self._context, options)], self._vocabulary

@@ -9,10 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from reelrank.bundle.recent import EVENT, blank_pasts, cut
-from reelrank.engine.compiled import highest
-from reelrank.engine.request import PROFILE
-from reelrank.engine.state import changes, event_set, neighbours
-from reelrank.engine.state.counts import DAY, HALF_LIVES, SPANS
+from reelrank.engine.compiled import highest, log
+from reelrank.engine.state import changes, event_set, neighbours, profile
+from reelrank.engine.state.counts import DAY, HALF_LIVES
 from reelrank.engine.state.event_set import EventSet
 from reelrank.engine.state.leaders import leaders
 
@@ -161,16 +160,22 @@ def test_votes_equal_their_formulas(events, seed):
     for user, time, item, liking, *_ in set(events):
         afterwards[item] += user in takers and liking > 0 and time > said[user, seed][0]
 
-    def dense(items, values):
+    def dense(items, values, bounds):
         found = np.zeros(ITEMS)
-        found[items] = values[:, 0]
+        found[items[: bounds[1]]] = values[: bounds[1], 0]
         assert not tables.item_scratch.any() and not tables.user_scratch.any()
         return found
 
-    profile, traffic = np.array([(0, seed, 1, 1, 1, True)], PROFILE), np.zeros((3, SPANS))
+    profiles, items = profile.blank(1)
+    profiles["user"], profiles["size"], profiles["seeds"], items[0, 0] = me, 1, 1, (0, seed, 1, 1, 1, True)
     found = dense(*neighbours.co_like_votes(tables, me, np.array([seed]), np.ones(1, np.float32)))
     assert found == pytest.approx([cosines[item] for item in range(ITEMS)], abs=1e-5)
-    found = dense(*neighbours.neighbour_votes(tables, me, profile, 0.0, traffic))
+    found = dense(*neighbours.neighbour_votes(tables, profiles, items))
     assert found == pytest.approx([shares[item] for item in range(ITEMS)], abs=1e-5)
-    found = dense(*neighbours.sequence_votes(tables, me, profile, 40, 0.0, traffic))
+    found = dense(*neighbours.sequence_votes(tables, profiles, items))
     assert (found > 0).tolist() == [afterwards[item] > 0 for item in range(ITEMS)]
+
+
+@given(st.floats(1e-30, 1e30))
+def test_the_quick_logarithm_is_the_logarithm(number):
+    assert log(number) == pytest.approx(np.log(number), rel=1e-6, abs=1e-6)

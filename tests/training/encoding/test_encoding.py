@@ -98,7 +98,7 @@ def test_every_row_equals_a_request_made_at_its_time(tmp_path, feedback):
             layout, record, None, {"device": devices[user_id, item_ids[item]]}, float(time)
         )
         query = encode(layout.query, request.values, corpus.vocabulary)
-        _, (items,), (ratings,) = reader.windows([reader.entries(request.history, 0)])
+        _, (items,), (ratings,) = reader.windows(reader.entries([request.history]))
         assert found.query.rows[at].tolist() == query.rows
         assert found.query.weights[at] == pytest.approx(query.weights, abs=1e-6)
         assert found.window.items[at].tolist() == items.tolist()

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from reelrank.bundle import files
+from reelrank.engine.features.base import Lists
 from reelrank.engine.features.fatigue import FATIGUE
 from reelrank.engine.ranking import RankOptions, rank
 from reelrank.engine.request import requests_of
@@ -154,7 +155,7 @@ def test_items_that_a_user_keeps_passing_over_make_way(tmp_path):
         passed_over = {str(row["item_id"]) for row in own} - {str(r["item_id"]) for r in own if r["clicked"]}
         (request,) = requests_of(model.engine, [(model.engine.stored_context(user), RankOptions())])
         scores = np.zeros((30, 1), np.float32)
-        FATIGUE.fill(request, np.arange(30), scores, 0)
+        FATIGUE.fill(Lists(request.batch, [request], np.array([[0, 0, 30]]), np.arange(30), scores), 0)
         assert {model.engine.catalogue.ids[at] for at in np.flatnonzero(scores)} == passed_over
         assert (scores[scores != 0] < -0.5).all()
         fatigued += len(passed_over.intersection(model.top(user)))

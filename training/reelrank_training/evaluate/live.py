@@ -16,9 +16,10 @@ from msgspec.structs import replace
 from reelrank import events
 from reelrank.digests import digest
 from reelrank.engine.engine import Engine
+from reelrank.engine.features.base import Lists
 from reelrank.engine.features.counts import COUNTS
 from reelrank.engine.features.neighbours import of_sequences
-from reelrank.engine.pool import pool_of
+from reelrank.engine.pool import pools_of
 from reelrank.engine.ranking import RankOptions, rank
 from reelrank.engine.request import Request, requests_of
 from reelrank.engine.sources import COUNTED
@@ -134,19 +135,19 @@ def _catch_up(engine: Engine, recent: list[RecentEvent], new_items: Mapping[str,
 
 def _by_rules(request: Request, repeats: bool) -> dict[str, list[str]]:
     """Each rule's top ten. Trending has one for every half-life."""
-    catalogue, votes = request.engine.catalogue, request.once(of_sequences)
-    positions = pool_of(request, COUNTED).positions
+    catalogue, votes = request.engine.catalogue, request.batch.once(of_sequences)
+    positions, voted = pools_of([request], COUNTED)[0].positions, slice(votes.bounds[1])
     rows = np.zeros((len(positions), len(COUNTS.priors)), np.float32)
-    COUNTS.fill(request, positions, rows, 0)
+    COUNTS.fill(Lists(request.batch, [request], np.array([[0, 0, len(rows)]]), positions, rows), 0)
     scores = dict(zip(("most_liked", *_TRENDS), rows.T, strict=False))
     # Where these two rules know nothing, they go by the trend.
     otherwise, near = (
         1e-6 * scores["4d"],
-        dict(zip(votes.items.tolist(), votes.values[:, :3].sum(1), strict=True)),
+        dict(zip(votes.items[voted].tolist(), votes.values[voted, :3].sum(1), strict=True)),
     )
     scores["session_knn"] = np.array([near.get(item, 0) for item in positions.tolist()]) + otherwise
     if repeats:
-        had = Counter(request.entries.positions.tolist())
+        had = Counter(request.had.tolist())
         scores["buy_it_again"] = np.array([had[item] for item in positions.tolist()]) + otherwise
     return {
         name: [catalogue.ids[at] for at in positions[(-own).argsort(kind="stable")[:TOP]].tolist()]

@@ -4,7 +4,7 @@ Before a moment at which a user liked something, the live state holds just the e
 models have seen the training rows, so their scores are hidden until the held-out end.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ from reelrank.engine.features import PRIORS
 from reelrank.engine.features.models import MODELS
 from reelrank.engine.options import RankOptions
 from reelrank.engine.pipeline import features_of
-from reelrank.engine.pool import Nominees, Source, pool_of
+from reelrank.engine.pool import Nominees, Source, pools_of
 from reelrank.engine.query import QueryContext, query_context
 from reelrank.engine.request import Request, requests_of
 from reelrank.engine.scope import Scope
@@ -175,7 +175,7 @@ class _Walk:
                 later = likes | self._likes(own[own >= row][: HORIZON * (not log.of_crowd[row])])
                 yield context._replace(time=context.time + _SILENCE, history=history), options, later
 
-    def _at_random(self, request: Request, scope: Scope) -> Iterator[Nominees]:
+    def _at_random(self, requests: Sequence[Request], scope: Scope) -> Iterator[Nominees]:
         """A caller's candidates may be any items, so the ranker must also know what no source would give."""
         positions = self._rng.integers(len(scope.allowed), size=_RANDOM_ITEMS)
         yield Nominees(positions, np.ones((_RANDOM_ITEMS, 1), np.float32), (_RANDOM_ITEMS,))
@@ -197,7 +197,7 @@ class _Walk:
             sources: tuple[Source, ...] = (*COUNTED, taste) if self._is_held_out[row] else COUNTED
             sources += (self._at_random,)
             for request, (_, _, likes) in zip(requests, asked, strict=True):
-                positions = pool_of(request, sources).positions
+                positions = pools_of([request], sources)[0].positions
                 gains = np.array([likes.get(item, 0) for item in positions.tolist()])
                 if gains.any() and not gains.all():
                     rows = features_of(self._scoring, [request], [positions])[0][: len(positions)]

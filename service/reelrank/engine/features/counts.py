@@ -3,9 +3,8 @@
 import numpy as np
 
 from reelrank.bundle.recent import Records
-from reelrank.engine.compiled import Doubles, Floats, Positions, kernel
-from reelrank.engine.features.base import Group
-from reelrank.engine.request import Request
+from reelrank.engine.compiled import Doubles, Floats, Positions, Record, inlined, kernel, log
+from reelrank.engine.features.base import Group, Lists
 from reelrank.engine.state.counts import DAY, HALF_LIVES, HOUR, SPANS, decays
 from reelrank.engine.state.tables import Tables
 
@@ -15,52 +14,58 @@ _OLD = 730 * DAY
 _COMPARED = (0, 3, SPANS)
 
 
-@kernel
+@inlined
 def _describe(
-    tables: Tables, pasts: Records, traffic: Doubles, now: float, items: Positions, rows: Floats, first: int
+    tables: Tables, pasts: Records, profile: Record, item: int, decay: Doubles, row: Floats
 ) -> None:
-    counts, spans, born, decay = tables.counts, tables.items, tables.born, np.empty(SPANS)
-    for row, item in enumerate(items):
-        likes, users = counts[item]["likes"], spans[item]["length"] + pasts[item]["users"]
-        decays(now - counts[item]["as_of"], decay)
-        for span in range(SPANS):
-            recent = max(likes[span] * decay[span], 0.0) + (likes[0] + 1) * traffic[1, span]
-            rows[row, first + span] = np.log(np.float32(recent / traffic[0, span]))
-        age = min(abs(now - born[item]), _OLD) if users else _OLD
-        rows[row, first + SPANS] = np.log(np.float32((_OLD + HOUR) / (age + HOUR)))
-        rows[row, first + SPANS + 1] = (likes[0] + 2) / (users + 4)
-        rows[row, first + SPANS + 2] = 1 / (1 + users)
+    counts, traffic, now = tables.counts[item], profile["traffic"], profile["now"]
+    likes, users = counts["likes"], tables.items[item]["length"] + pasts[item]["users"]
+    decays(now - counts["as_of"], decay)
+    for span in range(SPANS):
+        recent = max(likes[span] * decay[span], 0.0) + (likes[0] + 1) * traffic[1, span]
+        row[span] = log(recent / traffic[0, span])
+    age = min(abs(now - tables.born[item]), _OLD) if users else _OLD
+    row[SPANS] = log((_OLD + HOUR) / (age + HOUR))
+    row[SPANS + 1], row[SPANS + 2] = (likes[0] + 2) / (users + 4), 1 / (1 + users)
 
 
 @kernel
 def _fill(
     tables: Tables,
     pasts: Records,
-    traffic: Doubles,
-    now: float,
-    profile: Records,
+    profiles: Records,
+    own_items: Records,
+    spans: Positions,
     items: Positions,
     rows: Floats,
     first: int,
 ) -> None:
-    _describe(tables, pasts, traffic, now, items, rows, first)
-    own, theirs = np.empty(len(profile), np.int64), np.empty((len(profile), SPANS + 3), np.float32)
-    for at in range(len(profile)):
-        own[at] = profile[at]["item"]
-    _describe(tables, pasts, traffic, now, own, theirs, np.int64(0))  # type: ignore[arg-type]
-    for at, column in enumerate(_COMPARED):
-        usual = 0.0
-        for entry in range(len(profile)):
-            usual += profile[entry]["long"] * theirs[entry, column]
-        for row in range(len(items) if len(profile) else 0):
-            gap = rows[row, first + column] - usual
-            rows[row, first + SPANS + 3 + 2 * at], rows[row, first + SPANS + 4 + 2 * at] = gap, abs(gap)
+    decay, theirs = np.empty(SPANS), np.empty(SPANS + 3, np.float32)
+    for request, start, end in spans:
+        profile, usual = profiles[request], np.zeros(len(_COMPARED))
+        for own in own_items[request, : profile["size"]]:
+            _describe(tables, pasts, profile, own["item"], decay, theirs)
+            for at in range(len(_COMPARED)):
+                usual[at] += own["long"] * theirs[_COMPARED[at]]
+        for index in range(start, end):
+            row = rows[index, first:]
+            _describe(tables, pasts, profile, items[index], decay, row)
+            for at in range(len(_COMPARED) if profile["size"] else 0):
+                gap = row[_COMPARED[at]] - usual[at]
+                row[SPANS + 3 + 2 * at], row[SPANS + 4 + 2 * at] = gap, abs(gap)
 
 
-def fill(request: Request, positions: Positions, rows: Floats, first: int) -> None:
-    state = request.engine.catalogue.state
+def fill(lists: Lists, first: int) -> None:
+    batch, state = lists.batch, lists.batch.engine.catalogue.state
     _fill(
-        state.taken.tables, state.pasts, request.traffic, request.now, request.profile, positions, rows, first
+        state.taken.tables,
+        state.pasts,
+        batch.profiles,
+        batch.items,
+        lists.spans,
+        lists.items,
+        lists.rows,
+        first,
     )
 
 

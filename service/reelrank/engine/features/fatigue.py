@@ -8,18 +8,23 @@ import numpy as np
 
 from reelrank.bundle import files
 from reelrank.engine.compiled import Floats, Positions
-from reelrank.engine.features.base import Group, fill_votes
+from reelrank.engine.features.base import Group, Lists, each, fill_own_votes
 from reelrank.engine.request import Request
+from reelrank.engine.state.votes import Votes
 
 
-def fill(request: Request, positions: Positions, rows: Floats, first: int) -> None:
+@each
+def _fill(request: Request, positions: Positions, rows: Floats, first: int) -> None:
     arrays, user = request.engine.arrays, request.context.values[0]
-    if files.PASSED_OVER in arrays and isinstance(user, int):
+    if isinstance(user, int):
         own = arrays[files.PASSED_OVER][slice(*arrays[files.PASSED_OVER_BOUNDS][user + 1 : user + 3])]
-        scratch = request.engine.catalogue.state.taken.tables.item_scratch
-        fill_votes(
-            scratch, own["item"].astype(np.int64), own["score"][:, None].copy(), 0.0, positions, rows, first
-        )
+        votes = Votes(own["item"].astype(np.int64), own["score"][:, None].copy(), np.array([0, len(own)]))
+        fill_own_votes(request, votes, positions, rows, first)
+
+
+def fill(lists: Lists, first: int) -> None:
+    if files.PASSED_OVER in lists.batch.engine.arrays:
+        _fill(lists, first)
 
 
 FATIGUE = Group({"fatigue.passed_over": 0.0}, fill)

@@ -1,48 +1,31 @@
 """What like-minded users chose, and what others chose just before and after the user's last items."""
 
-from reelrank.engine.compiled import Floats, Positions
-from reelrank.engine.features.base import Group, fill_votes
-from reelrank.engine.request import Request
-from reelrank.engine.state import neighbours
-from reelrank.engine.state.neighbours import Votes
+from reelrank.engine.features.base import Group, Lists, fill_votes
+from reelrank.engine.request import Batch
+from reelrank.engine.state.neighbours import NEIGHBOUR_COLUMNS, neighbour_votes, sequence_votes
+from reelrank.engine.state.votes import Votes
 
 # Votes are shares. Smaller ones than these are mostly chance, and larger ones count by their log.
 _NEIGHBOUR_UNIT, _SEQUENCE_UNIT = 0.03, 0.003
-# How many events to either side of a shared item are read: a few of a visit, or a whole basket.
-_REACH, _BASKET_REACH = 5, 48
 
 
-def of_neighbours(request: Request) -> Votes:
-    tables = request.engine.catalogue.state.taken.tables
-    return Votes(
-        *neighbours.neighbour_votes(tables, request.user, request.profile, request.now, request.traffic)
-    )
+def of_neighbours(batch: Batch) -> Votes:
+    return neighbour_votes(batch.engine.catalogue.state.taken.tables, batch.profiles, batch.items)
 
 
-def of_sequences(request: Request) -> Votes:
-    tables, reach = (
-        request.engine.catalogue.state.taken.tables,
-        _BASKET_REACH if len(request.seeds) else _REACH,
-    )
-    return Votes(
-        *neighbours.sequence_votes(tables, request.user, request.profile, reach, request.now, request.traffic)
-    )
+def of_sequences(batch: Batch) -> Votes:
+    return sequence_votes(batch.engine.catalogue.state.taken.tables, batch.profiles, batch.items)
 
 
-def fill(request: Request, positions: Positions, rows: Floats, first: int) -> None:
-    if len(request.profile):
-        alike, near = request.once(of_neighbours), request.once(of_sequences)
-        scratch = request.engine.catalogue.state.taken.tables.item_scratch
-        fill_votes(scratch, *alike, _NEIGHBOUR_UNIT, positions, rows, first)
-        fill_votes(scratch, *near, _SEQUENCE_UNIT, positions, rows, first + alike.values.shape[1])
+def fill(lists: Lists, first: int) -> None:
+    fill_votes(lists, lists.batch.once(of_neighbours), first, _NEIGHBOUR_UNIT)
+    fill_votes(lists, lists.batch.once(of_sequences), first + len(NEIGHBOUR_COLUMNS), _SEQUENCE_UNIT)
 
 
 NEIGHBOURS = Group(
     {
         "neighbours.liked": 0.25,
-        "neighbours.liked_lately": 0.04,
-        "neighbours.liked_today": 0.04,
-        "neighbours.disliked": 0.0,
+        "neighbours.liked_lately": 0.08,
         "sequence.after": 0.15,
         "sequence.before": 0.15,
         "basket.together": 0.1,

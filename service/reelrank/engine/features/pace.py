@@ -1,11 +1,9 @@
 """How quickly users come to an item, whatever they make of it, and whether it is of the user's season."""
 
-import numpy as np
 
 from reelrank.bundle.recent import Records
-from reelrank.engine.compiled import Floats, Positions, kernel
-from reelrank.engine.features.base import Group
-from reelrank.engine.request import Request
+from reelrank.engine.compiled import Floats, Positions, kernel, log
+from reelrank.engine.features.base import Group, Lists
 from reelrank.engine.state.counts import DAY, HOUR
 from reelrank.engine.state.tables import Tables
 
@@ -17,21 +15,41 @@ _SEASON = 7 * DAY
 
 
 @kernel
-def _fill(tables: Tables, now: float, profile: Records, items: Positions, rows: Floats, first: int) -> None:
+def _fill(
+    tables: Tables,
+    profiles: Records,
+    own_items: Records,
+    spans: Positions,
+    items: Positions,
+    rows: Floats,
+    first: int,
+) -> None:
     takers, born = tables.takers, tables.born
-    for row, item in enumerate(items):
-        span = tables.items[item]
-        for column, ago in enumerate(_USERS_AGO):
-            if span["length"] >= ago:
-                since = min(abs(now - takers[span["start"] + span["length"] - ago]["time"]), _LONGEST)
-                rows[row, first + column] = np.log(np.float32((_LONGEST + _SHORTEST) / (since + _SHORTEST)))
-    for own in profile:
-        for row, item in enumerate(items if own["short"] else items[:0]):
-            rows[row, first + 3] += own["short"] * _SEASON / (_SEASON + abs(born[item] - born[own["item"]]))
+    for request, start, end in spans:
+        now = profiles[request]["now"]
+        for row in range(start, end):
+            span = tables.items[items[row]]
+            for column, ago in enumerate(_USERS_AGO):
+                if span["length"] >= ago:
+                    since = min(abs(now - takers[span["start"] + span["length"] - ago]["time"]), _LONGEST)
+                    rows[row, first + column] = log((_LONGEST + _SHORTEST) / (since + _SHORTEST))
+        for own in own_items[request, : profiles[request]["size"]]:
+            for row in range(start, end if own["short"] else start):
+                gap = abs(born[items[row]] - born[own["item"]])
+                rows[row, first + len(_USERS_AGO)] += own["short"] * _SEASON / (_SEASON + gap)
 
 
-def fill(request: Request, positions: Positions, rows: Floats, first: int) -> None:
-    _fill(request.engine.catalogue.state.taken.tables, request.now, request.profile, positions, rows, first)
+def fill(lists: Lists, first: int) -> None:
+    batch = lists.batch
+    _fill(
+        batch.engine.catalogue.state.taken.tables,
+        batch.profiles,
+        batch.items,
+        lists.spans,
+        lists.items,
+        lists.rows,
+        first,
+    )
 
 
 PACE = Group({**{f"trend.pace_{ago}": 0.0 for ago in _USERS_AGO}, "habits.season": 0.0}, fill)

@@ -1,7 +1,7 @@
 """How well an item matches the request's query."""
 
 from reelrank.engine.compiled import Floats, Positions
-from reelrank.engine.features.base import Group
+from reelrank.engine.features.base import Group, each
 from reelrank.engine.request import Request
 from reelrank.search.matching import Matches
 
@@ -10,6 +10,7 @@ def matches(request: Request) -> Matches:
     return request.engine.catalogue.matches(request.options.query or "")
 
 
+@each
 def fill(request: Request, positions: Positions, rows: Floats, first: int) -> None:
     if request.options.query:
         rows[:, first] = request.once(matches).relevance_of(positions)

@@ -1,7 +1,7 @@
 """How like the items of `similar_to` an item is: by what it is, and by who likes both."""
 
 from reelrank.engine.compiled import Floats, Positions
-from reelrank.engine.features.base import Group, fill_votes
+from reelrank.engine.features.base import Group, each, fill_own_votes
 from reelrank.engine.features.likeness import co_likes
 from reelrank.engine.request import Request
 from reelrank.search.likeness import Likeness
@@ -11,6 +11,7 @@ def likeness(request: Request) -> Likeness:
     return request.engine.catalogue.item_search.likeness(request.seeds)
 
 
+@each
 def fill(request: Request, positions: Positions, rows: Floats, first: int) -> None:
     """Two hits have many fans in common whatever they are about. So shared fans count among alike items.
 
@@ -19,9 +20,7 @@ def fill(request: Request, positions: Positions, rows: Floats, first: int) -> No
     if request.options.similar_to and len(request.seeds):
         catalogue = request.engine.catalogue
         alike, detail = request.once(likeness).scores(positions), catalogue.item_search.weights.detail
-        fill_votes(
-            catalogue.state.taken.tables.item_scratch, *request.once(co_likes), 0.0, positions, rows, first
-        )
+        fill_own_votes(request, request.once(co_likes), positions, rows, first)
         shared = rows[:, first].copy()
         rows[:, first] = shared * (1 - detail + detail * shared)
         rows[:, first + 1], rows[:, first + 2] = shared * alike.clip(0, 1), detail * alike

@@ -3,7 +3,7 @@
 import numpy as np
 
 from reelrank.engine.compiled import Doubles, Floats, Positions, kernel
-from reelrank.engine.features.base import Group
+from reelrank.engine.features.base import Group, each
 from reelrank.engine.request import Request
 from reelrank.engine.state.counts import HALF_LIVES
 from reelrank.engine.state.tables import Tables, first_from
@@ -34,10 +34,11 @@ def recent_likes(request: Request, positions: Positions) -> Doubles:
         span = list(HALF_LIVES).index(name)
         recent = counts["likes"][:, span] * np.exp2(-np.abs(now - counts["as_of"]) / HALF_LIVES[name])
         # One user makes no trend.
-        recent = (recent - 1).clip(0) + ever * request.traffic[2, span]
+        recent = (recent - 1).clip(0) + ever * request.batch.profiles[request.row]["traffic"][2, span]
     return np.asarray(recent + _TIE_BREAK * np.log(2 + ever))
 
 
+@each
 def fill(request: Request, positions: Positions, rows: Floats, first: int) -> None:
     # A log, so that a boost multiplies the count.
     rows[:, first] = np.log(recent_likes(request, positions))

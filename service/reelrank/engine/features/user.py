@@ -2,56 +2,52 @@
 
 import math
 
-from reelrank.engine.compiled import Doubles, Floats, Positions, kernel
-from reelrank.engine.features.base import Group
-from reelrank.engine.request import Request
+from reelrank.bundle.recent import Records
+from reelrank.engine.compiled import Floats, Positions, kernel
+from reelrank.engine.features.base import Group, Lists
 from reelrank.engine.state.counts import DAY, HOUR
 from reelrank.engine.window import Entries
 
 # A longer pause than this ends a visit, and no pause counts as more than a year.
-_VISIT_PAUSE, _LONGEST_PAUSE = HOUR, 365 * DAY
+_VISIT_PAUSE, _LONGEST_PAUSE = HOUR, 365.0 * DAY
 _TODAY = 4
 
 
 @kernel
-def _fill(
-    entries: Entries, length: int, seeds: int, now: float, traffic: Doubles, rows: Floats, first: int
-) -> None:
-    times, visits, in_visit, likes, together = entries.times, 0, 0, 0, 0
-    for at in range(len(times) - 1, -1, -1):
-        visits += abs((times[at + 1] if at + 1 < len(times) else now) - times[at]) > _VISIT_PAUSE
-        in_visit += not visits
-        likes += entries.actions[at]["liking"] > 0
-        together += times[at] == times[-1]
-    pause = min(abs(now - times[-1]), _LONGEST_PAUSE) if len(times) else _LONGEST_PAUSE
-    values = (
-        math.log(1 + length),
-        1 / (1 + length),
-        math.log(1 + pause),
-        math.log(1 + visits),
-        math.log(1 + in_visit),
-        math.log(1 + together),
-        (likes + 1) / (len(times) + 2),
-        float(entries.actions[-1]["liking"]) if len(times) else 0.0,
-        # It grows with the share of today's usual likes that are missing.
-        traffic[2, _TODAY] * traffic[0, 0] / traffic[0, _TODAY],
-        math.log(1 + seeds),
-    )
-    for row in range(len(rows)):
+def _fill(entries: Entries, profiles: Records, spans: Positions, rows: Floats, first: int) -> None:
+    for request, start, end in spans:
+        profile, newest = profiles[request], entries.bounds[request + 1] - 1
+        count, later, pause = newest + 1 - entries.bounds[request], profile["now"], _LONGEST_PAUSE
+        visits, in_visit, likes, together, last_liking = 0, 0, 0, 0, 0.0
+        if count:
+            pause = min(abs(later - entries.times[newest]), pause)
+            last_liking = entries.actions[newest]["liking"]
+        for at in range(newest, newest - count, -1):
+            visits, later = visits + (abs(later - entries.times[at]) > _VISIT_PAUSE), entries.times[at]
+            in_visit += not visits
+            likes += entries.actions[at]["liking"] > 0
+            together += later == entries.times[newest]
+        traffic = profile["traffic"]
+        values = (
+            math.log(1 + profile["length"]),
+            1 / (1 + profile["length"]),
+            math.log(1 + pause),
+            math.log(1 + visits),
+            math.log(1 + in_visit),
+            math.log(1 + together),
+            (likes + 1) / (count + 2),
+            last_liking,
+            # It grows with the share of today's usual likes that are missing.
+            traffic[2, _TODAY] * traffic[0, 0] / traffic[0, _TODAY],
+            math.log(1 + profile["seeds"]),
+        )
         for column, value in enumerate(values):
-            rows[row, first + column] = value
+            for row in range(start, end):
+                rows[row, first + column] = value
 
 
-def fill(request: Request, positions: Positions, rows: Floats, first: int) -> None:
-    _fill(
-        request.entries,
-        len(request.context.history),
-        len(request.seeds),
-        request.now,
-        request.traffic,
-        rows,
-        first,
-    )
+def fill(lists: Lists, first: int) -> None:
+    _fill(lists.batch.entries, lists.batch.profiles, lists.spans, lists.rows, first)
 
 
 _NAMES = (

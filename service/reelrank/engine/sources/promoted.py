@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from reelrank.engine.pool import Nominees
+from reelrank.engine.pool import Nominees, each
 from reelrank.engine.request import Request
 from reelrank.engine.scope import Scope
 
 
+@each
 def promoted(request: Request, scope: Scope) -> Iterator[Nominees]:
     if scope.lifts:
         order = np.arange(len(scope.boosted), 0, -1, dtype=np.float32)

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 
 from reelrank.engine.features.search import matches
-from reelrank.engine.pool import Nominees, depth_factor
+from reelrank.engine.pool import Nominees, depth_factor, each
 from reelrank.engine.request import Request
 from reelrank.engine.scope import Scope
 
 _QUOTA = 32
 
 
+@each
 def boosted_matches(request: Request, scope: Scope) -> Iterator[Nominees]:
     if scope.lifts and scope.count:
         most_lifted = scope.allowed & (scope.lifts.amounts == scope.lifts.amounts[scope.boosted[0]])

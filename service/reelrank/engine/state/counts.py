@@ -52,14 +52,13 @@ def add_like(counts: Record, time: float, strength: float, repeats: float, scrat
 
 
 @kernel
-def traffic(totals: Records, usual: Doubles, now: float) -> Doubles:
-    """[3, half-lives]: the likes of all items, what each like of the long run adds to an item's, and the part
-    of that which makes up for silence.
+def traffic(totals: Records, usual: Doubles, now: float, found: Doubles) -> None:
+    """Fill three rows by half-life: the likes of all items, what each like of the long run adds to an
+    item's, and the part of that which makes up for silence.
 
     Where a service has fewer likes than usual, the missing ones are made up in the long run's proportions.
     So after a silence every half-life tells of the long run, and five new clicks are not all the traffic.
     """
-    found = np.empty((3, SPANS))
     decays(now - totals[0]["as_of"], found[0])
     likes = totals[0]["likes"]
     for span in range(SPANS):
@@ -67,7 +66,6 @@ def traffic(totals: Records, usual: Doubles, now: float) -> Doubles:
         found[2, span] = max(usual[0, span] - recent, 0.0) / max(likes[0], usual[0, span], 1.0)
         found[1, span] = found[2, span] + usual[1, span]
         found[0, span] = recent + (likes[0] + 1) * found[1, span]
-    return found
 
 
 def usual_likes(events: Records) -> Doubles:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reelrank.bundle.recent import Records
-from reelrank.engine.compiled import Doubles, Record, kernel
+from reelrank.engine.compiled import Doubles, Record, inlined, kernel
 from reelrank.engine.state.counts import COUNTS
 
 _LIST = [("start", "i4"), ("length", "i4"), ("room", "i4")]
@@ -58,7 +58,7 @@ def slot_of(directory: NDArray[np.int32], users: Records, key: int) -> int:
     return slot
 
 
-@kernel
+@inlined
 def first_from(cells: Records, span: Record, time: float) -> int:
     """The index of a list's first cell that is not before `time`."""
     low, high = np.int64(span["start"]), np.int64(span["start"] + span["length"])
