@@ -96,9 +96,7 @@ class Index:
                 index.update_vectors(changed, _keys(table[changed, self._first :]))
                 index.add(_keys(added[:, self._first :]))
 
-    def nearest(
-        self, probes: Floats, scope: Allowed, count: int
-    ) -> tuple[Positions, Floats, Mask, Positions]:
+    def nearest(self, probes: Floats, scope: Allowed, count: int) -> tuple[Positions, Floats, Positions]:
         """For each probe, items that include about the best `count` allowed ones, and their products.
 
         The last array says where each probe's part starts in the other two, and its length.

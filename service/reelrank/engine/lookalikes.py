@@ -141,7 +141,7 @@ class Lookalikes:
             return
         with self._lock:
             found = self._found(positions, self._catalogue.state.pasts["added"][positions])
-            both = Helped._make(map(np.concatenate, zip(found, self.helped, strict=True)))
+            both = Helped._make(np.concatenate([found[at], self.helped[at]]) for at in range(len(found)))
             both = both.take(np.unique(both.positions, return_index=True)[1])
             # Replaced whole, since other threads read it.
             self.helped = both.take(np.sort(both.since.argsort(kind="stable")[-MOST_HELPED:]))

@@ -181,7 +181,7 @@ def nearest(index: Index, probes: Floats, request: Request, scope: Scope, quota:
 
 @lru_cache(256)
 def _quotas(quotas: tuple[int, ...], factor: int) -> Positions:
-    return np.array(quotas) * factor
+    return np.array([quota * factor for quota in quotas])
 
 
 def gathered(

@@ -49,7 +49,7 @@ def crowds(table: pa.Table, schema: Schema, user: Ints, item: Ints) -> Flags:
     for suspect in np.flatnonzero(found):
         own = user == suspect
         likes = [np.sqrt(np.bincount(item[part], liked[part], item.max() + 1)) for part in (own, ~own)]
-        agrees = all(one.std() for one in likes) and np.corrcoef(*likes)[0, 1] > _LEAST_AGREEMENT
+        agrees = all(one.std() for one in likes) and np.corrcoef(np.array(likes))[0, 1] > _LEAST_AGREEMENT
         # In a log of positives, everyone likes everything.
         gap = 0 if schema.feedback == "positive" else abs(_log_odds(liked[own]) - _log_odds(liked[~own]))
         found[suspect] = gap < np.log(_ODDS_FACTOR) and (

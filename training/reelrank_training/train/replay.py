@@ -227,4 +227,6 @@ def choices(
     both = np.array([line[0] for line in lines], np.float32).reshape(-1, 2, POOL_ROWS)
     times, users = np.array([line[1] for line in lines], float), np.array([line[2] for line in lines], int)
     features = features[: len(lines)]
-    return Choices(features, both[:, 0], both[:, 1], times, users, features[:, 0, _MODEL_COLUMNS].any(axis=1))
+    return Choices(
+        features, both[:, 0], both[:, 1], times, users, np.asarray(features[:, 0, _MODEL_COLUMNS].any(axis=1))
+    )

@@ -1,6 +1,5 @@
 """How quickly users come to an item, whatever they make of it, and whether it is of the user's season."""
 
-
 from reelrank.bundle.recent import Records
 from reelrank.engine.compiled import Floats, Positions, kernel, log
 from reelrank.engine.features.base import Group, Lists
