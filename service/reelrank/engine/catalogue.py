@@ -216,15 +216,13 @@ class Catalogue:
         return bool(meanings and any(meanings.is_waiting(self.positions.get(one, -1)) for one in item_ids))
 
     def search(self, query: str, count: int, withdrawn: bool = False) -> list[int]:
-        """The best matches. Without a query, the items that were most popular at the fit."""
-        allowed = self.withdrawn[: self.size] == withdrawn
+        """The item with this id, then the best matches. Without a query, the first items."""
+        allowed, own = self.withdrawn[: self.size] == withdrawn, self.positions.get(query.strip())
         allowed[self.stranger] = False
-        found = (
-            self.matches(query).best(max(count, _LEAST_SOUGHT), allowed)
-            if query.strip()
-            else allowed.nonzero()
-        )
-        return cast(list[int], found[0][:count].tolist())
+        if not query.strip():
+            return cast(list[int], np.flatnonzero(allowed)[:count].tolist())
+        found, _ = self.matches(query).best(max(count, _LEAST_SOUGHT), allowed)
+        return sorted(found.tolist(), key=lambda position: position != own)[:count]
 
     def apply(self, states: Sequence[ItemState]) -> None:
         """Each item may come once."""

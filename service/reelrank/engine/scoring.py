@@ -23,12 +23,17 @@ _TERMS: dict[Purpose, Mapping[str, float]] = {
     "basket": {"steering.content": 1.0, "fatigue.passed_over": 1.0},
     # Similarity has no outcome in a log to be learned from.
     "similar": {
-        "content.similar": 4.0,
-        "neighbours.alike": 5.0,
+        "content.similar": 4.5,
+        "neighbours.alike": 3.5,
         "neighbours.co_likes": 12.0,
         "popularity.likes": 0.1,
     },
-    "search": {"search.relevance": 5.0, **{name: _IN_SEARCH * weight for name, weight in _STEERING.items()}},
+    # The ranker has learned from likely items only, and cannot tell an unpopular match from an unknown one.
+    "search": {
+        "search.relevance": 5.0,
+        "popularity.likes": 0.15,
+        **{name: _IN_SEARCH * weight for name, weight in _STEERING.items()},
+    },
     "popular": {"popularity.likes": 1.0},
     "trending": {"trend.recent_likes": 1.0},
 }
@@ -77,6 +82,9 @@ def scoring_for(engine: Engine, purpose: Purpose) -> Scoring:
     if purpose not in known:
         ranker, share, weights = engine.manifest.ranker, _RANKER_SHARES.get(purpose, 0), _TERMS[purpose]
         if share and not ranker.features:
-            weights = {name: share * one for name, one in (PRIORS | ranker.weights).items()} | dict(weights)
+            priors = PRIORS | ranker.weights
+            weights = {
+                name: share * priors.get(name, 0) + weights.get(name, 0) for name in (*priors, *weights)
+            }
         known[purpose] = Scoring(engine, weights, share)
     return known[purpose]

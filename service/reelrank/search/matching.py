@@ -13,9 +13,9 @@ from reelrank.search.query import Reader
 from reelrank.search.terms import STRENGTH_UNIT, Terms, checksum
 from reelrank.search.words import exact_key, fold, is_unspaced, title_key
 
-# For naming an item: by its id, by its title as that is spelt, by the title's key, or by a shorter name.
-# No other match reaches the first three.
-_ID, _EXACT, _WHOLE, _SHORTER = 12.0, 10.0, 8.0, 0.5
+# For naming an item: by its title as that is spelt, by the title's key, by its id, or by a shorter name.
+# No other match reaches the first three. Who types `300` means the film, and not the item of that number.
+_EXACT, _WHOLE, _ID, _SHORTER = 12.0, 10.0, 8.0, 0.5
 # The most that is added for a title with one slip and for the start of one, at a key of `_SURE_KEY` letters.
 # Shorter keys get less, since they are near to many titles by chance.
 _SLIP, _START, _SURE_KEY = 1.5, 0.4, 14
@@ -73,7 +73,8 @@ class Matches:
         named, scores = self._index.best(self._by_name, count, allowed)
         found = [named, self._index.best(self._by_terms, count, allowed)[0]]
         found.append(np.array([at for at, score in self._named.items() if score == _ID], np.int64))
-        self._named = dict(zip(named.tolist(), scores.tolist(), strict=True)) | self._named
+        for position, score in zip(named.tolist(), scores.tolist(), strict=True):
+            self._named[position] = max(score, self._named.get(position, 0))
         if self._meanings and self._direction is not None:
             vectors = self._meanings.vectors
             near = vectors.near(self._direction, _CODES_TRIED * count, allowed)
@@ -118,7 +119,7 @@ class Matches:
             relevance += _MEANING * cosines.clip(min=0)
             is_match |= cosines >= _LEAST_COSINE
         # Items that a query names are equal, whatever their descriptions say.
-        return np.asarray(np.where(named >= _WHOLE, named, relevance * is_match), np.float32)
+        return np.asarray(np.where(named >= _ID, named, relevance * is_match), np.float32)
 
     def relevance_of(self, positions: Positions) -> Floats:
         """Of any items. 0 where one does not match."""

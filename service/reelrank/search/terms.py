@@ -18,7 +18,7 @@ STRENGTH_UNIT, WEIGHT_UNIT = 100, 255
 # BM25's k1: how slowly repeats of a word stop counting.
 _SATURATION = 1.2
 # By kind of field: the strength of one use in a field of average length, and BM25's b.
-_STRENGTHS = {"title": (1.0, 0.3), "text": (0.75, 0.3), "categorical": (1.1, 0.0), "list": (1.1, 0.0)}
+_STRENGTHS = {"title": (1.0, 0.2), "text": (0.75, 0.3), "categorical": (1.1, 0.0), "list": (1.1, 0.0)}
 # That of a word in 1 text of 150. Rarer words are mostly names, which say no more about the subject.
 _RAREST = 5.0
 # A term as it is first counted. A label has no uses, since a query cannot name it.

@@ -33,10 +33,10 @@ def test_taste_orders_equal_matches(engine):
     assert sum(own) > 25
 
 
-def test_an_id_and_then_an_exact_title_come_first(engine):
+def test_an_exact_title_and_an_id_come_first(engine):
     engine.catalogue.apply([ItemState(1, "plain", "River"), ItemState(1, "other", "19")])
     assert found(engine, "river", "1")[0] == "plain"
-    assert found(engine, "19", "1")[:2] == ["19", "other"]
+    assert found(engine, "19", "1")[:2] == ["other", "19"]
     assert [engine.catalogue.ids[at] for at in engine.catalogue.search("19", 2)] == ["19", "other"]
 
 
