@@ -1,7 +1,6 @@
 """Write the files from which items are searched. They follow from the items alone, so can be made again."""
 
 import tarfile
-import tempfile
 from collections import Counter
 from collections.abc import Sequence
 from itertools import filterfalse
@@ -111,10 +110,10 @@ def write_search(folder: Path, fields: Sequence[Feature], items: Sequence[Item])
     name = language_of(sentence(fields, item) for item in items[:: len(items) // _SAMPLED + 1])
     language, counts = Language(name), _Counts(fields)
     # A bundle is one flat folder, and tantivy needs folders of its own.
-    with tempfile.TemporaryDirectory(dir=folder) as scratch, tarfile.open(folder / INDEX, "w") as tar:
-        index.write_items(Path(scratch), (counts.noted(document(fields, language, item)) for item in items))
+    with index.scratch_folder(folder) as scratch, tarfile.open(folder / INDEX, "w") as tar:
+        index.write_items(scratch, (counts.noted(document(fields, language, item)) for item in items))
         spellings = counts.spellings
-        index.write_spellings(Path(scratch), sorted(spellings, key=lambda word: (-spellings[word], word)))
+        index.write_spellings(scratch, sorted(spellings, key=lambda word: (-spellings[word], word)))
         tar.add(scratch, ".")
     summary, arrays = Summary(FORMAT_VERSION, name, counts.mean_lengths), counts.arrays()
     for number, field in enumerate(fields):

@@ -4,8 +4,10 @@ The bundle's items are in one part, which is mapped and never written. Items tha
 second part, in memory. Queries are built from terms and never parsed, so no text is syntax.
 """
 
+import tempfile
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -59,9 +61,22 @@ def _spelling(word: str) -> tantivy.Document:
     return found
 
 
+@contextmanager
+def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
+    """Moved before it is removed: a late thread of tantivy's may make its lock file again, failing that."""
+    with tempfile.TemporaryDirectory(prefix="reelrank-", dir=parent) as name:
+        (folder := Path(name, "open")).mkdir()
+        try:
+            yield folder
+        finally:
+            folder.rename(folder.with_name("closed"))
+
+
 def _write(folder: Path, schema: tantivy.Schema, documents: Iterable[tantivy.Document]) -> None:
     folder.mkdir()
-    writer = tantivy.Index(schema, str(folder)).writer(_FIT_HEAP, num_threads=1)
+    index = tantivy.Index(schema, str(folder))
+    index.config_reader("manual")
+    writer = index.writer(_FIT_HEAP, num_threads=1)
     for one in documents:
         writer.add_document(one)
     writer.commit()

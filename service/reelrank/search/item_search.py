@@ -1,7 +1,6 @@
 """A bundle's items, and the changes to them since, ready to be searched and compared."""
 
 import tarfile
-import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from reelrank.search import build
 from reelrank.search.arrays import Floats, Positions, Rows
 from reelrank.search.documents import Document, Item, document, fields_of, sentence
 from reelrank.search.field_weights import FieldWeights, Spread, read_weights
-from reelrank.search.index import Index
+from reelrank.search.index import Index, scratch_folder
 from reelrank.search.likeness import Contents, Likeness
 from reelrank.search.matching import Matches
 from reelrank.search.meanings import Meanings, has_meanings
@@ -34,8 +33,8 @@ class ItemSearch:
         """The bundle has `count` items. `item_at` gives any item as it is at the time."""
         self._fields, self._item_at = fields_of(features), item_at
         self.meanings = Meanings(directory) if has_meanings(directory) else None
-        with tempfile.TemporaryDirectory(prefix="reelrank-") as name:
-            folder = scratch = Path(name)
+        with scratch_folder() as scratch:
+            folder = scratch
             if summary := build.read_summary(directory):
                 folder = directory
             else:
