@@ -34,6 +34,9 @@ def test_held_out_users_get_the_popular_list_and_the_verdict_is_in_money(home):
         assert (popular[1], "1" in popular) == ("40", False)
         assert all(now[user] == own[user] for user in known if user not in held)
         assert lists(similar_to=["2"]) == similar
+        shelves = [rules, {"for_each": "history", "count": 1}]
+        first, _ = server.call("POST", "/page", {"user_id": min(held), "shelves": shelves})["shelves"]
+        assert tuple(item["item_id"] for item in first["items"]) == popular
 
         # Personalised users keep 30 of their order, and the others 10.
         buyers = {f"u{at}": holdout.is_held_out(experiment, f"u{at}") for at in range(3000)}
