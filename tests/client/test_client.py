@@ -132,6 +132,15 @@ def test_a_page_has_fields_and_rules_with_dates(client):
     assert (second.value, second.title) == ("3", client.item(3).title)
 
 
+def test_a_ranking_takes_a_query_a_window_and_a_rotation(client):
+    assert client.rank(query=client.item(3).title).item_ids[0] == "3"
+    client.send_events([event(f"fan-{number}", "17") for number in range(9)])
+    assert client.rank(order_by="trending", within=3600).item_ids[0] == "17"
+    shown = client.rank(user_id="2", k=3).item_ids
+    client.send_events([event("2", item_id, "impression") for item_id in shown])
+    assert set(client.rank(user_id="2", k=3, rotate=3600).item_ids).isdisjoint(shown)
+
+
 def test_any_number_of_items_is_read_in_order(client):
     client.put_item("a,b", {})
     unknown = [f"{number:0200}" for number in range(400)]

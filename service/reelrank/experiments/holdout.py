@@ -31,6 +31,6 @@ def options_for(state: State, user_id: str | None, options: RankOptions) -> Rank
     """A search, or a list about given items, would make no sense as a popular list, and stays as it is."""
     if not user_id or not (experiment := running(state)) or not is_held_out(experiment, user_id):
         return options
-    if options.order_by == "trending" or options.seeds or getattr(options, "query", None):
+    if options.order_by == "trending" or options.seeds or options.query:
         return options
     return replace(options, order_by="popular")

@@ -34,6 +34,7 @@ def test_held_out_users_get_the_popular_list_and_the_verdict_is_in_money(home):
         assert (popular[1], "1" in popular) == ("40", False)
         assert all(now[user] == own[user] for user in known if user not in held)
         assert lists(similar_to=["2"]) == similar
+        assert server.top(user_id=min(held), query=server.get("/items/3")["title"])[0] == "3"
         shelves = [rules, {"for_each": "history", "count": 1}]
         first, _ = server.call("POST", "/page", {"user_id": min(held), "shelves": shelves})["shelves"]
         assert tuple(item["item_id"] for item in first["items"]) == popular

@@ -30,6 +30,14 @@ def test_replicas_agree_and_the_figures_outlive_the_store(home, redis_server):
         rows = other.get("/results?by=scenario")["rows"]
         assert [(row["scenario"], row["value"]) for row in rows] == [("home", 20), (None, 7)]
 
+        one.rank(user_id="private", query="Zzqx  wvvk")
+        one.call("POST", "/page", {"shelves": [{"scenario": "home", "query": "zzqx wvvk"}]})
+        one.rank(query=best["title"])
+        searches = [{"query": "zzqx wvvk", "count": 2}]
+        wait_until(lambda: other.get("/results")["empty_searches"] == searches)
+        assert other.get("/results?scenario=home")["empty_searches"][0]["count"] == 1
+        assert all("private" not in file.read_text() for file in home.glob("models/results/searches/*"))
+
         run("reelrank", "archive", "--keep-days", 1, home=home, **settings)
         assert (home / "models" / "results" / "index.json").exists()
         redis_server.command("FLUSHALL")
