@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 
 import pytest
 
@@ -97,7 +98,13 @@ def test_it_can_be_retrained_from_and_rolled_back_to(release, name, tmp_path):
     then = RECORDED[release][name]
     with Installation.unpacked(name, tmp_path, release) as installation:
         state = json.loads((installation.home / "models" / "state.json").read_text())
-        installation.run("reelrank-train", "retrain", "--impression-wait", 0)
+        said = installation.run("reelrank-train", "retrain", "--impression-wait", 0).stdout
+        # Half of the events are in the active version already, and must not be held out as new ones.
+        new, logged = (
+            int(re.search(rf"([\d,]+) {what}", said)[1].replace(",", ""))
+            for what in ("new rows", "from events")
+        )
+        assert new < 0.6 * logged
         with installation.serve() as server:
             model = server.get("/model")
             assert model["model_version"] != state["active"]

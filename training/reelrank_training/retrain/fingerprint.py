@@ -3,7 +3,7 @@
 import hashlib
 import io
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
@@ -23,6 +23,8 @@ from reelrank_training.retrain.checks import SourceProfile
 _FILE = "intake.npz"
 # A column of the items that only retraining has.
 ADDED_AT = "added_at"
+# Rows from events did not have these when a bundle had format 1.
+_LATER_COLUMNS = frozenset(["type", "value", "order_id", "position", "shown", "labelled"])
 
 
 def row_hashes(table: pa.Table) -> NDArray[np.uint64]:
@@ -70,6 +72,15 @@ class DataFingerprint:
             if "sources" in stored:
                 sources = msgspec.json.decode(str(stored["sources"]), type=SourceProfile)
             return cls(str(stored["fingerprint"]), sources, stored["keys"])
+
+    def with_todays_keys(self, rows: pa.Table, current: "DataFingerprint") -> "DataFingerprint":
+        """Without them, events that a bundle of format 1 has trained on would be held out as new ones."""
+        if "users" in self.sources.counts:
+            return self
+        then = row_hashes(rows.select([name for name in rows.column_names if name not in _LATER_COLUMNS]))
+        return replace(
+            self, keys=np.append(self.keys, current.keys[np.isin(then.astype(np.uint32), self.keys)])
+        )
 
     def write(self, directory: Path) -> None:
         with files.writing(directory):

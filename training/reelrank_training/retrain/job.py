@@ -181,8 +181,9 @@ class _Run:
         sources, recipe = read_sources(registry, active), Recipe.of(active)
         data = gather(registry, active, sources, self._settings, as_of)
         say(*data.dataset.notes, sep="\n")
-        earlier = DataFingerprint.read(registry, active.version)
         current = DataFingerprint.of(data.dataset, recipe, data.withdrawn, data.sources)
+        earlier = DataFingerprint.read(registry, active.version)
+        earlier = earlier.with_todays_keys(data.dataset.interactions, current)
         if version := self._already_fitted(active, earlier, current):
             if version == active.version:
                 self._lock.send(registry, data.newer_in_files)
