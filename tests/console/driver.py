@@ -47,7 +47,10 @@ class Console:
 
     def rate(self, title, stars):
         self.search(title)
-        self.press(f"{stars} of 5", self.card("Rate a few").get_by_role("toolbar", name=title))
+        self.press(f"{stars} of 5", self.stars(title))
+
+    def stars(self, title):
+        return self.card("Rate a few").get_by_role("toolbar", name=f"Rate {title}", exact=True)
 
     def unfold(self, *groups):
         for group in groups:

@@ -140,6 +140,19 @@ def test_the_search_takes_an_id_and_any_punctuation(console, server):
         expect(who.locator(".history bdi")).to_have_text([titles[item_id]])
 
 
+def test_a_search_is_a_ranking_with_its_reasons(console, server):
+    server.call("PUT", "/items/film-g", {"title": "The Godfather"})
+    console.become("2")
+    console.page.get_by_role("radio", name="Search").check()
+    expect(console.page.get_by_label("Include seen items")).to_be_checked()
+    typed = console.page.get_by_label("What the visitor searches for")
+    typed.fill("godfater")
+    console.expect_ranking(server.rank(user_id="2", query="godfater"))
+    expect(console.ranking.locator(".what").first).to_contain_text("The GodfatherMatches godfather")
+    typed.fill("zzzqqq")
+    expect(console.ranking).to_contain_text("No item matches these words")
+
+
 def test_the_keyboard_alone_rates_and_inspects(console, server):
     page, focused = console.page, console.page.locator(":focus")
     first = server.rank()["items"][0]
@@ -172,7 +185,7 @@ def test_a_slow_reply_never_replaces_a_newer_one(console, server):
     console.expect_ranking(server.rank(user_id="4"))
     with console.page.expect_event("requestfinished", lambda request: request == held[0].request):
         held[0].continue_()
-    console.search("no such title")
+    console.search("zzzqqq")
     expect(console.card("Rate a few")).to_contain_text("Nothing found")
     console.expect_ranking(server.rank(user_id="4"))
 
@@ -224,7 +237,7 @@ def test_a_long_history_is_paged_and_searched_and_its_ratings_show(console, serv
     expect(who.locator(".history li").last).to_contain_text(f"{history[0]['title']}Rated 2")
 
     console.search(history[0]["title"])
-    stars = console.card("Rate a few").get_by_role("toolbar", name=history[0]["title"])
+    stars = console.stars(history[0]["title"])
     expect(stars.get_by_role("button", pressed=True)).to_have_accessible_name("2 of 5")
 
 
@@ -310,7 +323,7 @@ def test_a_scale_to_ten_and_a_list_with_many_values(visit, tmp_path):
     with Server(quick_fit(tmp_path, *sources, "--click-threshold", 7)) as server:
         console = visit(server, **PHONE)
         console.search("Film 60.")
-        scale = console.card("Rate a few").get_by_role("toolbar", name="Film 60.")
+        scale = console.stars("Film 60.")
         expect(scale.get_by_role("button")).to_have_text([str(n) for n in range(1, 11)])
         console.press("9 of 10", scale)
         console.unfold("Filters")

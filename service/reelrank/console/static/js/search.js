@@ -11,7 +11,7 @@ const SUGGESTED = 6;
 
 const itemsCall = (query, k) => ({ path: path`items?query=${query}&k=${k}` });
 export const withdrawnCall = (query, k) => ({ path: path`items?withdrawn=true&query=${query}&k=${k}` });
-const searchInput = (label) =>
+export const searchInput = (label) =>
   h("input", { type: "search", maxlength: 256, autocomplete: "off", "aria-label": label, placeholder: label });
 
 /**

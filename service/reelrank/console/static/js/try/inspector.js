@@ -42,13 +42,13 @@ export function inspector(stage) {
     if (!dialog.open) return;
     const { ranking = { items: [], body: stage.trial.visit() } } = stage;
     const listed = ranking.items.find((item) => item.item_id === itemId);
-    const { order_by, within, similar_to, goes_with, boost } = ranking.body;
-    const alone = { ...stage.trial.visit(), order_by, within, similar_to, goes_with, boost, candidates: [itemId], explain: true };
+    const { query, order_by, within, similar_to, goes_with, boost } = ranking.body;
+    const alone = { ...stage.trial.visit(), query, order_by, within, similar_to, goes_with, boost, candidates: [itemId], explain: true };
     const placeCall = { path: "rank", body: listed ? ranking.body : alone };
     const chanceCall = { path: "explain", body: { ...stage.trial.visit(), item_id: itemId } };
     curl.show(placeCall, chanceCall, similarCall());
     place.load(async (signal) => listed ?? (await send(placeCall, signal)).items[0], (item) =>
-      place.show(item ? placeExplained(stage, item, ranking) : h("p", "This list starts from it, excludes it, or it is withdrawn.")));
+      place.show(item ? placeExplained(stage, item, ranking) : h("p", query ? "It does not match the search, or it is withdrawn." : "This list starts from it, or it is withdrawn.")));
     chance.load((signal) => send(chanceCall, signal), (reply) => chance.show(chanceExplained(stage.model, reply)));
   }
 

@@ -56,20 +56,19 @@ function rankingControls(stage, given) {
   const [length, diversity, explore] = [lengthField(given.k), slider("Diversity", given.diversity ?? 0), slider("Explore", given.explore ?? 0)];
   const order = h("select", h("option", { value: "" }, "Best match"),
     h("option", { value: "probability", selected: given.order_by === "probability" }, "Highest chance"));
-  // With candidates, the server keeps seen items in unless it is told otherwise.
-  const seenByDefault = Boolean(given.candidates);
-  const seen = h("input", { type: "checkbox", checked: !(given.exclude_seen ?? !seenByDefault) });
+  // With candidates or a search, the server keeps seen items in unless it is told otherwise.
+  const seenByDefault = () => Boolean(given.candidates) || "query" in purpose.value();
+  // A scenario may hold a list of the types that count as seen. It stays until the box is touched.
+  let excludeSeen = given.exclude_seen ?? undefined;
+  const seen = h("input", { type: "checkbox", oninput: () => (excludeSeen = seen.checked === seenByDefault() ? undefined : !seen.checked) });
 
   function edited() {
     const { only_seen, ...decidesOrder } = purpose.value();
     order.disabled = size(decidesOrder) > 0;
-    seen.disabled = Boolean(only_seen);
-    const isDefault = seen.checked === seenByDefault && given.exclude_seen == null;
-    // A stored list of the types that count as seen stays.
-    const excludeSeen = !seen.checked && (given.exclude_seen || true);
+    [seen.disabled, seen.checked] = [Boolean(only_seen), excludeSeen === undefined ? seenByDefault() : !excludeSeen];
     return {
       k: length.value(),
-      exclude_seen: only_seen || isDefault ? undefined : excludeSeen,
+      exclude_seen: only_seen ? undefined : excludeSeen,
       order_by: (!order.disabled && order.value) || undefined,
       ...purpose.value(),
       filter: filter.value(),

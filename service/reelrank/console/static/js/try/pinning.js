@@ -29,6 +29,6 @@ export async function whyNotPinned(trial, { item_id, position }, { body, items }
 
   const isSeen = trial.stored(item_id).length > 0 || body.history?.some((past) => past.item_id === item_id);
   if (body.only_seen) return "The list holds only what this visitor has had.";
-  if (isSeen && body.exclude_seen !== false) return "This visitor has had the item, and seen items are left out.";
-  return "The item does not belong in this list.";
+  if (isSeen && (body.exclude_seen ?? !(body.query || body.candidates))) return "This visitor has had the item, and seen items are left out.";
+  return body.query ? "The item does not match the search." : "The item does not belong in this list.";
 }

@@ -3,7 +3,7 @@
 import { fill, h, newId } from "../dom.js";
 import { titleOf } from "../format.js";
 import { token } from "../parts.js";
-import { itemPicker, lookUp } from "../search.js";
+import { itemPicker, lookUp, searchInput } from "../search.js";
 import { announce } from "./fields.js";
 import { isShop } from "./wording.js";
 
@@ -26,10 +26,17 @@ function pickedItems(label, given = []) {
   return { element: [picker, chips], value: () => (items.size ? [...items.keys()] : undefined) };
 }
 
+function searchText(given) {
+  const input = searchInput("What the visitor searches for");
+  input.value = given ?? "";
+  return { element: input, value: () => input.value.trim() || undefined };
+}
+
 // `field` is the request's field that asks for it, with either a fixed `value` or a `subject`'s.
 const purposes = (model) => [
   { title: "For you" },
   { title: "Trending", field: "order_by", value: "trending" },
+  { title: "Search", field: "query", subject: searchText, lacking: ["No search yet", "Type a few words above."] },
   { title: "Similar items", field: "similar_to", subject: (given) => pickedItems("Add an item to match", given),
     lacking: ["No item yet", "Add one above to see what is like it."] },
   { title: "Basket", field: "goes_with", subject: (given) => pickedItems("Add an item to the basket", given),

@@ -32,10 +32,12 @@ const row = (stage, item, at, before) =>
 const legend = (model) =>
   h("p.legend.muted", h("span", "Select a title to see why"), h("span", { "aria-hidden": "true" }, words(chanceName(model))));
 
-const nothing = ({ only_seen, filter }) =>
-  empty("Nothing to rank", only_seen && !filter
+function nothing({ query, only_seen, filter }) {
+  if (query) return empty("Nothing found", filter ? "No item matches under these filters." : "No item matches these words.");
+  return empty("Nothing to rank", only_seen && !filter
     ? "This visitor has had nothing yet. Load a user, or give a few events."
     : "No item is left for this visitor under these filters.");
+}
 
 function dropped(plain, items) {
   const gone = plain.filter((item) => !ids(items).includes(item.item_id));

@@ -14,7 +14,7 @@ const SIGNALS = new Map([
   ["neighbours", "Chosen by the same people"],
   ["sequence", "What others chose next"],
   ["content", "Alike in words and features"],
-  ["match", "Match with the search"],
+  ["search", "Match with the search"],
   ["basket", "In the same baskets"],
   ["repeats", "Had before"],
   ["fatigue", "Shown before in vain"],

@@ -64,6 +64,7 @@ const CAUSES = {
   history: fromHistory,
   similar: (_, { why }) => ["Similar to ", why.item_id ? named(why) : "these items together"],
   basket: (_, { why }) => ["Goes with ", why.item_id ? named(why) : "the basket as a whole"],
+  search: (_, { why }) => (why.matched?.length ? ["Matches ", h("bdi.cause", why.matched.join(", "))] : "Close to what you searched for"),
   repeat: () => "You have had it before",
   trend: () => "Often chosen of late",
   new: () => "New in the catalogue",
