@@ -102,6 +102,11 @@ def paste(within):
     return replies
 
 
+def chances(reply):
+    """Scores are left out, since they move with the clock."""
+    return [(item["item_id"], item["probability"]) for item in reply["items"]]
+
+
 def try_example(page, method, path):
     """Execute an operation in Swagger UI as it is filled in, and return the reply's status."""
     block = page.locator(f".opblock-{method.lower()}", has=page.locator(f'[data-path="{path}"]'))

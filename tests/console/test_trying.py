@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from reelrank.engine.reasons import Cause
-from tests.console.driver import PHONE, paste, try_example
+from tests.console.driver import PHONE, chances, paste, try_example
 from tests.console.fits import quick_fit
 from tests.harness import Server, event, wait_until
 from tests.synthetic import START, write_csv, write_movies
@@ -29,7 +29,7 @@ def test_rating_changes_the_ranking_and_stores_nothing_until_saved(console, serv
     first = rows.first
     expect(first).to_contain_text(f"{after['items'][0]['probability']:.0%}")
     expect(first).to_contain_text("chance of rating 4+")
-    assert paste(console.ranking)[0]["items"] == after["items"]
+    assert chances(paste(console.ranking)[0]) == chances(after)
     assert {url for method, url in console.requests if method != "GET"} == {f"{server.url}/rank"}
     assert (server.get("/users/2"), server.get("/model")["store"]["backlog"]) == (stored, backlog)
 
@@ -57,7 +57,7 @@ def test_options_reach_the_ranking(console, server):
         explain=True,
     )
     console.expect_ranking(expected)
-    assert paste(console.ranking)[0]["items"] == expected["items"]
+    assert chances(paste(console.ranking)[0]) == chances(expected)
 
     page.get_by_label("Year from").fill("3000")
     expect(console.ranking).to_contain_text("Nothing to rank")
