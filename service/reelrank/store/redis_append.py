@@ -20,6 +20,8 @@ from reelrank.store.redis_scripts import call
 
 # The keys that came with format 2 carry its number.
 LOG, FEED, TALLIES = "log:2", "feed:2", "tallies:2"
+# A user's digest follows.
+SHOWN = "shown:3:"
 
 
 def new_tag() -> bytes:
@@ -28,7 +30,7 @@ def new_tag() -> bytes:
 
 
 def shown_key(link: Link, user: str) -> str:
-    return link.key(f"shown:3:{user}", user[0])
+    return link.key(SHOWN + user, user[0])
 
 
 def joined_frames(frames: Iterable[tuple[str, bytes]]) -> Iterable[tuple[str, bytes]]:

@@ -4,13 +4,12 @@ import asyncio
 import re
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
-from typing import Any, cast
+from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit, urlunsplit
 
-import hiredis
 from redis.asyncio import ConnectionPool, Redis, RedisCluster, Sentinel, SentinelConnectionPool
 from redis.asyncio.cluster import ClusterNode
-from redis.asyncio.connection import AbstractConnection, parse_url
+from redis.asyncio.connection import parse_url
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 from redis.exceptions import (
@@ -22,13 +21,13 @@ from redis.exceptions import (
 )
 
 from reelrank.errors import ConfigError, StoreError
+from reelrank.store.redis_kept import DEADLINE_STEPS, KeptConnection
 
 Argument = str | bytes | int | float
 Command = tuple[Argument, ...]
 
 # redis-py's pool raises at 100 connections instead of queueing.
 _CONNECTIONS = 32
-_DEADLINE_STEPS = 5
 _SOCKET_SECONDS = 2.0
 _SCAN_PAGE = 2000
 _FORMS = (
@@ -100,57 +99,6 @@ def _failure(error: Exception) -> StoreError:
     return StoreError(f"Redis failed: {type(error).__name__}: {error}{hint}")
 
 
-class _KeptConnection:
-    """One of the pool's connections, kept out for requests' reads.
-
-    Going through the pool and a pipeline costs three times as much, which a lone request pays in full.
-    """
-
-    def __init__(self, pool: ConnectionPool) -> None:
-        self._pool = pool
-        self._idle: AbstractConnection | None = None
-
-    async def _keep(self, connection: AbstractConnection) -> None:
-        if self._idle is None and connection.is_connected:
-            self._idle = connection
-        else:
-            await self._pool.release(connection)
-
-    async def renew(self) -> None:
-        """Only by way of the pool does a connection learn of a failover."""
-        with suppress(RedisError, OSError):
-            fresh = await self._pool.get_connection()  # type: ignore[no-untyped-call]
-            old, self._idle = self._idle, fresh
-            if old:
-                await self._pool.release(old)
-
-    async def read(self, command: Command, step: float) -> list[object] | None:
-        """The command's reply, which must be an array, or None if the pool had better be asked."""
-        connection, self._idle = self._idle, None
-        if connection is None:
-            return None
-        reply = None
-        try:
-            # A small command never waits to be sent, and a limit on that would cost a task.
-            limit, connection.socket_timeout = connection.socket_timeout, None
-            try:
-                packed = hiredis.pack_command(command)  # type: ignore[arg-type]
-                await connection.send_packed_command(packed, check_health=False)
-            finally:
-                connection.socket_timeout = limit
-            for _ in range(_DEADLINE_STEPS):
-                if (reply := await connection.read_response(timeout=step)) is not None:
-                    return cast(list[object], reply)
-            raise TimeoutError
-        except RedisError:
-            return None
-        finally:
-            # A late reply would pass for the next command's.
-            if reply is None:
-                await connection.disconnect(nowait=True)
-            await self._keep(connection)
-
-
 class Link:
     def __init__(self, url: str, read_timeout: float) -> None:
         try:
@@ -168,7 +116,7 @@ class Link:
         self._sentinel_pool = pool if isinstance(pool, SentinelConnectionPool) else None
         # Whether a script must keep to the keys of one slot. See `detect_shards`.
         self.sharded = isinstance(self._client, RedisCluster)
-        self._kept = _KeptConnection(pool) if isinstance(pool, ConnectionPool) else None
+        self._kept = KeptConnection(pool) if isinstance(pool, ConnectionPool) else None
         self._read_timeout = read_timeout
         self._slots = asyncio.Semaphore(_CONNECTIONS)
         self._tasks: set[asyncio.Task[object]] = set()
@@ -287,8 +235,7 @@ class Link:
     async def read(self, commands: Sequence[Command]) -> list[Any]:
         """Send within the read timeout. Missing it makes Redis count as down."""
         self._check()
-        # In steps, so that a pause of this process uses up one step and is not blamed on Redis.
-        step = self._read_timeout / _DEADLINE_STEPS
+        step = self._read_timeout / DEADLINE_STEPS
         try:
             reply = await self._kept.read(commands[0], step) if self._kept and len(commands) == 1 else None
             return await self._read_pooled(commands, step) if reply is None else [reply]
@@ -303,7 +250,7 @@ class Link:
         task = asyncio.create_task(self._pipeline(commands))
         self._tasks.add(task)
         task.add_done_callback(self._forget)
-        for _ in range(_DEADLINE_STEPS):
+        for _ in range(DEADLINE_STEPS):
             await asyncio.wait([task], timeout=step)
             if task.done():
                 return task.result()

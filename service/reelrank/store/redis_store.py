@@ -10,6 +10,7 @@ import secrets
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
+from functools import lru_cache
 from itertools import chain, islice
 
 from msgspec import msgpack
@@ -51,7 +52,7 @@ from reelrank.store.records import (
     digest,
     trimmed_user,
 )
-from reelrank.store.redis_append import FEED, LOG, TALLIES, append, joined_frames, new_tag, shown_key
+from reelrank.store.redis_append import FEED, LOG, SHOWN, TALLIES, append, joined_frames, new_tag, shown_key
 from reelrank.store.redis_link import Argument, Command, Link
 from reelrank.store.redis_migration import migrate
 from reelrank.store.redis_receipts import Receipts
@@ -86,6 +87,7 @@ class RedisStore(Store):
         self._receipts = Receipts(link)
         self._item_keys = self._keys("0", "users", "items", "item-times", "item-revisions")
         self._versions = link.key("versions")
+        self._read_keys = lru_cache(4 * len(SHARDS))(self._shard_keys)
 
     async def _prepare(self) -> None:
         """At the first use, and not on opening, since some commands can do without the store."""
@@ -109,17 +111,23 @@ class RedisStore(Store):
     def _keys(self, shard: str, *names: str) -> list[str]:
         return [self._link.key(name, shard) for name in names]
 
+    def _shard_keys(self, version: str, shard: str) -> list[str]:
+        return self._keys(shard, "users", f"trained:{version}", SHOWN)
+
     def _version_keys(self, version: str) -> list[str]:
         trained = (self._link.key(f"trained:{version}", shard) for shard in SHARDS)
         return [self._link.key(f"vocabulary:{version}"), *trained]
 
     async def read(self, version: str, users: Sequence[str], tokens: Sequence[str]) -> Reading:
-        await self._prepare()
-        link, commands = self._link, []
-        for part in chunks(users, 1 if link.sharded else CHUNK):
-            keys: list[str] = []
+        if not self._prepared:
+            await self._prepare()
+        link, commands, keys_of = self._link, [], self._read_keys
+        size = 1 if link.sharded else CHUNK
+        for start in range(0, len(users), size):
+            part, keys = users[start : start + size], []
             for user in part:
-                keys += *self._keys(user[0], "users", f"trained:{version}"), shown_key(link, user)
+                live_key, trained_key, shown_start = keys_of(version, user[0])
+                keys += live_key, trained_key, shown_start + user
             commands.append(call(scripts.READ_USERS, keys, COMPLETE, *part))
         if tokens:
             commands.append(("HMGET", link.key(f"vocabulary:{version}"), COMPLETE, *tokens))
@@ -127,13 +135,13 @@ class RedisStore(Store):
         small = len(users) <= 64 and len(tokens) <= 1000
         replies = await (self._link.read(commands) if small else self._link.send(commands))
         complete, *rows = replies.pop() if tokens else [None]
-        found = list(chain.from_iterable(replies))
-        live_marks, live, trained_marks, trained, shown = (found[at::5] for at in range(5))
+        # Five for each user: the mark and the live record, the mark and the trained one, what was shown.
+        found = replies[0] if len(replies) == 1 else list(chain.from_iterable(replies))
         return Reading(
-            live,
-            shown,
-            all(live_marks),
-            trained if all(trained_marks) else None,
+            found[1::5],
+            found[4::5],
+            all(found[::5]),
+            found[3::5] if all(found[2::5]) else None,
             [None if row is None else int(row) for row in rows] if complete else None,
         )
 
