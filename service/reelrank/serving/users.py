@@ -2,12 +2,13 @@
 
 import math
 from bisect import bisect_left, bisect_right
+from collections import OrderedDict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from msgspec import msgpack
+from msgspec import Struct, msgpack
 from msgspec.structs import replace
 
 from reelrank.bundle.tables import UserRecord, decode_user
@@ -21,6 +22,8 @@ from reelrank.store.records import RECENT_ENTRIES, Erasures, LiveUser, cut, deco
 
 _CACHED_TOKENS = 100_000
 _CACHED_PAST_BYTES, _BYTES_PER_ID = 64 * 2**20, 100
+# Of records as they are stored. Decoded, they take about six times as much.
+_CACHED_USER_BYTES, _BYTES_PER_USER = 4 * 2**20, 200
 
 Rows = dict[str, int | None]
 
@@ -42,7 +45,7 @@ class Shown(Mapping[str, tuple[list[str], list[float]]]):
 
 
 class Found(NamedTuple):
-    # None for a user of whom nothing is known.
+    # None for a user of whom nothing is known. Requests share the records, so none may change them.
     users: dict[str, UserRecord | None]
     rows: Rows
     # Whether what the store was told about these users may be missing.
@@ -61,13 +64,35 @@ class _Past(NamedTuple):
     earlier: Earlier
 
 
+class _Decoded(Struct, gc=False):
+    """A user as last read. A visit makes many requests, and comparing bytes costs less than decoding them."""
+
+    live: bytes | None
+    changes: LiveUser | None
+    trained: bytes | None
+    record: UserRecord | None
+
+    @property
+    def size(self) -> int:
+        return len(self.live or b"") + len(self.trained or b"") + _BYTES_PER_USER
+
+
 class _Cache:
     """Of one version. Its vocabulary never changes, so that needs a bound and no invalidation."""
 
     def __init__(self) -> None:
         self.rows: Rows = {}
         self.pasts: dict[str, _Past] = {}
-        self._past_bytes = 0
+        self.users: OrderedDict[str, _Decoded] = OrderedDict()
+        self._past_bytes = self._user_bytes = 0
+
+    def keep_user(self, user_id: str, user: _Decoded) -> None:
+        if former := self.users.pop(user_id, None):
+            self._user_bytes -= former.size
+        self.users[user_id] = user
+        self._user_bytes += user.size
+        while self._user_bytes > _CACHED_USER_BYTES:
+            self._user_bytes -= self.users.popitem(last=False)[1].size
 
     def keep(self, user_id: str, past: _Past) -> None:
         if self._past_bytes > _CACHED_PAST_BYTES:
@@ -150,9 +175,11 @@ class UserLoader:
             )
         intact = reading.intact
         for at, (user_id, live) in enumerate(zip(user_ids, reading.live, strict=True)):
-            changes, past = decode_live(live) if live else None, cache.pasts.get(user_id)
+            last, past = cache.users.get(user_id), cache.pasts.get(user_id)
+            changes = last.changes if last and last.live == live else decode_live(live) if live else None
             if (erased_at := self._erasures.get(users[at], 0)) > (changes.erased_at if changes else 0):
                 changes = LiveUser(erased_at=erased_at)
+                live = changes.frame()
             elif lines := reading.shown[at]:
                 found.shown.records[user_id] = lines
             if past and past.stamp == _stamp(engine, changes):
@@ -161,8 +188,11 @@ class UserLoader:
                 trained = (
                     engine.tables.packed_user(user_id) if reading.trained is None else reading.trained[at]
                 )
-            record = found.users[user_id] = combine(engine, trained, changes)
-            long = record is not None and len(record.history) >= RECENT_ENTRIES
+            if not (last and last.live == live and last.trained == trained):
+                last = _Decoded(live, changes, trained, combine(engine, trained, changes))
+                cache.keep_user(user_id, last)
+            record = found.users[user_id] = last.record
+            long = record is not None and len(record.history.items) >= RECENT_ENTRIES
             if record and long and (user_id not in found.earlier or as_of <= record.history.times[-1]):
                 try:
                     found.users[user_id] = await self._whole(engine, cache, user_id, changes)

@@ -10,8 +10,10 @@ from msgspec import msgpack
 from reelrank.api.requests import ItemBody, RankRequest
 from reelrank.bundle import checksums
 from reelrank.bundle.tables import TABLES, UserRecord
+from reelrank.digests import digest
 from reelrank.features.history import History
 from reelrank.registry import Registry
+from reelrank.serving import users
 from reelrank.serving.users import UserLoader
 from tests.harness import event
 from tests.workers import send, serving
@@ -74,6 +76,30 @@ async def test_a_long_history_is_read_in_part_and_ranked_as_if_whole(home, redis
 
         await worker.writer.erase_user("heavy")
         assert {"1", "3"} <= set(dict(await top(worker, user_id="heavy")))
+
+
+async def test_a_user_is_decoded_again_only_when_changed_or_crowded_out(home, redis_url, monkeypatch):
+    async with serving(home, redis_url) as worker:
+        erasures = {}
+        loader, engine = UserLoader(worker.store, erasures), worker.versions.deployment.active
+
+        async def read(user_id):
+            return (await loader.fetch(engine, [user_id], ())).users[user_id]
+
+        first = await read("1")
+        assert await read("1") is first
+        await send(worker, [event("1", "brand-new")])
+        second = await read("1")
+        assert second.history.items == [*first.history.items, "brand-new"]
+
+        monkeypatch.setattr(users, "_CACHED_USER_BYTES", 10_000)
+        for number in range(100):
+            await read(f"stranger-{number}")
+        third = await read("1")
+        assert third == second and third is not second
+        # An erasure of which the store knows nothing.
+        erasures[digest("1")] = time.time()
+        assert await read("1") is None
 
 
 async def test_events_dated_ahead_do_not_freeze_a_user(home):
