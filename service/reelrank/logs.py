@@ -28,10 +28,9 @@ class Output:
         self._stuck = False
         threading.Thread(target=self._run, name="log", daemon=True).start()
 
-    def add(self, level: str, message: str, **fields: object) -> None:
+    def add(self, line: object) -> None:
         if len(self._lines) < _MAX_WAITING_LINES:
-            now = int(time.time() * 1000) / 1000
-            self._lines.append(_encode({"time": now, "level": level, "message": message, **fields}))
+            self._lines.append(_encode(line))
         else:
             self.count_dropped(1)
 
@@ -69,14 +68,19 @@ class Output:
 output = cache(Output)
 
 
+def now() -> float:
+    return int(time.time() * 1000) / 1000
+
+
 class JsonHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        fields: dict[str, object] = {"logger": record.name, "pid": record.process}
+        fields = {"time": now(), "level": record.levelname.lower(), "message": record.getMessage()}
+        fields |= {"logger": record.name, "pid": record.process}
         if request_id := getattr(record, "request_id", None):
             fields["request_id"] = request_id
         if record.exc_info:
             fields["traceback"] = logging.Formatter().formatException(record.exc_info)
-        output().add(record.levelname.lower(), record.getMessage(), **fields)
+        output().add(fields)
         # These lines are rare, and may be the process's last.
         output().flush()
 

@@ -20,11 +20,11 @@ from starlette.types import ASGIApp
 from reelrank import logs
 from reelrank.api import metrics
 from reelrank.api.access import Access
-from reelrank.api.gateway import Gateway
+from reelrank.api.gateway import GATEWAY, Gateway
 from reelrank.api.routes import console, events, items, lists, operations, results, scenarios, scoring, users
 from reelrank.api.routing import BodyRoute, Refusal, openapi_schema, problem_reply
 from reelrank.errors import ReelrankError
-from reelrank.serving.worker import Worker, running
+from reelrank.serving.worker import running
 from reelrank.settings import Settings, read
 
 log = logging.getLogger(__name__)
@@ -48,7 +48,7 @@ def create_app() -> ASGIApp:
     threading.Thread(target=_stop_with_parent, name="orphan", daemon=True).start()
 
     @asynccontextmanager
-    async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, Worker]]:
+    async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, object]]:
         async with AsyncExitStack() as stack:
             try:
                 worker = await stack.enter_async_context(running(settings))
@@ -63,7 +63,7 @@ def create_app() -> ASGIApp:
             gc.freeze()
             # One batch of requests holds more objects than the default threshold, and frees them all.
             gc.set_threshold(10_000)
-            yield {"worker": worker}
+            yield {"worker": worker, GATEWAY: gateway}
 
     app = FastAPI(
         title="reelrank",
@@ -87,4 +87,5 @@ def create_app() -> ASGIApp:
     ]
     access = Access(settings)
     app.state.access, app.state.settings = access, settings
-    return access.with_cors(Gateway(app, direct, access, settings))
+    gateway = Gateway(app, direct, access, settings)
+    return access.with_cors(gateway)

@@ -1,10 +1,13 @@
 """Prometheus metrics. Label values come from routes and schemas, never from a request's text."""
 
+import asyncio
 import os
 import time
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
+from itertools import chain
 from typing import TypeVar
 
 import numpy as np
@@ -22,6 +25,7 @@ T = TypeVar("T")
 
 MULTIPROCESS_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
 _SECONDS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5)
+_NOTED_SECONDS = 0.02
 # Probes, pages and the console's own polling would pass for traffic.
 _TRAFFIC = ("/rank", "/page", "/predict", "/explain", "/events", "/items", "/users")
 
@@ -74,27 +78,51 @@ def _histogram(metric: Histogram, *labels: str) -> Histogram:
     return metric.labels(*labels)
 
 
+def _observe(histogram: Histogram, values: Iterable[float]) -> None:
+    """As `observe` on each. The library has no call for many values, so this reaches into it."""
+    ordered, below = sorted(values), 0
+    histogram._sum.inc(sum(ordered))
+    for bound, bucket in zip(histogram._upper_bounds, histogram._buckets, strict=True):
+        if count := bisect_right(ordered, bound) - below:
+            bucket.inc(count)
+            below += count
+
+
+_Noted = tuple[tuple[float, float], bool, Iterable[float], Sequence[Sequence[str]]]
+# Counting each request by itself would cost a tenth of a prediction, so they wait here for a moment.
+_noted_requests: defaultdict[tuple[str, int], list[float]] = defaultdict(list)
+_noted_answers: defaultdict[tuple[str, str], list[_Noted]] = defaultdict(list)
+
+
+def count_noted() -> None:
+    while _noted_requests:
+        (route, status), seconds = _noted_requests.popitem()
+        _counter(_requests, route, status).inc(len(seconds))
+        _observe(_histogram(_latency, route), seconds)
+    while _noted_answers:
+        (route, version), answers = _noted_answers.popitem()
+        stages, degraded, probabilities, unknown = zip(*answers, strict=True)
+        for stage, spent in zip(("store", "score"), zip(*stages, strict=True), strict=True):
+            _observe(_histogram(_stages, route, stage), spent)
+        # The series must exist at 0, or a rate would miss the first rise.
+        _counter(_degraded, route).inc(sum(degraded))
+        _counter(_scored, version).inc(sum(map(len, unknown)))
+        _observe(_histogram(_probability, route), chain.from_iterable(probabilities))
+        for name in chain.from_iterable(chain.from_iterable(unknown)):
+            _counter(_unknown, name).inc()
+
+
 def count_request(route: str, status: int, seconds: float) -> None:
-    _counter(_requests, route, status).inc()
-    _histogram(_latency, route).observe(seconds)
+    if not _noted_requests:
+        asyncio.get_running_loop().call_later(_NOTED_SECONDS, count_noted)
+    _noted_requests[route, status].append(seconds)
 
 
 def count_answer(
     route: str, answer: Answer[T], probabilities: Iterable[float], unknown: Sequence[Sequence[str]]
 ) -> None:
-    """`unknown` has one list of field names per ranking or prediction."""
-    _histogram(_stages, route, "store").observe(answer.stages[0])
-    _histogram(_stages, route, "score").observe(answer.stages[1])
-    # The series must exist at 0, or a rate would miss the first rise.
-    degraded = _counter(_degraded, route)
-    if answer.degraded:
-        degraded.inc()
-    _counter(_scored, answer.version).inc(len(unknown))
-    for probability in probabilities:
-        _histogram(_probability, route).observe(probability)
-    for names in unknown:
-        for name in names:
-            _counter(_unknown, name).inc()
+    """`unknown` has one list of field names per ranking or prediction. `count_request` must follow."""
+    _noted_answers[route, answer.version].append((answer.stages, answer.degraded, probabilities, unknown))
 
 
 def count_scenario(name: str, answer: Answer[Ranking]) -> None:

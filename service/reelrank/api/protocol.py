@@ -52,6 +52,10 @@ class _GatheringTransport:
             self._call_soon(self.flush)
         self._parts.append(part)
 
+    def send(self, whole: bytes) -> None:
+        if not self.is_closing():
+            self._transport.write(whole)
+
     def flush(self) -> None:
         if self._parts and not self.is_closing():
             self._transport.write(b"".join(self._parts))
@@ -85,8 +89,18 @@ class Protocol(HttpToolsProtocol):
         self._finished, self._held = True, 0
         self._upload_timer: asyncio.TimerHandle | None = None
         self._download_timer: asyncio.TimerHandle | None = None
-        # uvicorn would wait for a first request for ever.
-        self.timeout_keep_alive_task = self.loop.call_later(self.timeout_keep_alive, transport.close)
+        # uvicorn would wait for a first request for ever, and sets a new timer for each later one.
+        self._answered_at = self.loop.time()
+        self._idle_timer = self.loop.call_later(self.timeout_keep_alive, self._close_if_idle)
+
+    def _close_if_idle(self) -> None:
+        left = self._answered_at + self.timeout_keep_alive - self.loop.time()
+        if self._upload_timer or (self.cycle and not self.cycle.response_complete):
+            left = self.timeout_keep_alive
+        if left > 0:
+            self._idle_timer = self.loop.call_later(left, self._close_if_idle)
+        else:
+            self.transport.close()
 
     def data_received(self, data: bytes) -> None:
         if self._head is not None:
@@ -117,7 +131,11 @@ class Protocol(HttpToolsProtocol):
     def on_response_complete(self) -> None:
         self._output.flush()
         self._release()
-        super().on_response_complete()
+        self._answered_at = self.loop.time()
+        if not self._output.is_closing():
+            self.flow.resume_reading()
+            if self.pipeline:
+                self._start_asgi_task(*self.pipeline.pop())
 
     def _wait_for_more(self, size: int) -> None:
         uploads = self._uploads
@@ -163,6 +181,7 @@ class Protocol(HttpToolsProtocol):
             self._download_timer.cancel()
 
     def connection_lost(self, exc: Exception | None) -> None:
+        self._idle_timer.cancel()
         self._stop_waiting()
         self._release()
         super().connection_lost(exc)

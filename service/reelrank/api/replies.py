@@ -17,8 +17,21 @@ from reelrank.serving.reader import PastEvent
 _encode = msgspec.json.Encoder().encode
 
 
+class _JsonReply(Response):
+    """Starlette's own constructor takes longer than encoding a ranking."""
+
+    background = None
+
+    def __init__(self, body: bytes, status: int) -> None:
+        self.body, self.status_code = body, status
+        self.raw_headers = [(b"content-length", b"%d" % len(body)), (b"content-type", b"application/json")]
+
+
 def json_reply(body: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
-    return Response(_encode(body), status, headers, "application/json")
+    reply = _JsonReply(_encode(body), status)
+    if headers:
+        reply.headers.update(headers)
+    return reply
 
 
 def flat_reply(body: Struct, features: Mapping[str, object]) -> dict[str, Any]:

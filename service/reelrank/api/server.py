@@ -25,7 +25,7 @@ def _run(settings: Settings) -> None:
         host=settings.host,
         port=settings.port,
         workers=settings.workers,
-        http="reelrank.api.protocol:Protocol",
+        http="reelrank.api.shortcut:ShortcutProtocol",
         ws="none",
         log_config=logs.CONFIG,
         access_log=False,

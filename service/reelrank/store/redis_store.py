@@ -124,7 +124,7 @@ class RedisStore(Store):
         link, commands, keys_of = self._link, [], self._read_keys
         size = 1 if link.sharded else CHUNK
         for start in range(0, len(users), size):
-            part, keys = users[start : start + size], []
+            part, keys = users[start : start + size], list[str]()
             for user in part:
                 live_key, trained_key, shown_start = keys_of(version, user[0])
                 keys += live_key, trained_key, shown_start + user

@@ -1,5 +1,6 @@
 """The limits on a connection. They lean on uvicorn's internals, so these also test a new uvicorn."""
 
+import asyncio
 import json
 import re
 import select
@@ -9,8 +10,11 @@ from http.client import HTTPResponse
 from pathlib import Path
 
 import pytest
+from starlette.responses import Response
+from uvicorn import Config
+from uvicorn.server import ServerState
 
-from reelrank.api.protocol import MAX_BUFFERED_BYTES, MAX_HEAD_BYTES
+from reelrank.api.protocol import MAX_BUFFERED_BYTES, MAX_HEAD_BYTES, Protocol
 from tests.harness import Server, wait_until
 
 MIB = 2**20
@@ -59,6 +63,57 @@ def test_a_replys_head_and_body_arrive_together(server):
         for _ in range(20):
             connection.sendall(head(2) + b"{}")
             assert len(json.loads(connection.recv(MIB).partition(b"\r\n\r\n")[2])["items"]) == 10
+
+
+@pytest.mark.parametrize(
+    ("body", "extra", "status"),
+    [
+        (b'{"user_id": "1", "item_id": "2", "timestamp": 1000000000}', b"", 200),
+        (b'{"item_id": "2", "timestamp": 1000000000}', b"Connection: close\r\n", 200),
+        (b'{"item": "2"}', b"", 422),
+        (b'{"item_id": "2"}', b"Host: elsewhere.example\r\n", 403),
+    ],
+)
+def test_a_request_gets_the_same_reply_whole_and_in_parts(server, body, extra, status):
+    """Whole, it takes the shortcut past ASGI."""
+    request, replies = head(len(body), extra).replace(b"/rank", b"/predict") + body, []
+    for cut in (len(request), len(request) - 5, 20):
+        with connect(server) as connection, HTTPResponse(connection) as reply:
+            connection.sendall(request[:cut])
+            if cut < len(request) and not readable(connection, seconds=0.1):
+                connection.sendall(request[cut:])
+            reply.begin()
+            headers = dict(reply.getheaders())
+            assert headers.pop("date")
+            request_id = headers.pop("x-request-id")
+            replies.append((reply.status, headers, reply.read()))
+            if b"close" in extra:
+                assert connection.recv(1) == b""
+        wait_until(lambda: f'"request_id":"{request_id}"' in server.log)  # noqa: B023
+    assert replies[0] == replies[1] == replies[2]
+    assert replies[0][0] == status
+
+
+def test_an_idle_connection_is_closed_but_not_one_in_use():
+    async def app(scope, receive, send):
+        await asyncio.sleep(0.3)
+        await Response()(scope, receive, send)
+
+    async def lives():
+        config = Config(app, timeout_keep_alive=0.1, log_config=None, ws="none")
+        listening = asyncio.get_running_loop().create_server(
+            lambda: Protocol(config, ServerState(), {}), "127.0.0.1", 0
+        )
+        async with await listening as listener:
+            heard = []
+            for sent in (b"", head(0)):
+                reader, writer = await asyncio.open_connection(*listener.sockets[0].getsockname())
+                writer.write(sent)
+                heard.append((await asyncio.wait_for(reader.read(), 60))[:12])
+                writer.close()
+            return heard
+
+    assert asyncio.run(lives()) == [b"", b"HTTP/1.1 200"]
 
 
 def test_pipelined_requests_and_a_wait_for_continue_are_served(server):
