@@ -27,7 +27,7 @@ LEAST_STEPS = 120
 # A softmax ignores what all of a pool's scores share. This pulls them towards the log of each item's chance.
 NORMALISING = 0.01
 # The priors count as much as this many requests.
-PRIOR_REQUESTS = 10.0
+PRIOR_REQUESTS = 100.0
 # The share of the requests on which the MLP must beat the linear term, and by how many standard errors.
 JUDGED_SHARE, CLEAR_GAIN = 0.12, 1.0
 # No user's requests count for more than this share of all, or than those of the most active others.
@@ -161,8 +161,8 @@ class RankerLearner:
         """Learn from every request, and last from those with the models' scores, as served ones have."""
         lines = np.arange(len(self._weights))
         self.train(lines, 1.5, RATE / 2)
-        if len(held_out := lines[self._choices.is_held_out]) > BATCH:
-            self.train(held_out, 1.5, RATE / 3, least_steps=1)
+        if len(with_models := lines[self._choices.has_models]) > BATCH:
+            self.train(with_models, 1.5, RATE / 3, least_steps=1)
 
     @torch.no_grad()
     def write(self, directory: Path) -> tuple[str, ...]:

@@ -16,6 +16,8 @@ from reelrank.engine.state.votes import Votes
 
 # Steering halves in this time after an event, has halved for a short history, and has ended for a long one.
 _HALF_LIFE, _SHORT_HISTORY, _LONG_HISTORY = 2 * HOUR, 6, 20
+# In a log, even a disliked item shows an interest in its kind, so a dislike has the ranker against it.
+_DISLIKES = 2.0
 _MOST_STEERING, _LEAST_WEIGHT = 8, 0.03
 _NOTHING = np.empty(0, np.int64), np.empty(0, np.float32)
 
@@ -31,6 +33,7 @@ def seeds(request: Request) -> tuple[Positions, Floats]:
         return _NOTHING
     weights = profile["liking"] * np.exp2(-np.abs(request.now - profile["time"]) / _HALF_LIFE)
     weights *= strength / np.sqrt(1 + weights @ weights)
+    weights[weights < 0] *= _DISLIKES
     kept = np.abs(weights) > _LEAST_WEIGHT
     return profile["item"][kept].astype(np.int64), weights[kept].astype(np.float32)
 
