@@ -26,6 +26,8 @@ def test_results_show_a_period_beside_the_one_before(visit, new_shop):
             shop.send(event(user, best["item_id"], "purchase", value=value, **then))
         shop.send(event("c2", best["item_id"], "return", value=10.5, timestamp=now - DAY))
         shop.send(event("c3", "p1", "purchase", value=7, timestamp=now - DAY))
+        shop.rank(query="<b>zzzqqq</b>")
+        wait_until(lambda: shop.get("/results")["empty_searches"])
         run("reelrank", "models", "holdout", "--share", 5, home=home)
         page.get_by_label("Period").select_option("Last 7 days")
 
@@ -39,6 +41,9 @@ def test_results_show_a_period_beside_the_one_before(visit, new_shop):
         )
         expect(console.card("Best earning").get_by_role("row").last).to_have_text(f"{best['title']}30.00")
         expect(console.card("Most recommended").get_by_role("link")).to_have_count(3)
+        expect(console.card("Searches that found nothing").get_by_role("rowheader")).to_have_text(
+            "<b>zzzqqq</b>"
+        )
         bars = page.get_by_role("img", name="Credited value by day").locator("rect")
         expect(bars).to_contain_text([*[": 0.00"] * 4, ": 40.50", ": -10.50", ": 0.00"])
         by_day, _, overview = paste(page)
