@@ -9,7 +9,7 @@ COPY constraints.txt .
 FROM venv AS serve-packages
 COPY . .
 RUN --mount=type=cache,target=/root/.cache/pip \
-    pip install --constraint constraints.txt ".[s3]"
+    pip install --constraint constraints.txt ".[s3,text]"
 
 # The CPU and GPU wheels overwrite each other's files. The extras bring the CUDA libraries.
 FROM serve-packages AS gpu-packages
@@ -24,7 +24,7 @@ RUN --mount=type=cache,target=/root/.cache/pip \
     pip install --constraint constraints.txt --no-deps --index-url "$TORCH_INDEX" torch
 COPY . .
 RUN --mount=type=cache,target=/root/.cache/pip \
-    pip install --constraint constraints.txt ".[demo,s3]"
+    pip install --constraint constraints.txt ".[demo,postgresql,s3,text]"
 
 FROM python:3.11-slim-bookworm AS runtime
 # A new volume takes its owner from this folder.

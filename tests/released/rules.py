@@ -40,10 +40,13 @@ def assert_obeys(server, request, items):
     user = server.http.get(f"/users/{request['user_id']}").json() if "user_id" in request else {}
     history = [one for one in user.get("history", ()) if (one["timestamp"] or 0) < request["timestamp"]]
     seen = {one["item_id"] for one in (*history, *request.get("history", ()))}
+    # To have looked at an item, or put it in the cart, is not to have had it.
+    entries = (*history, *request.get("history", ()))
+    had = {one["item_id"] for one in entries if one.get("type") not in ("view", "cart")}
     if request.get("only_seen"):
         assert set(ids) <= seen, request
     elif request.get("exclude_seen", "candidates" not in request):
-        assert not set(ids) & seen, request
+        assert not set(ids) & had, request
 
     described = [_described(server, one) for one in ids]
     assert "candidates" in request or all("title" in one for one in described), "a withdrawn item is offered"

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from reelrank.engine.compiled import Floats, Positions
 from reelrank.engine.features.search import matches
+from reelrank.engine.features.trending import likes_of_late
 from reelrank.engine.pipeline import Scored, scored
 from reelrank.engine.request import Request, requests_of
 from reelrank.engine.scoring import Scoring, scoring_for
@@ -152,6 +153,9 @@ def explanations(
         causes |= {
             cause: falls(whole._replace(scores=s)) for cause, s in _without_features(scoring, whole).items()
         }
+    if "trend" in causes:
+        # An item that nobody has liked of late owes its place to the long run.
+        causes["trend"] = causes["trend"] * (likes_of_late(request, pool.positions[places]) > 0)
     by_suspect = [(falls(one), (whole.scores - one.scores)[places]) for one in without[1:]]
     terms = _terms(scoring, own.features[places], np.median(usual.features, axis=0))
     if own.borrowed is not None:

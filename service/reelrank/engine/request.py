@@ -46,7 +46,9 @@ class Batch(_Remembering):
         requests = [Request(self, row, *pair) for row, pair in enumerate(zip(queries, options, strict=True))]
         catalogue, profiles = self.engine.catalogue, self.profiles
         profiles["user"], profiles["now"] = [one.user for one in requests], [one.now for one in requests]
-        profiles["length"], seeds = [len(one.context.history.items) for one in requests], _NO_SEEDS
+        # A server reads only the newest part of a long history, so no length counts as more than that.
+        lengths = [min(len(one.context.history.items), MOST_ENTRIES) for one in requests]
+        profiles["length"], seeds = lengths, _NO_SEEDS
         if any(one.options.seeds for one in requests):
             newest = [one.seeds[-profile.MOST_SEEDS :] for one in requests]
             profiles["seeds"], seeds = list(map(len, newest)), np.concatenate(newest)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from reelrank.engine.compiled import KERNELS
 from reelrank.engine.engine import Engine
-from reelrank.engine.ranking import RankOptions, rank
+from reelrank.engine.ranking import RankOptions, rank, rank_all
 from reelrank.engine.rules.boost import Boost
 from reelrank.engine.rules.pin import Pin
 from reelrank.engine.warm_up import warm_up
@@ -35,9 +35,11 @@ for context in (engine.stored_context("1", timestamp=now), visitor, veteran):
         *({"order_by": order} for order in ("probability", "trending", "popular")),
         {"order_by": "trending", "within": 60},
         {"similar_to": ["1"], "explain": True},
+        {"query": "new", "boost": [Boost({"year": 2000}, 2)]},
         {"goes_with": ["1", "2"], "only_seen": True},
     ):
         rank(engine, context, RankOptions(**options))
+        rank_all(engine, [(one, RankOptions(**options)) for one in (visitor, context, veteran)])
 print([kernel.__name__ for kernel, count in zip(KERNELS, before) if len(kernel.signatures) > count])
 """
 WITHOUT_CACHE = """

@@ -33,7 +33,9 @@ def engine(registry):
 
 
 def top(engine, options, user="1"):
-    return [item.item_id for item in rank(engine, engine.stored_context(user), options).items]
+    # As of then, no item gets help for being new. That depends on which other new items are in the pool.
+    context = engine.stored_context(user, timestamp=engine.manifest.log_end + 1)
+    return [item.item_id for item in rank(engine, context, options).items]
 
 
 def recall(engine, options):
@@ -76,7 +78,7 @@ def test_pages_stay_full_without_excluded_seen_and_withdrawn_items(engine, count
 
 
 def test_new_and_changed_items_are_found_at_once(engine):
-    features = {"genre": "genre-3", "year": 2030}
+    features = {"genre": "a new genre", "year": 2030}
     engine.catalogue.apply([ItemState(1, "new", "New", features), ItemState(1, "7", "Changed", features)])
     assert set(top(engine, RankOptions(filter={"year": {"min": 2030}}))) == {"new", "7"}
     twin = ItemState(2, "twin", "Twin", features)

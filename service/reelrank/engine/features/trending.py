@@ -22,19 +22,24 @@ def _likes_between(tables: Tables, start: float, end: float, items: Positions) -
     return found
 
 
-def recent_likes(request: Request, positions: Positions) -> Doubles:
+def likes_of_late(request: Request, positions: Positions) -> Doubles:
     """With `within`, a plain count. Otherwise by the half-life that suits the log."""
     tables, now = request.engine.catalogue.state.taken.tables, request.now
-    counts = tables.counts[positions]
-    ever = counts["likes"][:, 0].clip(0)
     if within := request.options.within:
-        recent = _likes_between(tables, now - within, now, positions)
-    else:
-        name = request.engine.manifest.ranker.half_life
-        span = list(HALF_LIVES).index(name)
-        recent = counts["likes"][:, span] * np.exp2(-np.abs(now - counts["as_of"]) / HALF_LIVES[name])
-        # One user makes no trend.
-        recent = (recent - 1).clip(0) + ever * request.batch.profiles[request.row]["traffic"][2, span]
+        return _likes_between(tables, now - within, now, positions)
+    counts, name = tables.counts[positions], request.engine.manifest.ranker.half_life
+    decays = np.exp2(-np.abs(now - counts["as_of"]) / HALF_LIVES[name])
+    # One user makes no trend.
+    return np.asarray((counts["likes"][:, list(HALF_LIVES).index(name)] * decays - 1).clip(0))
+
+
+def recent_likes(request: Request, positions: Positions) -> Doubles:
+    """After a silence, the long run makes up for the missing likes."""
+    ever = request.engine.catalogue.state.taken.tables.counts[positions]["likes"][:, 0].clip(0)
+    recent = likes_of_late(request, positions)
+    if not request.options.within:
+        span = list(HALF_LIVES).index(request.engine.manifest.ranker.half_life)
+        recent += ever * request.batch.profiles[request.row]["traffic"][2, span]
     return np.asarray(recent + _TIE_BREAK * np.log(2 + ever))
 
 

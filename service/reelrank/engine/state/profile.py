@@ -17,7 +17,7 @@ _ITEM = np.dtype(
     [("time", "f8"), ("item", "i4"), ("liking", "f4"), ("long", "f4"), ("short", "f4"), ("is_last", "?")],
     align=True,
 )
-# `size` counts the items, and `length` the whole history's entries. See `counts.traffic`.
+# `size` counts the items, and `length` the history's entries. See `counts.traffic`.
 PROFILE = np.dtype(
     [
         *((name, "i8") for name in ("user", "length", "seeds", "size")),
