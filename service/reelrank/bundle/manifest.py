@@ -55,8 +55,6 @@ class Ranker(Struct, frozen=True):
     features: tuple[str, ...] = ()
     # By feature. They serve only without a graph, in place of the features' priors.
     weights: dict[str, float] = field(default_factory=dict)
-    # The half-life by which this log's items trend.
-    half_life: str = "4d"
 
 
 class Graphs(Struct, frozen=True):

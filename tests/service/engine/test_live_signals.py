@@ -201,3 +201,11 @@ def test_explored_places_go_to_untried_items_that_pass_the_filter(engine):
     assert len(drawn) > 2
     assert drawn <= {f"new{n}" for n in range(1, 41, 4)}
     assert not any(item.explored for item in rank(engine, engine.stored_context("1"), RankOptions()).items)
+
+
+def test_after_a_silence_five_clicks_on_an_obscure_item_leave_others_lists_alone(engine):
+    users, item = list(map(str, range(1, 41))), obscure(engine)
+    before = [set(top(engine, RankOptions(), user)) for user in users]
+    engine.observe(happened(f"visitor {n}", item) for n in range(5))
+    after = [set(top(engine, RankOptions(), user)) for user in users]
+    assert sum(item in new - old for old, new in zip(before, after, strict=True)) <= 1

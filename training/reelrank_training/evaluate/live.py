@@ -46,8 +46,6 @@ class Replay(NamedTuple):
     rankings: dict[str, RankOutcomes]
     users: list[str]
     history_lengths: Ints
-    # The NDCG of trending.
-    by_half_life: dict[str, float]
 
     def metrics(self) -> dict[str, Figures]:
         groups = np.searchsorted(list(HISTORY_GROUPS.values()), self.history_lengths, side="right") - 1
@@ -177,9 +175,8 @@ def replay(
     rankings = {
         name: RankOutcomes.of(own, liked, len(engine.catalogue.positions)) for name, own in tops.items()
     }
-    trends = {name: rankings.pop(name) for name in _TRENDS if name in rankings}
-    by_half_life = {name: float(one.ndcg.mean()) for name, one in trends.items()}
+    trends = [rankings.pop(name) for name in _TRENDS if name in rankings]
     if trends:
         # The rule has hindsight: it is reported at its best half-life.
-        rankings["trending"] = trends[max(by_half_life, key=by_half_life.__getitem__)]
-    return Replay(rankings, users, np.array(entries), by_half_life)
+        rankings["trending"] = max(trends, key=lambda one: one.ndcg.mean())
+    return Replay(rankings, users, np.array(entries))

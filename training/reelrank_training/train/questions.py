@@ -59,7 +59,7 @@ class Questions:
         self._bounds = np.append(0, np.bincount(corpus.log.user).cumsum())
         sizes = np.bincount(moment_of[corpus.log.clicked], minlength=1)
         has_baskets = sizes[sizes > 1].sum() > _LEAST_BASKET_SHARE * sizes.sum()
-        self._basket_share = has_baskets * _MOST_BASKETS / (1 + min(np.sum(sizes > 1), moments))
+        self._basket_share = has_baskets * _MOST_BASKETS / (1 + min(int(np.sum(sizes > 1)), moments))
 
     def _context(self, row: int, is_held_out: bool) -> QueryContext:
         """Only the models read a profile and a context, so those are left out where the models are."""

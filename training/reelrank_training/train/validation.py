@@ -23,8 +23,6 @@ from reelrank_training.train.replay import choices
 MAX_ROWS, MAX_USERS, MAX_MOMENTS, CONTRIBUTION_ROWS = 20_000, 1000, 1500, 1000
 # The end of the held-out rows on which the ranker is compared with the rules. It learns from them afterwards.
 COMPARED_SHARE = 0.35
-# A trending list tells of the last days, even where the long run predicts better.
-TRENDING_HALF_LIVES = ("4d", "1d", "6h")
 
 
 class Validation(NamedTuple):
@@ -79,11 +77,13 @@ def validate(directory: Path, dataset: Dataset, corpus: Corpus, split: Split, se
     contributions = [Contribution(fields, float(np.abs(values).mean())) for fields, values in terms.items()]
     contributions = sorted((one for one in contributions if one.size), key=lambda one: -one.size)
     replay = live.replay(engine, later, repeats, MAX_MOMENTS, since=since) if later else None
-    ranker = engine.manifest.ranker
-    if replay and replay.by_half_life:
-        ranker = replace(ranker, half_life=max(TRENDING_HALF_LIVES, key=replay.by_half_life.__getitem__))
     if learner:
         learner.finish()
     return Validation(
-        ranker, learner, len(split.validation), outcomes, replay.metrics() if replay else {}, contributions
+        engine.manifest.ranker,
+        learner,
+        len(split.validation),
+        outcomes,
+        replay.metrics() if replay else {},
+        contributions,
     )

@@ -25,13 +25,13 @@ def _fill(
 ) -> None:
     takers, born = tables.takers, tables.born
     for request, start, end in spans:
-        now = profiles[request]["now"]
+        now, trust = profiles[request]["now"], profiles[request]["trust"]
         for row in range(start, end):
             span = tables.items[items[row]]
             for column, ago in enumerate(_USERS_AGO):
                 if span["length"] >= ago:
                     since = min(abs(now - takers[span["start"] + span["length"] - ago]["time"]), _LONGEST)
-                    rows[row, first + column] = log((_LONGEST + _SHORTEST) / (since + _SHORTEST))
+                    rows[row, first + column] = trust * log((_LONGEST + _SHORTEST) / (since + _SHORTEST))
         for own in own_items[request, : profiles[request]["size"]]:
             for row in range(start, end if own["short"] else start):
                 gap = abs(born[items[row]] - born[own["item"]])

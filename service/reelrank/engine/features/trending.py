@@ -27,7 +27,7 @@ def likes_of_late(request: Request, positions: Positions) -> Doubles:
     tables, now = request.engine.catalogue.state.taken.tables, request.now
     if within := request.options.within:
         return _likes_between(tables, now - within, now, positions)
-    counts, name = tables.counts[positions], request.engine.manifest.ranker.half_life
+    counts, name = tables.counts[positions], request.engine.catalogue.state.trending_half_life
     decays = np.exp2(-np.abs(now - counts["as_of"]) / HALF_LIVES[name])
     # One user makes no trend.
     return np.asarray((counts["likes"][:, list(HALF_LIVES).index(name)] * decays - 1).clip(0))
@@ -38,7 +38,7 @@ def recent_likes(request: Request, positions: Positions) -> Doubles:
     ever = request.engine.catalogue.state.taken.tables.counts[positions]["likes"][:, 0].clip(0)
     recent = likes_of_late(request, positions)
     if not request.options.within:
-        span = list(HALF_LIVES).index(request.engine.manifest.ranker.half_life)
+        span = list(HALF_LIVES).index(request.engine.catalogue.state.trending_half_life)
         recent += ever * request.batch.profiles[request.row]["traffic"][2, span]
     return np.asarray(recent + _TIE_BREAK * np.log(2 + ever))
 

@@ -22,6 +22,10 @@ SPANS = len(HALF_LIVES)
 # At each half-life the favourite starts with this many likes, and the others in proportion. A few stray
 # likes then make no trend.
 _FAVOURITES_START = 3.0
+# With this many likes of all items in the last months, trends are half believed.
+_TRUSTED_LIKES = 100
+# A trending list goes by the shortest half-life at which its tenth item has a few likes.
+_TRENDING_PLACE, _TRENDING_LIKES = 10, 4
 _LONGEST = HALF_LIVES["64d"]
 # `likes` are as they stood at `as_of`, the item's latest event. `repeats` counts who liked it again.
 COUNTS = np.dtype([("as_of", "f8"), ("likes", "f8", SPANS), ("repeats", "f8")])
@@ -52,20 +56,24 @@ def add_like(counts: Record, time: float, strength: float, repeats: float, scrat
 
 
 @kernel
-def traffic(totals: Records, usual: Doubles, now: float, found: Doubles) -> None:
+def traffic(totals: Records, usual: Doubles, now: float, found: Doubles) -> float:
     """Fill three rows by half-life: the likes of all items, what each like of the long run adds to an
     item's, and the part of that which makes up for silence.
 
     Where a service has fewer likes than usual, the missing ones are made up in the long run's proportions.
     So after a silence every half-life tells of the long run, and five new clicks are not all the traffic.
+    Return how far recent likes can be trusted at all, from 0 to 1.
     """
     decays(now - totals[0]["as_of"], found[0])
     likes = totals[0]["likes"]
+    lately = 1 + max(likes[1] * found[0, 1], 0.0)
+    trust: float = lately / (lately + _TRUSTED_LIKES)
     for span in range(SPANS):
         recent = max(likes[span] * found[0, span], 0.0)
         found[2, span] = max(usual[0, span] - recent, 0.0) / max(likes[0], usual[0, span], 1.0)
-        found[1, span] = found[2, span] + usual[1, span]
+        found[1, span] = (found[2, span] + usual[1, span]) / (trust if span else 1)
         found[0, span] = recent + (likes[0] + 1) * found[1, span]
+    return trust
 
 
 def usual_likes(events: Records) -> Doubles:
@@ -79,6 +87,17 @@ def usual_likes(events: Records) -> Doubles:
     usual[1] = _FAVOURITES_START / (_FAVOURITES_START + np.bincount(liked["item"], liked["liking"], 1).max())
     usual[1, 0] = 0.5
     return usual
+
+
+def trending_half_life(counts: Records) -> str:
+    """A list tells of the last weeks at most, even where those have few likes."""
+    counts = counts[counts["likes"][:, 0] > 0]
+    ages = counts["as_of"].max(initial=0) - counts["as_of"]
+    for name in ("6h", "1d", "4d"):
+        likes = counts["likes"][:, list(HALF_LIVES).index(name)] * np.exp2(-ages / HALF_LIVES[name])
+        if np.count_nonzero(likes >= _TRENDING_LIKES) >= _TRENDING_PLACE:
+            return name
+    return "16d"
 
 
 @kernel

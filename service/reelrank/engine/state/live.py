@@ -10,7 +10,7 @@ from reelrank.bundle.manifest import Manifest
 from reelrank.bundle.recent import EVENT, Recent, Records, blank_pasts
 from reelrank.digests import digest, user_key
 from reelrank.engine.compiled import Doubles, Floats, Positions
-from reelrank.engine.state.counts import usual_likes
+from reelrank.engine.state.counts import trending_half_life, usual_likes
 from reelrank.engine.state.event_set import EventSet
 from reelrank.features.changes import RecentEvent
 
@@ -35,6 +35,7 @@ class LiveState:
         self._unlisted: deque[RecentEvent] = deque(maxlen=_MOST_UNLISTED)
         self.observe_logged(recent.events, recent.impressions)
         self.taken.pack()
+        self.trending_half_life = trending_half_life(self.taken.tables.counts)
 
     @property
     def revision(self) -> int:

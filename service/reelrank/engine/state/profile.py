@@ -22,6 +22,7 @@ PROFILE = np.dtype(
     [
         *((name, "i8") for name in ("user", "length", "seeds", "size")),
         ("now", "f8"),
+        ("trust", "f8"),
         ("traffic", "f8", (3, SPANS)),
     ]
 )
@@ -68,7 +69,7 @@ def describe(
     """Complete profiles that have `user`, `length`, `seeds` and `now`. Their seeds are given end to end."""
     taken = 0
     for row, profile in enumerate(profiles):
-        traffic(totals, usual, profile["now"], profile["traffic"])
+        profile["trust"] = traffic(totals, usual, profile["now"], profile["traffic"])
         items = all_items[row]
         for own in items[: profile["seeds"]]:
             own["time"], own["item"], own["liking"] = profile["now"], seeds[taken], 1
