@@ -17,7 +17,7 @@ from reelrank.errors import BundleError
 _IN_SEARCH = 0.2
 _RANKER_SHARES: dict[Purpose, float] = {"next": 1.0, "basket": 1.0, "search": _IN_SEARCH}
 # Weights by feature.
-_STEERING = {"steering.content": 2.0, "steering.co_likes": 7.0}
+_STEERING = {"steering.content": 3.0, "steering.co_likes": 6.0}
 _TERMS: dict[Purpose, Mapping[str, float]] = {
     "next": _STEERING | {"fatigue.passed_over": 1.0},
     "basket": {"steering.content": 1.0, "fatigue.passed_over": 1.0},
