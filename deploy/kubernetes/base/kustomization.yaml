@@ -16,5 +16,5 @@ resources:
 
 # Set `newName` to where you pushed each image.
 images:
-  - {name: reelrank-serve, newTag: 0.1.0}
-  - {name: reelrank-train, newTag: 0.1.0}
+  - {name: reelrank-serve, newTag: 0.3.0}
+  - {name: reelrank-train, newTag: 0.3.0}

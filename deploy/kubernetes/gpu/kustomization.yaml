@@ -9,4 +9,4 @@ patches:
 
 # Set `newName` to where you pushed the image.
 images:
-  - {name: reelrank-serve-gpu, newTag: 0.1.0}
+  - {name: reelrank-serve-gpu, newTag: 0.3.0}

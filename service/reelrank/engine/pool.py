@@ -19,7 +19,7 @@ from reelrank.engine.state.votes import Votes
 # Up to this many allowed items, sources would cost more than they save, and all are scored.
 MOST_SCORED_WHOLE = 256
 # The quotas suit a list of up to this length, and grow with a longer one.
-_USUAL_DEPTH = 16
+_USUAL_DEPTH = 25
 _MATCHES = 48
 # Any difference between two boosts counts for more than any between two merits.
 _BOOSTS_FIRST = 1e9
