@@ -1,5 +1,6 @@
 """The one pool of items that a ranking scores. Sources fill it, each within what the request allows."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
@@ -13,13 +14,13 @@ from reelrank.engine.features.search import matches
 from reelrank.engine.index import MOST_SCANNED, Index
 from reelrank.engine.request import Request
 from reelrank.engine.scope import Scope, scope_of
-from reelrank.engine.seen import seen_items
+from reelrank.engine.seen import all_earlier, seen_items
 from reelrank.engine.state.votes import Votes
 
 # Up to this many allowed items, sources would cost more than they save, and all are scored.
 MOST_SCORED_WHOLE = 256
-# The quotas suit a list of up to this length, and grow with a longer one.
-_USUAL_DEPTH = 25
+# The quotas suit a list of up to this length, and are added once more for each further step.
+_USUAL_DEPTH, _DEPTH_STEP = 25, 14
 _MATCHES = 48
 # Any difference between two boosts counts for more than any between two merits.
 _BOOSTS_FIRST = 1e9
@@ -137,7 +138,7 @@ def _mark(mask: Mask, positions: Positions, value: bool) -> None:
 
 
 def depth_factor(request: Request) -> int:
-    return 1 + (request.options.depth - 1) // _USUAL_DEPTH
+    return 1 + max(0, math.ceil((request.options.depth - _USUAL_DEPTH) / _DEPTH_STEP))
 
 
 def _allowed(request: Request, within: Mask | None) -> tuple[Scope, Mask, list[str]]:
@@ -147,13 +148,17 @@ def _allowed(request: Request, within: Mask | None) -> tuple[Scope, Mask, list[s
     scope = scope_of(catalogue, options) if within is None else scope_of(catalogue, options).narrowed(within)
     if options.only_seen:
         seen = catalogue.known_positions(seen_items(engine, context, options.only_seen, "only_seen"))
-        scope = scope.only(np.append(seen, context.earlier.positions) if context.earlier else seen)
+        scope = scope.only(
+            np.append(seen, earlier.positions)
+            if (earlier := all_earlier(context, options.only_seen))
+            else seen
+        )
     is_open = scope.allowed.copy()
     is_open[catalogue.stranger] = False
     if types := options.excludes_seen:
         barred += seen_items(engine, context, types, "exclude_seen")
-        if context.earlier:
-            _mark(is_open, context.earlier.positions, False)
+        if earlier := all_earlier(context, types):
+            _mark(is_open, earlier.positions, False)
     if barred:
         _mark(is_open, catalogue.locate(barred), False)
     return scope, is_open, barred
@@ -166,7 +171,8 @@ def _given(request: Request, ids: Sequence[str], scope: Scope, is_open: Mask, ba
     if len(listed) == len(ids) or not scope.allowed[stranger]:
         return Pool(listed, scope)
     gone = {*barred, *catalogue.withdrawn_unlisted}
-    gone.update(context.earlier.unlisted if context.earlier and request.options.excludes_seen else ())
+    if earlier := all_earlier(context, request.options.excludes_seen):
+        gone.update(earlier.unlisted)
     strangers = (ids[at] for at in np.flatnonzero(positions == stranger).tolist())
     unlisted = [item_id for item_id in dict.fromkeys(strangers) if item_id not in gone]
     return Pool(np.append(listed, np.full(len(unlisted), stranger)), scope, unlisted)
@@ -219,7 +225,8 @@ def _start(request: Request, sources: Iterable[Source], within: Mask | None) -> 
     )
     if options.candidates is not None:
         given = _given(request, options.candidates, scope, is_open, barred)
-        listed, unlisted = len(given.positions) - len(given.unlisted), given.unlisted[: options.depth]
+        listed, pinned = len(given.positions) - len(given.unlisted), {pin.item_id for pin in options.pin}
+        unlisted = [one for at, one in enumerate(given.unlisted) if at < options.depth or one in pinned]
         if listed <= most and not options.query:
             return given, None
         is_open[:] = False

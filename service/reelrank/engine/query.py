@@ -19,6 +19,11 @@ class Earlier(NamedTuple):
     positions: Positions
     # Those that are not in the catalogue.
     unlisted: frozenset[str]
+    # Each pair of an item and an action once, in the order of their last times.
+    items: list[str]
+    actions: list[Action]
+    # Whether any action is a named type, such as a view.
+    has_types: bool
 
 
 class QueryContext(NamedTuple):

@@ -26,7 +26,9 @@ class Scope:
         self._leaders: Leaders | None = None
 
     def narrowed(self, mask: Mask) -> "Scope":
-        return Scope(self.allowed & mask[: len(self.allowed)], self.lifts, self.unmatched)
+        # Another thread may have added items since either was made.
+        size = min(len(mask), len(self.allowed))
+        return Scope(self.allowed[:size] & mask[:size], self.lifts, self.unmatched)
 
     def only(self, positions: Positions) -> "Scope":
         mask = np.zeros(len(self.allowed), bool)

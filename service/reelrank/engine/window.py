@@ -15,7 +15,7 @@ from reelrank.features.history import FIRST_ITEM, UNKNOWN_ITEM, Action, History,
 from reelrank.features.schema import Schema
 
 # What an action means: its `events.liking`, and the rating that the models read for it.
-_MEANING = np.dtype([("liking", "f4"), ("rating", "f4")])
+_MEANING = np.dtype([("liking", "f4"), ("rating", "f4"), ("is_rating", "?")], align=True)
 
 
 class Entries(NamedTuple):
@@ -67,7 +67,7 @@ class HistoryReader:
         @lru_cache(1024)
         def meaning(action: Action) -> bytes:
             rating = action if is_rating(action) else stand_ins.get(action, stand_ins[None])  # type: ignore[arg-type]
-            return struct.pack("ff", events.liking(schema, action), rating)
+            return struct.pack("ff?xxx", events.liking(schema, action), rating, is_rating(action))
 
         self._meaning = meaning
 

@@ -98,8 +98,10 @@ class _Cache:
         if self._past_bytes > _CACHED_PAST_BYTES:
             self.pasts, self._past_bytes = {}, 0
         self.pasts[user_id] = past
-        positions, unlisted = past.earlier
-        self._past_bytes += len(past.trained or b"") + positions.nbytes + _BYTES_PER_ID * (len(unlisted) + 5)
+        positions, unlisted, items, *_ = past.earlier
+        self._past_bytes += (
+            len(past.trained or b"") + positions.nbytes + _BYTES_PER_ID * (len(unlisted) + len(items) + 5)
+        )
 
 
 def _stamp(engine: Engine, changes: LiveUser | None) -> object:
@@ -116,7 +118,10 @@ def _past(engine: Engine, trained: bytes | None, changes: LiveUser | None, whole
     items, listed = set(older.items), engine.catalogue.positions
     positions = np.array([listed[item_id] for item_id in items if item_id in listed], np.int64)
     unlisted = frozenset(item_id for item_id in items if item_id not in listed)
-    return _Past(_stamp(engine, changes), trained, Earlier(positions, unlisted))
+    pairs = list(dict.fromkeys(zip(older.items[::-1], older.ratings[::-1], strict=True)))[::-1]
+    ids, actions = [item_id for item_id, _ in pairs], [action for _, action in pairs]
+    has_types = any(isinstance(action, str) for action in actions)
+    return _Past(_stamp(engine, changes), trained, Earlier(positions, unlisted, ids, actions, has_types))
 
 
 def combine(engine: Engine, trained: bytes | None, changes: LiveUser | None) -> UserRecord | None:

@@ -85,6 +85,10 @@ def test_the_index_finds_what_a_scan_finds(engine):
         # From the very bottom, in a tier that is small and in one that needs a search of its own.
         RankOptions(boost=[Boost({"item_id": [str(number) for number in range(11_990, 12_000)]}, 1e9)]),
         RankOptions(boost=[Boost({"year": {"min": 1995}}, 1e6), Boost({"genre": "genre-1"}, 1e-6)]),
+        *(
+            RankOptions(order_by=order, boost=[Boost({"year": 1960}, 21), Boost({"genre": "genre-1"}, 20)])
+            for order in ("popular", "trending", "probability")
+        ),
         RankOptions(k=20, max_per={"genre": 1}, pin=[Pin("11999", 3)]),
     ],
 )
@@ -124,3 +128,8 @@ def test_after_a_feed_the_indexes_have_the_changed_and_the_new_items(engine):
             for whole in (False, True)
         )
         assert len(set(found) & set(exact)) >= 8
+
+
+def test_an_unlisted_candidate_can_be_pinned_among_very_many(engine):
+    candidates = [*engine.catalogue.ids[:900], *(f"unlisted-{number}" for number in range(20))]
+    assert top(engine, RankOptions(candidates=candidates, pin=[Pin("unlisted-15", 1)]))[0] == "unlisted-15"

@@ -7,6 +7,7 @@ import pytest
 
 from reelrank.digests import digest
 from reelrank.engine.engine import Engine
+from reelrank.engine.query import Earlier
 from reelrank.engine.ranking import RankOptions, rank, similar
 from reelrank.engine.state.live import FEW_CHANCES
 from reelrank.features.changes import ItemState, RecentEvent
@@ -209,3 +210,21 @@ def test_after_a_silence_five_clicks_on_an_obscure_item_leave_others_lists_alone
     engine.observe(happened(f"visitor {n}", item) for n in range(5))
     after = [set(top(engine, RankOptions(), user)) for user in users]
     assert sum(item in new - old for old, new in zip(before, after, strict=True)) <= 1
+
+
+def test_a_period_that_is_no_longer_ignored_comes_back(engine):
+    before, listed = likes(engine), top(engine, RankOptions(), "1")
+    engine.forget({}, [(0, engine.manifest.log_end - 100 * DAY)])
+    assert likes(engine).sum() < before.sum() / 2
+    engine.forget({}, [])
+    assert likes(engine) == pytest.approx(before)
+    assert top(engine, RankOptions(), "1") == listed
+
+
+def test_types_count_in_the_older_part_of_a_long_history_too(engine):
+    ids = ["1", "2", "3"]
+    earlier = Earlier(engine.catalogue.locate(ids), frozenset(), ids, ["view", "purchase", "purchase"], True)
+    context = engine.stored_context("new", since=History([1.0], ["3"], ["return"]))._replace(earlier=earlier)
+    for options, expected in (({"only_seen": True}, {"2"}), ({"exclude_seen": True}, {"1"})):
+        found = rank(engine, context, RankOptions(candidates=ids, **options)).items
+        assert {item.item_id for item in found} == expected

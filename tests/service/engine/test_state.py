@@ -167,7 +167,12 @@ def test_votes_equal_their_formulas(events, seed):
         return found
 
     profiles, items = profile.blank(1)
-    profiles["user"], profiles["size"], profiles["seeds"], items[0, 0] = me, 1, 1, (0, seed, 1, 1, 1, True)
+    profiles["user"], profiles["size"], profiles["seeds"], items[0, 0] = (
+        me,
+        1,
+        1,
+        (0, seed, 1, 1, 1, True, True),
+    )
     found = dense(*neighbours.co_like_votes(tables, me, np.array([seed]), np.ones(1, np.float32)))
     assert found == pytest.approx([cosines[item] for item in range(ITEMS)], abs=1e-5)
     found = dense(*neighbours.neighbour_votes(tables, profiles, items))

@@ -36,6 +36,8 @@ class Question(NamedTuple):
     options: RankOptions
     # By catalogue position, what each liked item is worth.
     likes: dict[int, float]
+    # The latest of their rows, if they are of more than this moment.
+    last_row: int | None = None
 
 
 def _with_history(context: QueryContext, history: History) -> QueryContext:
@@ -97,7 +99,7 @@ class Questions:
         likes = dict.fromkeys(
             self._corpus.log.item[rest].tolist(), _NEWCOMER_WORTH / max(len(rest), 2 * HORIZON)
         )
-        return Question(_with_history(visitor, history), RankOptions(), likes)
+        return Question(_with_history(visitor, history), RankOptions(), likes, int(rows[-1]))
 
     def newcomers(self) -> Ints:
         """The first rows of the users who can stand for one."""
@@ -125,4 +127,5 @@ class Questions:
                 shift = _SILENCE * rng.integers(2)
                 history = replace(context.history, times=[time + shift for time in context.history.times])
                 later = context._replace(time=context.time + _SILENCE, history=history)
-                yield Question(later, options, likes | self._likes(own[own >= row][:HORIZON]))
+                coming = own[own >= row][:HORIZON]
+                yield Question(later, options, likes | self._likes(coming), int(coming[-1]))

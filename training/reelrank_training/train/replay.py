@@ -103,7 +103,7 @@ class _Walk:
         yield Nominees(positions, np.ones((_RANDOM_ITEMS, 1), np.float32), (_RANDOM_ITEMS,))
 
     def pools(self, interactions: pa.Table) -> Iterator[tuple[Floats, Floats, int]]:
-        """For each request that has an answer in its pool: the features, the gains and the log row."""
+        """For each request that has an answer in its pool: the features, the gains and its last row."""
         engine, catalogue, (events, _, pasts) = self._engine, self._engine.catalogue, self._recent
         catalogue.state = LiveState(
             engine.manifest, Recent(events[:0], events[:0], pasts), catalogue.positions.get
@@ -115,7 +115,7 @@ class _Walk:
         newcomers = np.flatnonzero(np.isin(self._rows, questions.newcomers()))[-MOST_NEWCOMERS:]
         places = np.union1d(self.places, newcomers[newcomers > _FIRST_SHARE * len(self._rows)])
         for place, row in zip(places.tolist(), self._rows[places].tolist(), strict=True):
-            catalogue.state.observe_logged(events[observed:place], events[:0])
+            catalogue.state.observe_logged(events[observed:place])
             observed, is_held_out = place, self._is_held_out[row]
             asked = list(questions.at(row, is_held_out, self._rng))
             for question, request in zip(asked, requests_of(engine, [one[:2] for one in asked]), strict=True):
@@ -125,7 +125,11 @@ class _Walk:
                 if gains.any() and not gains.all():
                     features = features_of(scoring, [request], [positions])[0][: len(positions)]
                     features[:, _MODEL_COLUMNS] *= is_held_out
-                    yield features, gains / _BEST_GAINS[min(TOP, len(question.likes)) - 1], row
+                    yield (
+                        features,
+                        gains / _BEST_GAINS[min(TOP, len(question.likes)) - 1],
+                        question.last_row or row,
+                    )
 
 
 def choices(

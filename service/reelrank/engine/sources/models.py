@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from reelrank.engine.click import RUN
+from reelrank.engine.click import RUN, log_sigmoid
 from reelrank.engine.features.models import item_to_item
 from reelrank.engine.index import MOST_SCANNED, products
 from reelrank.engine.pool import ANY_MERIT, Nominees, each, nearest, voted
@@ -32,4 +32,7 @@ def likeliest(request: Request, scope: Scope) -> Iterator[Nominees]:
     padded = np.pad(positions, (0, -len(positions) % RUN))
     askers = np.full(len(padded) // RUN, request.row)
     logits = engine.click.logits(request.batch.vectors, request.batch.hidden, askers, padded)
-    yield Nominees(positions, logits[: len(positions), None], (_QUOTA,), ANY_MERIT)
+    lifts, logits = scope.lifts_at(positions), logits[: len(positions)]
+    yield Nominees(
+        positions, (logits if lifts is None else log_sigmoid(logits) + lifts)[:, None], (_QUOTA,), ANY_MERIT
+    )

@@ -10,6 +10,8 @@ from reelrank.engine.request import Request
 from reelrank.engine.scope import Scope
 
 _QUOTA = 32
+# What an item without likes counts as, which is what `popularity.likes` makes of it.
+_NO_LIKES = 1 / 3
 
 
 def trending(requests: Sequence[Request], scope: Scope) -> Iterator[Nominees]:
@@ -20,7 +22,11 @@ def trending(requests: Sequence[Request], scope: Scope) -> Iterator[Nominees]:
 def most_liked(request: Request, scope: Scope) -> Iterator[Nominees]:
     """For a list that goes by one count alone. It reads every allowed item, so that the list is exact."""
     likes = request.engine.catalogue.state.likes(scope.members)
-    yield Nominees(scope.members, likes.astype(np.float32)[:, None], (_QUOTA,))
+    lifts = scope.lifts_at(scope.members)
+    factors = np.ones(len(likes)) if lifts is None else np.exp(lifts - lifts.max(initial=0), dtype=float)
+    yield Nominees(scope.members, ((likes + _NO_LIKES) * factors).astype(np.float32)[:, None], (_QUOTA,))
     if request.options.purpose == "trending":
         liked = scope.members[likes > 0]
-        yield Nominees(liked, recent_likes(request, liked).astype(np.float32)[:, None], (_QUOTA,))
+        yield Nominees(
+            liked, (recent_likes(request, liked) * factors[likes > 0]).astype(np.float32)[:, None], (_QUOTA,)
+        )

@@ -24,6 +24,8 @@ from reelrank.engine.state.tables import (
 
 # Only a user's newest events are held, which bounds both a request's work and one user's part.
 MOST_ENTRIES = 1024
+# As a taker's `place`.
+_LEAVING = -1
 
 
 @kernel
@@ -34,17 +36,36 @@ def _count(counts: Records, totals: Records, entry: Record, sign: float, scratch
 
 
 @kernel
-def _take_back(tables: Tables, user: int, item: int, scratch: Doubles) -> None:
-    own, entries, takers = tables.users[user], tables.entries, tables.takers
-    for at in range(own["start"], own["start"] + own["length"]):
-        entry = entries[at]
+def _place_among_takers(tables: Tables, item: int, user: int, time: float) -> int:
+    """Takers are in the order of time, and then of key."""
+    takers, span, wanted = tables.takers, tables.items[item], (time, tables.users[user]["key"])
+    low, high = np.int64(span["start"]), np.int64(span["start"] + span["length"])
+    while low < high:
+        middle = (low + high) // 2
+        if (takers[middle]["time"], tables.users[takers[middle]["user"]]["key"]) < wanted:
+            low = middle + 1
+        else:
+            high = middle
+    return low  # type: ignore[return-value]
+
+
+@kernel
+def _retract(tables: Tables, user: int, item: int, scratch: Doubles) -> int:
+    """Take the verdict out of the counts, and return where the user is among the item's takers, or -1."""
+    own = tables.users[user]
+    for entry in tables.entries[own["start"] : own["start"] + own["length"]]:
         if entry["item"] == item and entry["stands"]:
             entry["stands"] = False
             _count(tables.counts, tables.totals, entry, -1.0, scratch)
-            index = first_from(takers, tables.items[item], entry["time"])
-            while takers[index]["user"] != user:
-                index += 1
-            close_gap(takers, tables.items[item], index)
+            return _place_among_takers(tables, item, user, entry["time"])
+    return -1
+
+
+@kernel
+def _take_back(tables: Tables, user: int, item: int, scratch: Doubles) -> None:
+    index = _retract(tables, user, item, scratch)
+    if index >= 0:
+        close_gap(tables.takers, tables.items[item], index)
 
 
 @kernel
@@ -63,22 +84,10 @@ def _give_verdict(tables: Tables, user: int, item: int, scratch: Doubles) -> Non
     entry["stands"], entry["verdict"] = True, verdict
     entry["is_repeat"] = verdict > 0 and first_like < entry["time"]
     _count(tables.counts, tables.totals, entry, 1.0, scratch)
-    index, end = first_from(takers, span, entry["time"]), span["start"] + span["length"]
-    while index < end and takers[index]["time"] == entry["time"]:
-        if users[takers[index]["user"]]["key"] > own["key"]:
-            break
-        index += 1
+    index = _place_among_takers(tables, item, user, entry["time"])
     taker = takers[open_gap(takers, span, index, tables.used, TAKERS)]
     taker["time"], taker["user"], taker["verdict"] = entry["time"], user, verdict
     taker["place"] = last - own["start"]
-
-
-@kernel
-def _remove(tables: Tables, user: int, index: int, scratch: Doubles) -> None:
-    item = np.int64(tables.entries[index]["item"])
-    _take_back(tables, user, item, scratch)  # type: ignore[arg-type]
-    close_gap(tables.entries, tables.users[user], index)
-    _give_verdict(tables, user, item, scratch)  # type: ignore[arg-type]
 
 
 @kernel
@@ -120,8 +129,23 @@ def add(tables: Tables, events: Records, received: Doubles) -> int:
         _give_verdict(tables, user, item, scratch)  # type: ignore[arg-type]
         tables.born[item] = min(tables.born[item], event["time"])
         if own["length"] > MOST_ENTRIES:
-            _remove(tables, user, np.int64(own["start"]), scratch)  # type: ignore[arg-type]
+            oldest = int(entries[own["start"]]["item"])
+            _take_back(tables, user, oldest, scratch)  # type: ignore[arg-type]
+            close_gap(entries, own, np.int64(own["start"]))  # type: ignore[arg-type]
+            _give_verdict(tables, user, oldest, scratch)  # type: ignore[arg-type]
     return len(events)
+
+
+@kernel
+def _drop_leaving(tables: Tables, touched: Mask) -> None:
+    """In one pass, since closing a gap for each of a flood's users would take minutes."""
+    for item in range(len(touched)):
+        span, kept = tables.items[item], 0
+        if touched[item]:
+            for index in range(span["start"], span["start"] + span["length"]):
+                tables.takers[span["start"] + kept] = tables.takers[index]
+                kept += tables.takers[index]["place"] != _LEAVING
+            span["length"] = kept
 
 
 @kernel
@@ -132,6 +156,7 @@ def remove(tables: Tables, erased_at: Doubles, periods: Doubles, horizon: float,
     their own time, since the log does not say when they came.
     """
     touched, scratch = np.zeros(len(tables.items), np.bool_), np.empty(SPANS)
+    pairs, count = np.empty((len(tables.takers), 2), np.int64), 0
     for user in range(len(erased_at)):
         own = tables.users[user]
         for index in range(own["start"] + own["length"] - 1, own["start"] - 1, -1):
@@ -143,7 +168,14 @@ def remove(tables: Tables, erased_at: Doubles, periods: Doubles, horizon: float,
                 goes |= periods[period, 0] <= came <= periods[period, 1]
             if goes:
                 touched[entry["item"]] = True
-                _remove(tables, user, index, scratch)
+                taker = _retract(tables, user, int(entry["item"]), scratch)
+                if taker >= 0:
+                    tables.takers[taker]["place"] = _LEAVING
+                    pairs[count, 0], pairs[count, 1], count = user, entry["item"], count + 1
+                close_gap(tables.entries, own, index)
+    _drop_leaving(tables, touched)
+    for user, item in pairs[:count]:
+        _give_verdict(tables, user, item, scratch)
     return touched
 
 

@@ -39,6 +39,11 @@ class EventSet:
         changed, missed = list(self._changed), self.revision - revision
         return changed[len(changed) - missed :] if missed <= len(changed) else None
 
+    def follow_on(self, before: "EventSet") -> None:
+        """So that what was computed from the set that this replaces is seen to be outdated."""
+        self._changed.clear()
+        self.revision += before.revision + 1
+
     def _note(self, items: Positions) -> None:
         self._changed.append(items)
         self.revision += 1

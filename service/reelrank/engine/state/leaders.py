@@ -11,6 +11,8 @@ from reelrank.engine.state.event_set import EventSet
 
 # For each half-life. It leaves enough once a user's own items and a page or two are left out.
 _KEPT = 96
+# An item can also come to lead because others' likes are taken back, which only a full scan finds.
+_RESCAN_REVISIONS = 1024
 # How far down each of these lists a pool reads, against the others: the half-lives, then the newest.
 _SHARES = (0.6, 0.6, 0.8, 1.0, 1.0, 0.6, 0.4, 0.4)
 
@@ -52,7 +54,8 @@ def leaders(events: EventSet, allowed: Mask, before: Leaders | None) -> Leaders:
     revision = events.revision
     if before and before.revision == revision:
         return before
-    if before and (changed := events.changed_since(before.revision)) is not None:
+    is_recent = before and before.revision // _RESCAN_REVISIONS == revision // _RESCAN_REVISIONS
+    if before and is_recent and (changed := events.changed_since(before.revision)) is not None:
         positions = np.unique(np.concatenate([before.positions, *changed]))
         positions = positions[positions < len(allowed)]
         positions = positions[allowed[positions]]

@@ -28,23 +28,26 @@ class LiveState:
         self._crowds = set(map(digest, manifest.layout.crowds))
         self.pasts = np.array(recent.pasts)
         self.usual = usual_likes(recent.events)
-        self.taken, self._shown = EventSet(self.pasts, manifest.as_of), EventSet(self.pasts, manifest.as_of)
+        self._logged = recent
         self._erasures: Mapping[str, float] = {}
         self._ignored: Sequence[tuple[float, float]] = ()
         # Another worker's event can arrive before the change that adds its item.
         self._unlisted: deque[RecentEvent] = deque(maxlen=_MOST_UNLISTED)
-        self.observe_logged(recent.events, recent.impressions)
-        self.taken.pack()
+        self.taken, self._shown = self._from_log(recent.events), self._from_log(recent.impressions)
         self.trending_half_life = trending_half_life(self.taken.tables.counts)
+
+    def _from_log(self, logged: Records) -> EventSet:
+        event_set = EventSet(self.pasts, self._manifest.as_of)
+        event_set.add(logged, np.full(len(logged), self._manifest.as_of))
+        event_set.pack()
+        return event_set
 
     @property
     def revision(self) -> int:
         return self.taken.revision + self._shown.revision
 
-    def observe_logged(self, taken: Records, shown: Records) -> None:
-        for event_set, logged in ((self.taken, taken), (self._shown, shown)):
-            if len(logged):
-                event_set.add(logged, np.full(len(logged), self._manifest.as_of))
+    def observe_logged(self, logged: Records) -> None:
+        self.taken.add(logged, np.full(len(logged), self._manifest.as_of))
 
     def _is_left_out(self, event: RecentEvent) -> bool:
         came, as_of, log_end = event.received_at, self._manifest.as_of, self._manifest.log_end
@@ -74,6 +77,11 @@ class LiveState:
 
     def forget(self, erasures: Mapping[str, float], ignored: Sequence[tuple[float, float]]) -> None:
         """Given all erasures, by user's digest, and all ignored periods. Their events then stay out."""
+        if not set(self._ignored) <= set(map(tuple, ignored)):
+            # A period is no longer ignored, so its logged events come back. The caller rereads the feed.
+            taken, shown = self._from_log(self._logged.events), self._from_log(self._logged.impressions)
+            taken.follow_on(self.taken)
+            self.taken, self._shown, self._erasures, self._ignored = taken, shown, {}, ()
         news = {user_key(user): at for user, at in erasures.items() if self._erasures.get(user) != at}
         periods = [(start, end) for start, end in ignored]
         new_periods = np.array([one for one in periods if one not in self._ignored], float).reshape(-1, 2)

@@ -14,7 +14,15 @@ _FADING = 0.55
 # One of the distinct items that describe a request: its seeds, and then the user's, newest first.
 # `long` weighs it for the user's taste and `short` for what comes next. Each adds up to 1.
 _ITEM = np.dtype(
-    [("time", "f8"), ("item", "i4"), ("liking", "f4"), ("long", "f4"), ("short", "f4"), ("is_last", "?")],
+    [
+        ("time", "f8"),
+        ("item", "i4"),
+        ("liking", "f4"),
+        ("long", "f4"),
+        ("short", "f4"),
+        ("is_last", "?"),
+        ("is_settled", "?"),
+    ],
     align=True,
 )
 # `size` counts the items, and `length` the history's entries. See `counts.traffic`.
@@ -40,9 +48,13 @@ def _add_history(items: Records, count: int, entries: Entries, row: int, strange
         item, liking, known = entries.positions[at], entries.actions[at]["liking"], 0
         while known < count and items[known]["item"] != item:
             known += 1
-        if known < count and items[known]["liking"] > 0:
-            # The latest verdict stands, but a view after a purchase takes nothing back.
-            items[known]["liking"] = max(items[known]["liking"], liking)
+        # The latest verdict stands, but a view after a purchase takes nothing back.
+        is_verdict = liking < 0 or entries.actions[at]["is_rating"]
+        if known < count and not items[known]["is_settled"]:
+            items[known]["liking"], items[known]["is_settled"] = (
+                max(items[known]["liking"], liking),
+                is_verdict,
+            )
         if known < count or item == stranger:
             continue
         if count == most:
@@ -52,7 +64,7 @@ def _add_history(items: Records, count: int, entries: Entries, row: int, strange
         own["time"], own["item"], own["liking"] = entries.times[at], item, liking
         own["long"] = 1 / (1 + 2 * count / ITEMS)
         own["short"] = _FADING**moments if count < _LAST_ITEMS and not has_seeds else 0
-        own["is_last"], count = moments == 0, count + 1
+        own["is_last"], own["is_settled"], count = moments == 0, is_verdict, count + 1
     return count
 
 
