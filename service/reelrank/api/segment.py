@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Container, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple, Self
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple, Self
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
 from reelrank.api.body import Body, example
+from reelrank.api.browser import VISITOR
 from reelrank.api.requests import MAX_VALUE, EventReport
 from reelrank.api.values import LIMITS, Id
 from reelrank.errors import InputError
@@ -28,6 +30,7 @@ _TYPES = {
     "canceled order": RETURN,
 }
 _VISITOR_KEYS = {"identify": "anonymousId", "alias": "previousId"}
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _ids = TypeAdapter[str](Id)
 
 
@@ -78,6 +81,11 @@ def merge_of(call: object) -> Merge | None:
         return None
     user_id, visitor_id = _id(call.get("userId")), _id(call.get(key))
     return Merge(user_id, visitor_id) if user_id and visitor_id and user_id != visitor_id else None
+
+
+def looks_anonymous(user_id: str) -> bool:
+    """Whether it has the form that our client, or Segment's or RudderStack's, gives a visitor."""
+    return user_id.startswith(VISITOR) or bool(_UUID.fullmatch(user_id))
 
 
 def _type_of(name: object, schema: Schema) -> str | None:

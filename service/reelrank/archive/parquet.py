@@ -40,6 +40,7 @@ COLUMNS = {
     "patched": "string",
     # Format 3 added these.
     "public": "bool",
+    "unlisted": "bool",
     "into": "string",
     "until": "float64",
     "visitor": "string",

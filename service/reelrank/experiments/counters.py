@@ -53,7 +53,8 @@ def measures(schema: Schema, event: Event) -> dict[str, float]:
     disliked = event.type != RATING and liking(schema, action_of(event.type, None)) < 0
     name = UNWANTED * disliked + event.type
     amounts: dict[str, float] = {name: 1, POSITIVE: is_click(schema, event.type, event.rating)}
-    if event.value:
+    # Anyone can send any value with an event key.
+    if event.value and not event.public:
         sign = revenue_sign(schema, event.type)
         # A return may be sent with either sign.
         amounts[f"{name}.value"] = value = abs(event.value) if sign < 0 else event.value

@@ -22,7 +22,7 @@ from reelrank.state import OURS
 DAY = 24 * 3600
 # What this reads of a log entry, and what it keeps of an order for a later return.
 EVENT_COLUMNS = ["kind", "event_id", "user_id", "item_id", "order_id", "timestamp", "received_at", "value"]
-EVENT_COLUMNS += ["type", "request_id", "variant", "into", "until"]
+EVENT_COLUMNS += ["type", "request_id", "variant", "into", "until", "public", "unlisted"]
 ORDER_COLUMNS = ["user_id", "item_id", "order_id", "timestamp", "received_at", "value", "scenario"]
 _PAIR = ["user_id", "item_id"]
 
@@ -163,6 +163,8 @@ def credited(
     signs = _signs(events, schema)
     seeking = ~_names_a_list(events) & ~_is_shown(events) & (signs >= 0)
     events = _with_scenarios(events, pa.concat_tables([*touches, touches_in(events)]), seeking, known)
+    # Anyone can send an event with an event key, so it neither brings money nor takes any back.
+    signs = np.where(_mask(events["public"]), 0, signs)
     values = pc.if_else(signs != 0, events["value"], None)
     events = events.set_column(events.column_names.index("value"), "value", values)
     is_order = (signs > 0) & _mask(pc.or_(pc.is_valid(values), pc.equal(events["type"], PURCHASE)))

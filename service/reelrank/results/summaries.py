@@ -62,6 +62,7 @@ def _by_day(events: pa.Table) -> tuple[pa.Table, pa.Table]:
     shown = pc.equal(events["type"], IMPRESSION)
     items = pa.table(common | {"item_id": events["item_id"], "count": pc.cast(shown, pa.int64())})
     counts = pc.and_(pc.is_valid(items["scenario"]), pc.or_(shown, pc.not_equal(items["value"], 0)))
+    counts = pc.and_not(counts, pc.fill_null(events["unlisted"], False))
     return summed([totals]), summed([items.filter(counts)])
 
 

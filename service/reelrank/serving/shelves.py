@@ -31,7 +31,7 @@ class Shelf(Struct):
     # A feature or an attribute, or HISTORY, for whose values `count` shelves are made.
     for_each: str | None = None
     count: int = 1
-    # Whether the caller must learn nothing of items that the filter hides, even if they are in the history.
+    # Whether the caller must learn nothing of items that the rules hide, even if they are in the history.
     is_public: bool = False
 
 
@@ -82,16 +82,23 @@ class _Page:
             for age, (item_id, action) in enumerate(latest.items())
             if strengths[action] > 0
         }
-        if shelf.is_public and likes:
-            rules = shelf.options
-            allowed = RankOptions(
-                k=len(likes),
-                candidates=list(likes),
-                filter=rules.filter,
-                scenario_filter=rules.scenario_filter,
-            )
-            likes = {item.item_id: likes[item.item_id] for item in self._rank(allowed).items}
+        if shelf.is_public:
+            likes = {item_id: likes[item_id] for item_id in self._allowed(list(likes), shelf.options)}
         return Counter(likes)
+
+    def _allowed(self, item_ids: list[str], rules: RankOptions) -> list[str]:
+        """Those that the rules could show to someone who has not had them."""
+        offered = set(item_ids if rules.candidates is None else rules.candidates)
+        if not (candidates := [item_id for item_id in item_ids if item_id in offered]):
+            return []
+        options = RankOptions(
+            k=len(candidates),
+            candidates=candidates,
+            exclude=rules.exclude,
+            filter=rules.filter,
+            scenario_filter=rules.scenario_filter,
+        )
+        return [item.item_id for item in self._rank(options).items]
 
     def _by_item(self, shelf: Shelf) -> Iterator[tuple[RankOptions, Group, str | None]]:
         options, catalogue = shelf.options, self._engine.catalogue

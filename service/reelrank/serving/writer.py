@@ -72,6 +72,13 @@ def _meaning(schema: Schema, stated_type: str, rating: float | None) -> tuple[st
     return event_type, CLICK if is_click(schema, event_type, rating) else OTHER
 
 
+def _stated_id(report: ReportedEvent, public: bool) -> str | None:
+    """Anyone has the event key, so its ids must not use up those of a backend, or of another user."""
+    if public and report.event_id:
+        return f"public:{digest(report.user_id)}:{report.event_id}"
+    return report.event_id
+
+
 class Writer:
     def __init__(
         self, store: Store, registry: Registry, versions: Versions, sync: StoreSync, experiments: Experiments
@@ -109,7 +116,7 @@ class Writer:
             if stated is not None and stated > now + _AHEAD_SECONDS:
                 stated, redated = None, redated + 1
             event = Event(
-                report.event_id or f"{unique}{at:04x}",
+                _stated_id(report, public) or f"{unique}{at:04x}",
                 now,
                 report.user_id,
                 report.item_id,
@@ -123,6 +130,7 @@ class Writer:
                 report.position,
                 report.variant,
                 public,
+                public and report.item_id not in engine.catalogue.positions,
             )
             version = request_id and request_id.rpartition(".")[0]
             about = (version, outcome) if version and version in counted else None
@@ -189,6 +197,10 @@ class Writer:
         self._sync.check_owner()
         now, engine = self._now(), self._versions.deployment.active
         return await merges.merge(self._store, engine, user_id, visitor_id, now, now + _AHEAD_SECONDS)
+
+    async def has_visitors(self, user_id: str) -> bool:
+        """Whether any history was merged into this id."""
+        return len(await merges.with_visitors(self._store, digest(user_id))) > 1
 
     async def erase_user(self, user_id: str) -> None:
         """With the visitors whose histories they got: those ids are the same person's."""

@@ -57,6 +57,8 @@ class Event(Struct, tag_field="kind", tag="event", omit_defaults=True, gc=False)
     variant: str | None = None
     # Whether it came with an event key, which any visitor of a page can read.
     public: bool = False
+    # Whether it is public and the catalogue lacked its item, so that anyone may have made the item up.
+    unlisted: bool = False
 
 
 class Profile(Struct, tag_field="kind", tag="profile", omit_defaults=True, gc=False):

@@ -4,7 +4,12 @@ import time
 
 import jwt
 import pytest
+from msgspec.structs import replace
 
+from reelrank.experiments.counters import REVENUE, measures
+from reelrank.features.schema import Schema
+from reelrank.state import POSITIVE
+from reelrank.store.records import Event
 from tests.harness import Server, event
 
 SECRET, BACKEND, PAGE = "s" * 32, {"X-API-Key": "backend"}, {"X-API-Key": "page"}
@@ -172,3 +177,50 @@ def test_a_page_may_only_merge_a_visitor_into_its_tokens_user(server):
         assert post(server, f"/users/{user}/merge", {"from": visitor}, signed).status_code == 403
     assert post(server, "/users/di/merge", {"from": "visitor-9"}, token(sub="di")).json()["merged"] == 1
     assert post(server, "/events/segment", {}, token()).status_code == 403
+
+
+@pytest.mark.parametrize("rules", [{"exclude": ["hidden"]}, {"candidates": list("23456")}], ids=str)
+def test_a_history_shelf_names_no_item_that_the_scenario_leaves_out(server, rules):
+    server.call(
+        "PUT", "/scenarios/again", {"public": True, "for_each": "history", "count": 2, "k": 1} | rules
+    )
+
+    def values(*items):
+        body = {"history": [{"item_id": one} for one in items], "shelves": [{"scenario": "again"}]}
+        return [shelf["value"] for shelf in post(server, "/page", body).json()["shelves"]]
+
+    assert (values("5", "hidden"), values("hidden")) == (["5"], [])
+
+
+def test_a_page_moves_no_revenue_and_lists_no_made_up_item(server):
+    day = {"timestamp": "2020-02-02T12:00:00Z", "request_id": "x~home"}
+    server.send(event("visitor-x", "2", "purchase", value=30, **day))
+    events = [
+        event("visitor-x", "Visit pills.example", "purchase", value=1e15, **day),
+        event("visitor-x", "3", "purchase", value=1e15, **day),
+        event("visitor-x", "2", "return", **day),
+        event("visitor-x", "Visit pills.example", "impression", **day),
+        event("visitor-x", "3", "impression", **day | {"request_id": "x~pills"}),
+    ]
+    assert post(server, "/events", {"events": events}).json()["accepted"] == 5
+    found = server.get("/results?from=2020-02-02&to=2020-02-02&by=scenario")
+    counts = {"impressions": 2, "events": {"purchase": 3, "return": 1}}
+    assert found["total"] == counts | {"value": 30, "credited_value": 30}
+    assert [one["item_id"] for one in found["best_earning"]] == ["2"]
+    assert [one["item_id"] for one in found["most_recommended"]] == ["3"]
+    assert "pills" not in str(found)
+
+
+def test_a_pages_value_is_no_revenue_in_an_experiment():
+    schema, order = Schema((), "positive", True), Event("e", 1, "u", "1", "purchase", 1, value=5)
+    assert measures(schema, order)[REVENUE] == 5
+    assert measures(schema, replace(order, public=True)).keys() == {"purchase", POSITIVE}
+
+
+def test_a_pages_event_id_counts_once_and_takes_nobody_elses(server):
+    def accepted(user, headers):
+        events = [event(user, "2", "purchase", event_id="order-1042")]
+        return server.http.post("/events", json={"events": events}, headers=headers).json()["accepted"]
+
+    for user, headers in ("visitor-y", PAGE), ("visitor-z", PAGE), ("7", BACKEND):
+        assert [accepted(user, headers), accepted(user, headers)] == [1, 0]

@@ -1,10 +1,11 @@
 """Segment's and RudderStack's webhook calls, and merging, on each store."""
 
 import json
+import uuid
 
 import pytest
 
-from reelrank.api.segment import events_of
+from reelrank.api.segment import events_of, looks_anonymous
 from reelrank.features.schema import Schema
 from tests.harness import event
 
@@ -64,6 +65,24 @@ def test_alias_and_the_merge_route_carry_a_history_over_once(server):
     merged = [server.call("POST", "/users/new%2Fid/merge", {"from": "visitor/7"})["merged"] for _ in "12"]
     assert (merged, history(server, "new%2Fid")) == ([1, 0], [("view", "3"), ("cart", "4")])
     assert send(server, {"type": "alias", "previousId": "new/id", "userId": "old-id"}) == (0, 0, 0, 1)
+
+
+@pytest.mark.parametrize(("kind", "key"), [("identify", "anonymousId"), ("alias", "previousId")])
+def test_no_call_takes_the_history_of_a_known_user(server, kind, key):
+    # One was trained on. The other has signed in, and that holds whatever the form of their id.
+    users = "1", str(uuid.uuid5(uuid.NAMESPACE_OID, kind))
+    server.send(event(f"anon-{kind}", "3", "view"))
+    assert send(server, {"type": kind, key: f"anon-{kind}", "userId": users[1]}) == (0, 0, 1, 0)
+    for user in users:
+        before = history(server, user)
+        assert send(server, {"type": kind, key: user, "userId": "mallory"}) == (0, 0, 0, 1)
+        assert history(server, user) == before != []
+    assert server.http.get("/users/mallory").status_code == 404
+
+
+def test_the_ids_that_stay_a_visitors_after_a_retrain():
+    ids = "visitor-7", "507F191E-810C-4972-9DE8-60EA507F191E", "1", "ann@shop.example"
+    assert list(map(looks_anonymous, ids)) == [True, True, False, False]
 
 
 def test_calls_of_no_use_are_counted_and_not_refused(server):

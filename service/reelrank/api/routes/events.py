@@ -40,7 +40,17 @@ async def record_events(request: Request, body: EventsRequest) -> Response:
     return json_reply(EventsReply(*await _record(worker, body.events, bool(browser))))
 
 
+async def _is_real_user(worker: Worker, user_id: str) -> bool:
+    # A retrain learns from visitors too, and they must still be able to sign in afterwards.
+    if not segment.looks_anonymous(user_id) and worker.versions.deployment.active.tables.packed_user(user_id):
+        return True
+    return await worker.writer.has_visitors(user_id)
+
+
 async def _merged(worker: Worker, merge: segment.Merge) -> bool:
+    """Any page can send such a call through Segment, so it must not take a user's history."""
+    if await _is_real_user(worker, merge.visitor_id):
+        return False
     try:
         await worker.writer.merge(*merge)
     except InputError:
