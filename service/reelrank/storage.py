@@ -59,7 +59,9 @@ class Storage:
         # Each fsspec back end raises its own client's errors.
         except Exception as error:
             refused = isinstance(error, PermissionError) and not self.is_local
-            cause = f"{error}. Check the credentials and what they may do." if refused else error
+            cause = (
+                f"{str(error).rstrip('.')}. Check the credentials and what they may do." if refused else error
+            )
             raise RegistryError(f"cannot {action} in the registry at {self._place}: {cause}") from error
 
     def read(self, name: str) -> bytes | None:

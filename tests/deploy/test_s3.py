@@ -210,7 +210,8 @@ def test_no_change_to_the_state_is_lost(registry):
 def test_a_wrong_secret_is_named_and_not_shown(registry, monkeypatch):
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "s3cret-wrong")
     refused = run("reelrank", "models", "rollback", check=False, models=MODELS)
-    assert f"{MODELS}: Forbidden. Check the credentials" in refused.stderr
+    assert f"{MODELS}: The request signature" in refused.stderr
+    assert "Check the credentials" in refused.stderr
     assert "s3cret" not in refused.stderr
     assert "Traceback" not in refused.stderr
 

@@ -23,8 +23,8 @@ MOST_HELPED = 256
 LOOKALIKES, _ESTABLISHED = 4, 2000
 # Of equally alike items, the more popular are taken.
 _POPULARITY_SHARE = 0.05
-# The cosine of the sentence encoder's vectors at which two items are wholly alike.
-_CLOSE_MEANING = 0.5
+# The cosines at which two items are wholly alike: by content, where titles never agree, and by the encoder.
+_CLOSE_CONTENT, _CLOSE_MEANING = 0.8, 0.5
 # The help halves in this time, and with this many showings in vain.
 _HALF_LIFE, _HALVING_SHOWINGS = 4 * DAY, FEW_CHANCES / 4
 # A smaller share of the help is not worth its work.
@@ -125,7 +125,7 @@ class Lookalikes:
             likeness += own.any(axis=1, keepdims=True) * (by_meaning - likeness) / 2
         likeness[positions[:, None] == established] = -1
         nearest = (-likeness - self._popularity).argpartition(LOOKALIKES - 1, axis=1)[:, :LOOKALIKES]
-        trust = np.take_along_axis(likeness, nearest, 1).mean(axis=1).clip(0, 1)
+        trust = (np.take_along_axis(likeness, nearest, 1).mean(axis=1) / _CLOSE_CONTENT).clip(0, 1)
         borrowed = self._catalogue.shares.vectors[established[nearest]].mean(axis=1)
         return Helped(positions, established[nearest], trust, borrowed, since)
 

@@ -74,13 +74,17 @@ def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
 
 def _write(folder: Path, schema: tantivy.Schema, documents: Iterable[tantivy.Document]) -> None:
     folder.mkdir()
-    index = tantivy.Index(schema, str(folder))
-    index.config_reader("manual")
-    writer = index.writer(_FIT_HEAP, num_threads=1)
-    for one in documents:
-        writer.add_document(one)
-    writer.commit()
-    writer.wait_merging_threads()
+    try:
+        index = tantivy.Index(schema, str(folder))
+        index.config_reader("manual")
+        writer = index.writer(_FIT_HEAP, num_threads=1)
+        for one in documents:
+            writer.add_document(one)
+        writer.commit()
+        writer.wait_merging_threads()
+    # That is how tantivy reports a full disk.
+    except ValueError as error:
+        raise OSError(str(error)) from error
 
 
 def write_items(folder: Path, documents: Iterable[Document]) -> None:

@@ -65,11 +65,12 @@ def test_likes_raise_their_genre_and_dislikes_lower_it(shop):
     def same_genre(name):
         history = [{"item_id": item, "type": name} for item in ("33", "37", "41")]
         shop.send(*({"user_id": name, **entry} for entry in history))
-        assert shop.top(user_id=name) == shop.top(user_id="nobody", history=history)
-        return sum(genre_of(item) == genre_of(1) for item in shop.top(user_id=name))
+        # Events that are sent together are one basket and a request's are not, so the orders may differ.
+        lists = shop.top(user_id=name), shop.top(user_id="nobody", history=history)
+        return [sum(genre_of(item) == genre_of(1) for item in own) for own in lists]
 
     unprompted = sum(genre_of(item) == genre_of(1) for item in shop.top(user_id="nobody"))
-    assert same_genre("not_interested") < unprompted < min(same_genre("View"), same_genre("Purchase"))
+    assert max(same_genre("not_interested")) < unprompted < min(*same_genre("View"), *same_genre("Purchase"))
 
 
 def test_an_event_reaches_the_history_and_the_next_training_data(shop):
