@@ -81,7 +81,7 @@ def timed(server: Server, body: dict[str, object]) -> list[float]:
 
 
 def wait_until_idle(server: Server) -> None:
-    """The index is brought up to date within seconds of the last change."""
+    """A worker goes on with a feed's changes in the background, which would count as the requests' time."""
     used = 0.0
     while (now := cpu_seconds(server)) > used + IDLE_SHARE * PAUSE_SECONDS:
         used = now
