@@ -8,10 +8,11 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Raw, Struct
 
-from reelrank.errors import ConflictError, InputError, NotFoundError, RegistryError
+from reelrank.errors import ConflictError, InputError, NotFoundError
 from reelrank.features.columns import Condition, FeatureColumn
 from reelrank.features.schema import Schema
 from reelrank.storage import Storage
+from reelrank.versioned import decoded
 
 FILE, FORMAT = "scenarios.json", 1
 MAX_SCENARIOS, MAX_BYTES = 100, 64 * 1024
@@ -80,13 +81,7 @@ class _Rules(Struct):
 
 
 def parse(content: bytes | None) -> File:
-    try:
-        file = File() if content is None else msgspec.json.decode(content, type=File)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise RegistryError(f"{FILE} is corrupt: {error}. Restore it, or delete it") from None
-    if file.format_version != FORMAT:
-        raise RegistryError(f"{FILE} has format {file.format_version}. Upgrade reelrank.")
-    return file
+    return File() if content is None else decoded(FILE, content, File, FORMAT)
 
 
 def missing(stored: Mapping[str, Scenario]) -> str:

@@ -13,6 +13,7 @@ from reelrank.errors import ConfigError, RegistryError
 from reelrank.registry import Registry
 from reelrank.store.base import Owner, Store
 from reelrank.store.records import STORE_FORMAT
+from reelrank.versioned import decoded
 
 log = logging.getLogger(__name__)
 
@@ -34,15 +35,8 @@ class Identity(Struct):
 def _read(registry: Registry) -> Identity | None:
     registry.check_present()
     text = registry.read(_FILE)
-    try:
-        identity = None if text is None else msgspec.json.decode(text, type=Identity)
-    except msgspec.DecodeError as error:
-        raise RegistryError(
-            f"{_FILE} is corrupt: {error}. Restore it, or delete it and use --take-over"
-        ) from None
-    if identity and identity.format_version != _FORMAT:
-        raise RegistryError(f"{_FILE} has format {identity.format_version}. Upgrade reelrank.")
-    return identity
+    remedy = "Restore it, or delete it and use --take-over"
+    return None if text is None else decoded(_FILE, text, Identity, _FORMAT, remedy)
 
 
 def _record(registry: Registry, redis: str | None, moves: bool) -> Identity | None:

@@ -12,9 +12,9 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Struct
 
-from reelrank.errors import RegistryError
 from reelrank.registry import Registry
 from reelrank.results.replies import TOP, EmptySearch, ResultsQuery
+from reelrank.versioned import decoded
 
 _FOLDER, _FORMAT = "results/searches", 1
 _MAX_CHARACTERS = 100
@@ -39,13 +39,7 @@ def plain(query: str) -> str:
 
 
 def _parsed(name: str, text: bytes | None) -> _Month:
-    try:
-        month = msgspec.json.decode(text or b"{}", type=_Month)
-    except msgspec.DecodeError as error:
-        raise RegistryError(f"{name} is corrupt: {error}. Restore it, or delete it") from None
-    if month.format_version != _FORMAT:
-        raise RegistryError(f"{name} has format {month.format_version}. Upgrade reelrank.")
-    return month
+    return decoded(name, text or b"{}", _Month, _FORMAT)
 
 
 def _added(name: str, day: date, new: Mapping[tuple[str, str], int], text: bytes | None) -> bytes:

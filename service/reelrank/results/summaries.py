@@ -27,6 +27,7 @@ from reelrank.events import IMPRESSION
 from reelrank.registry import Registry
 from reelrank.results.credit import DAY, EVENT_COLUMNS, credited, merges_in
 from reelrank.results.replies import CREDIT_DAYS, RETURN_DAYS
+from reelrank.versioned import decoded
 
 TOTALS, MONTHS, ORDERS = "totals", "months", "orders"
 _FOLDER, _FORMAT = "results", 1
@@ -67,13 +68,7 @@ def _by_day(events: pa.Table) -> tuple[pa.Table, pa.Table]:
 
 
 def _parsed(text: bytes | None) -> Index:
-    try:
-        index = msgspec.json.decode(text or b"{}", type=Index)
-    except msgspec.DecodeError as error:
-        raise RegistryError(f"{_INDEX} is corrupt: {error}. {_REMEDY}") from None
-    if index.format_version != _FORMAT:
-        raise RegistryError(f"{_INDEX} has format {index.format_version}. Upgrade reelrank.")
-    return index
+    return decoded(_INDEX, text or b"{}", Index, _FORMAT, _REMEDY)
 
 
 class Summaries:
